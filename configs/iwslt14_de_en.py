@@ -1,0 +1,17 @@
+"""IWSLT 2014 German to English at the size of Moradi et al. (2021). Meant for an accelerator.
+
+The defaults are the paper's: 2 + 2 layers of width 500, 50,000 words a language, Adam at 0.001.
+"""
+
+from ml_collections import ConfigDict
+
+from faithjax import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.data.source, config.data.target = "de", "en"
+    config.data.tokenized = True  # As fairseq's recipe leaves it. Set to False for raw text.
+    config.text.lowercase = True
+    config.runs = ("baseline", "zom", "uni", "perm", "all", "ent")
+    return config

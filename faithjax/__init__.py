@@ -1,0 +1,66 @@
+"""Faithfulness of attention, and word saliency, for translation models.
+
+The names here are the public API. Each is imported on first use, so the pure functions load no
+text library and the command line's help loads no JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from faithjax.api import TextModel as TextModel
+    from faithjax.api import load as load
+    from faithjax.attribution.methods import attribute as attribute
+    from faithjax.attribution.saliency import word_saliency as word_saliency
+    from faithjax.batch import Batch as Batch
+    from faithjax.batch import make_batch as make_batch
+    from faithjax.config import default_config as default_config
+    from faithjax.decoding.beam import beam_search as beam_search
+    from faithjax.decoding.greedy import greedy_search as greedy_search
+    from faithjax.errors import InputError as InputError
+    from faithjax.faithfulness.objectives import OBJECTIVES as OBJECTIVES
+    from faithjax.faithfulness.objectives import Objective as Objective
+    from faithjax.faithfulness.penalty import faithfulness_penalty as faithfulness_penalty
+    from faithjax.faithfulness.stress import stress_test as stress_test
+    from faithjax.laws import check_laws as check_laws
+    from faithjax.models.interface import Model as Model
+    from faithjax.models.interface import Trace as Trace
+    from faithjax.models.interface import teacher_force as teacher_force
+    from faithjax.models.lstm import LSTM as LSTM
+    from faithjax.one_step import faithful_step as faithful_step
+
+_HOMES = {
+    "Batch": "batch",
+    "InputError": "errors",
+    "LSTM": "models.lstm",
+    "Model": "models.interface",
+    "OBJECTIVES": "faithfulness.objectives",
+    "Objective": "faithfulness.objectives",
+    "TextModel": "api",
+    "Trace": "models.interface",
+    "attribute": "attribution.methods",
+    "beam_search": "decoding.beam",
+    "check_laws": "laws",
+    "default_config": "config",
+    "faithful_step": "one_step",
+    "faithfulness_penalty": "faithfulness.penalty",
+    "greedy_search": "decoding.greedy",
+    "load": "api",
+    "make_batch": "batch",
+    "stress_test": "faithfulness.stress",
+    "teacher_force": "models.interface",
+    "word_saliency": "attribution.saliency",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'faithjax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"faithjax.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

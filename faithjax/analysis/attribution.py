@@ -1,0 +1,105 @@
+"""Scores and word links for text."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from faithjax.alignment.formats import Link
+from faithjax.alignment.links import extract_links
+from faithjax.alignment.symmetrize import symmetrize
+from faithjax.analysis.pairs import Pair, map_pairs
+from faithjax.analysis.records import new_record, rounded, score_matrix
+from faithjax.attribution.methods import METHODS, attribute
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.translator import Translator
+
+SYMMETRIZED = "symmetrized"
+
+_BATCH_TOKENS = 384
+_attribute = jax.jit(attribute, static_argnames=("model", "methods", "samples"))
+
+
+@dataclasses.dataclass(frozen=True)
+class AttributionSettings:
+    """How to score and link.
+
+    Attributes:
+        methods: Names of score methods.
+        samples: The number of noisy copies for the smoothed methods.
+        sigma: The noise, as a share of the range of a sentence's embeddings.
+        seed: Seeds the noise.
+        words: What links count: `whitespace`, `auto` or `chars`.
+    """
+
+    methods: tuple[str, ...]
+    samples: int = 30
+    sigma: float = 0.15
+    seed: int = 0
+    words: str = "whitespace"
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.methods if name not in METHODS]:
+            raise InputError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
+        if self.samples < 1 or not 0 <= self.sigma < np.inf or self.seed < 0:
+            raise InputError("samples must be at least 1, and sigma and the seed at least 0")
+
+
+def attribute_pairs(
+    translator: Translator, pairs: Sequence[Pair], settings: AttributionSettings
+) -> list[Json]:
+    """One record for each pair, with every method's signed scores and links."""
+    records = [
+        {
+            **new_record(line, pair, settings.words),
+            "scores": {method: [] for method in settings.methods},
+            "links": {method: [] for method in settings.methods},
+        }
+        for line, pair in enumerate(pairs, 1)
+    ]
+    score = functools.partial(
+        _attribute,
+        translator.model,
+        translator.params,
+        methods=settings.methods,
+        key=jax.random.key(settings.seed),
+        samples=settings.samples,
+        sigma=settings.sigma,
+    )
+    for index, found in map_pairs(translator, pairs, score, tokens=_BATCH_TOKENS, label="align"):
+        record = records[index]
+        words = (
+            [piece["words"] for piece in record[side]["pieces"]] for side in ("source", "target")
+        )
+        source_words, target_words = words
+        for method, scores in found.items():
+            shares, signed = np.asarray(scores.shares), np.asarray(scores.signed)
+            links = extract_links(shares, signed, source_words, target_words)
+            record["scores"][method] = score_matrix(signed, pairs[index])
+            record["links"][method] = _link_entries(links)
+    return records
+
+
+def add_symmetrized(record: Json, reverse: Json, method: str, heuristic: str) -> None:
+    """Adds the links `symmetrized`, each with the mean of its two directions' confidence."""
+    forward, backward = record_links(record, method), record_links(reverse, method)
+    record["links"][SYMMETRIZED] = _link_entries(
+        {
+            (i, j): (forward.get((i, j), 0) + backward.get((j, i), 0)) / 2
+            for i, j in symmetrize(forward, backward, heuristic)
+        }
+    )
+
+
+def record_links(record: Json, method: str) -> dict[Link, float]:
+    """A record's links as (source word, target word), each with its confidence."""
+    return {
+        (link["source"], link["target"]): link["confidence"] for link in record["links"][method]
+    }
+
+
+def _link_entries(links: dict[Link, float]) -> list[Json]:
+    return [{"source": i, "target": j, "confidence": rounded(c)} for (i, j), c in links.items()]

@@ -1,0 +1,43 @@
+"""The record: one sentence's results as plain JSON. docs/files.md describes its fields."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from faithjax.analysis.pairs import Pair
+from faithjax.files import FORMAT_VERSION, Json
+from faithjax.text.tokenizer import Sentence
+from faithjax.text.words import link_words
+
+
+def new_record(line: int, pair: Pair, words: str = "whitespace") -> Json:
+    """The part that all commands share: both texts, with their pieces and words."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "line": line,
+        "source": {**_side(pair.source, words), "span": [0, len(pair.source.pieces)]},
+        "target": _side(pair.target, words),
+    }
+
+
+def rounded(value: Any) -> float:
+    """Five significant digits keep records small."""
+    return float(f"{value:.5g}")
+
+
+def score_matrix(scores: Float[np.ndarray, "target source"], pair: Pair) -> list[list[float]]:
+    """One row for each target piece and one column for each source piece."""
+    real = scores[: len(pair.target.pieces), : len(pair.source.pieces)]
+    return [[rounded(score) for score in row] for row in real.tolist()]
+
+
+def _side(sentence: Sentence, mode: str) -> Json:
+    words = link_words(sentence.text, mode)
+    pieces = []
+    for piece in sentence.pieces:
+        start = piece.span.start
+        end = max(piece.span.end, start + 1)  # A bare word-start piece belongs to what follows.
+        overlapped = [i for i, word in enumerate(words) if word.start < end and start < word.end]
+        pieces.append({"id": piece.id, **piece.span._asdict(), "words": overlapped})
+    return {"text": sentence.text, "pieces": pieces, "words": [word._asdict() for word in words]}

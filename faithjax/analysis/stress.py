@@ -1,0 +1,181 @@
+"""The stress tests on text."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from faithjax.analysis.pairs import Pair, map_pairs
+from faithjax.analysis.records import new_record, rounded, score_matrix
+from faithjax.analysis.totals import stress_totals
+from faithjax.analysis.translation import bleu, make_pairs
+from faithjax.attribution.saliency import Matrix, top_position, word_saliency
+from faithjax.batch import Batch
+from faithjax.errors import InputError
+from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
+from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS, StressResult, stress_test
+from faithjax.files import FORMAT_VERSION, Json, fingerprint
+from faithjax.models.interface import Model, Params
+from faithjax.text.words import clean_line
+from faithjax.translator import Translator
+
+_BATCH_TOKENS = 768
+
+
+@dataclasses.dataclass(frozen=True)
+class StressSettings:
+    """How to run the tests.
+
+    Attributes:
+        k: The number of shuffles that `random_permute` tries.
+        renormalize: Whether `zero_out_max` renormalises the remaining weights.
+        beam: The beam with which the model translates, if no target is given.
+        seed: Seeds the random tests and the confidence intervals.
+        unseen: Whether to add the four checks that training never sees.
+    """
+
+    k: int = 10
+    renormalize: bool = True
+    beam: int = 1
+    seed: int = 0
+    unseen: bool = True
+
+    def __post_init__(self) -> None:
+        if min(self.k, self.beam) < 1 or self.seed < 0:
+            raise InputError("k and the beam must be at least 1, and the seed at least 0")
+
+
+class StressReport(NamedTuple):
+    """The totals, as the `stress` command writes them, and one record for each sentence."""
+
+    summary: Json
+    records: list[Json]
+
+
+class _Measures(NamedTuple):
+    stress: StressResult
+    entropy: Float[Array, "batch target"]
+    normalized_entropy: Float[Array, "batch target"]
+    peak: Int[Array, "batch target"]
+    fixed_weight: Float[Array, "batch target"]
+    saliency: Matrix | None
+    salient: Int[Array, "batch target"] | None
+
+
+def stress(
+    translator: Translator,
+    sources: Sequence[str],
+    settings: StressSettings,
+    *,
+    name: str,
+    targets: Sequence[str] | None = None,
+    references: Sequence[str] | None = None,
+) -> StressReport:
+    """Tests the given translations, or else the model's own. References serve only for BLEU."""
+    pairs = make_pairs(translator, sources, targets, beam=settings.beam)
+    if all(pair.is_empty for pair in pairs):
+        raise InputError("there is no sentence to test")
+    quality: Json = {"bleu": None}
+    if references is not None:
+        quality = bleu([pair.target.text for pair in pairs], references, translator.target.splitter)
+
+    records = [
+        {**new_record(line, pair), "tokens": [], "scores": {}} for line, pair in enumerate(pairs, 1)
+    ]
+    measure = functools.partial(
+        _measure,
+        translator.model,
+        translator.params,
+        key=jax.random.key(settings.seed),
+        k=settings.k,
+        renormalize=settings.renormalize,
+        unseen=settings.unseen,
+    )
+    for index, found in map_pairs(translator, pairs, measure, tokens=_BATCH_TOKENS, label="stress"):
+        pair = pairs[index]
+        scores = {"attention": found.stress.attention, "saliency": found.saliency}
+        records[index]["tokens"] = _tokens(translator, pair, found)
+        records[index]["scores"] = {
+            name: score_matrix(matrix, pair)
+            for name, matrix in scores.items()
+            if matrix is not None
+        }
+
+    described = {
+        "model": name,
+        "revision": translator.revision(),
+        "data": fingerprint(map(clean_line, [*sources, *(targets or ()), *(references or ())])),
+        "target": "given" if targets is not None else "own",
+        "beam": None if targets is not None else settings.beam,
+        "seed": settings.seed,
+        "k": settings.k,
+        "zero_out_max": "renormalized" if settings.renormalize else "literal",
+        "heads": "all",
+        **translator.word_classes.describe(),
+    }
+    header = {"format_version": FORMAT_VERSION, "settings": described, **quality}
+    return StressReport({**header, **stress_totals(records, seed=settings.seed)}, records)
+
+
+@functools.partial(jax.jit, static_argnames=("model", "k", "renormalize", "unseen"))
+def _measure(
+    model: Model,
+    params: Params,
+    batch: Batch,
+    *,
+    key: PRNGKeyArray,
+    k: int,
+    renormalize: bool,
+    unseen: bool,
+) -> _Measures:
+    tests = STRESS_TESTS + UNSEEN_TESTS if unseen else STRESS_TESTS
+    result = stress_test(model, params, batch, key=key, tests=tests, k=k, renormalize=renormalize)
+    entropy = attention_entropy(result.attention)
+    saliency = word_saliency(model, params, batch) if unseen else None
+    return _Measures(
+        stress=result,
+        entropy=entropy,
+        normalized_entropy=normalize_entropy(entropy, batch.source_mask),
+        peak=top_position(result.attention, batch.perturbable),
+        fixed_weight=jnp.sum(result.attention, axis=-1, where=~batch.perturbable[:, None]),
+        saliency=saliency,
+        salient=None if saliency is None else top_position(saliency, batch.perturbable),
+    )
+
+
+def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
+    """The record's entry for each target piece."""
+    word_classes, vocabulary = translator.word_classes, translator.target.vocabulary
+    classes, tags = word_classes.classify(pair.target.words), word_classes.tag(pair.target.words)
+    result, tokens = found.stress, []
+    for t, piece in enumerate(pair.target.pieces):
+        tests: Json = {}
+        if result.tested[t]:
+            for name in STRESS_TESTS + UNSEEN_TESTS:
+                if outcome := result.outcomes.get(name):
+                    tests[name] = {
+                        "passed": bool(outcome.passed[t]),
+                        "token": vocabulary.piece(int(outcome.token[t]))[0],
+                        "drop": rounded(outcome.drop[t]),
+                    }
+            tests["all"] = {"passed": all(tests[name]["passed"] for name in STRESS_TESTS)}
+            if found.salient is not None:
+                tests["agreement"] = {"passed": bool(found.salient[t] == found.peak[t])}
+        tokens.append(
+            {
+                "log_prob": rounded(result.log_probs[t]),
+                "predicted": vocabulary.piece(int(result.predicted[t]))[0],
+                "class": word_classes.end_class if piece.word is None else classes[piece.word],
+                "pos": None if piece.word is None else tags[piece.word],
+                "peak": int(found.peak[t]),
+                "entropy": rounded(found.entropy[t]),
+                "normalized_entropy": rounded(found.normalized_entropy[t]),
+                "fixed_weight": rounded(found.fixed_weight[t]),
+                "tests": tests,
+            }
+        )
+    return tokens

@@ -1,0 +1,196 @@
+"""A saved model at the level of text. The commands call the same methods."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from faithjax.alignment.formats import Link
+from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
+from faithjax.analysis.attribution import (
+    SYMMETRIZED,
+    AttributionSettings,
+    add_symmetrized,
+    attribute_pairs,
+    record_links,
+)
+from faithjax.analysis.stress import StressReport, StressSettings, stress
+from faithjax.analysis.translation import make_pairs
+from faithjax.batch import Batch
+from faithjax.errors import InputError
+from faithjax.files import Json, PathLike
+from faithjax.models.interface import Model, Params
+from faithjax.translator import Translator
+
+
+class Alignment(NamedTuple):
+    """For each sentence, its (source word, target word) links counted from 0, and its record."""
+
+    links: list[list[Link]]
+    records: list[Json]
+
+
+class TextModel:
+    """What `load` returns. Each method takes a list of sentences and batches them itself."""
+
+    def __init__(self, translator: Translator, name: str) -> None:
+        self._translator = translator
+        self._name = name
+
+    @property
+    def model(self) -> Model:
+        """The architecture, for the pure functions."""
+        return self._translator.model
+
+    @property
+    def params(self) -> Params:
+        """Its parameters."""
+        return self._translator.params
+
+    def batch(self, sources: Sequence[str], targets: Sequence[str] | None = None) -> Batch:
+        """Text as one `Batch` for the pure functions. Without targets, it translates first."""
+        _check_lists(sources, targets)
+        pairs = make_pairs(self._translator, sources, targets)
+        return self._translator.batch([p.source.ids for p in pairs], [p.target.ids for p in pairs])
+
+    def translate(self, sources: Sequence[str], *, beam: int = 1) -> list[str]:
+        """One translation for each source, and an empty one for an empty source."""
+        _check_lists(sources)
+        return [pair.target.text for pair in make_pairs(self._translator, sources, beam=beam)]
+
+    def stress(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str] | None = None,
+        *,
+        references: Sequence[str] | None = None,
+        beam: int = 1,
+        k: int = 10,
+        renormalize: bool = True,
+        unseen: bool = True,
+        seed: int = 0,
+    ) -> StressReport:
+        """Measures how faithful attention is.
+
+        Args:
+            sources: The sentences.
+            targets: The translations to examine. Without them, the model's own.
+            references: Human translations, used only for BLEU.
+            beam: The beam with which the model translates.
+            k: The number of shuffles that `random_permute` tries.
+            renormalize: Whether `zero_out_max` renormalises the remaining weights.
+            unseen: Whether to add the four checks that training never sees.
+            seed: Seeds the random tests and the confidence intervals.
+        """
+        _check_lists(sources, targets, references)
+        settings = StressSettings(k, renormalize, beam, seed, unseen)
+        return stress(
+            self._translator,
+            sources,
+            settings,
+            name=self._name,
+            targets=targets,
+            references=references,
+        )
+
+    def attribute(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str] | None = None,
+        *,
+        methods: Sequence[str] = ("saliency",),
+        beam: int = 1,
+        samples: int = 30,
+        sigma: float = 0.15,
+        words: str = "whitespace",
+        seed: int = 0,
+    ) -> list[Json]:
+        """One record for each sentence, with every method's signed scores and links.
+
+        Args:
+            sources: The sentences.
+            targets: The translations to examine. Without them, the model's own.
+            methods: `attention`, `smoothed_attention`, `li`, `li_smoothgrad`, `saliency` or
+                `smoothgrad`.
+            beam: The beam with which the model translates.
+            samples: The number of noisy copies for the smoothed methods.
+            sigma: The noise, as a share of the range of a sentence's embeddings.
+            words: What links count: `whitespace`, `auto` or `chars`.
+            seed: Seeds the noise.
+        """
+        _check_lists(sources, targets, methods)
+        settings = AttributionSettings(tuple(methods), samples, sigma, seed, words)
+        pairs = make_pairs(self._translator, sources, targets, beam=beam)
+        return attribute_pairs(self._translator, pairs, settings)
+
+    def align(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str] | None = None,
+        *,
+        method: str = "smoothgrad",
+        reverse_model: "TextModel | None" = None,
+        heuristic: str = DEFAULT_HEURISTIC,
+        beam: int = 1,
+        samples: int = 30,
+        sigma: float = 0.15,
+        words: str = "whitespace",
+        seed: int = 0,
+    ) -> Alignment:
+        """Word links by one method. The options are those of `attribute`.
+
+        With a `reverse_model`, which translates the other way, `heuristic` combines both
+        directions.
+        """
+        if heuristic not in HEURISTICS:
+            raise InputError(
+                f"unknown heuristic {heuristic!r}; choose from {', '.join(HEURISTICS)}"
+            )
+        if reverse_model and reverse_model._languages != self._languages[::-1]:
+            raise InputError(
+                f"the reverse model must translate {'-'.join(self._languages[::-1])}, "
+                f"not {'-'.join(reverse_model._languages)}"
+            )
+        _check_lists(sources, targets)
+        settings = AttributionSettings((method,), samples, sigma, seed, words)
+        pairs = make_pairs(self._translator, sources, targets, beam=beam)
+        records = attribute_pairs(self._translator, pairs, settings)
+        if reverse_model:
+            other = reverse_model._translator
+            flipped = make_pairs(other, [pair.target.text for pair in pairs], sources)
+            for record, reverse in zip(
+                records, attribute_pairs(other, flipped, settings), strict=True
+            ):
+                add_symmetrized(record, reverse, method, heuristic)
+        name = SYMMETRIZED if reverse_model else method
+        return Alignment([list(record_links(record, name)) for record in records], records)
+
+    @property
+    def _languages(self) -> tuple[str, str]:
+        return self._translator.source.splitter.language, self._translator.target.splitter.language
+
+
+def load(
+    model: PathLike,
+    *,
+    function_words: PathLike | None = None,
+    tags: PathLike | None = None,
+    encoding: str = "utf-8",
+) -> TextModel:
+    """Opens a model folder.
+
+    Args:
+        model: The folder, such as `WORKDIR/models/all`.
+        function_words: A file of target-language function words, in place of the model's.
+        tags: A file of tagged target-language words, in place of the model's.
+        encoding: The encoding of those two files.
+    """
+    translator = Translator.load(Path(model).expanduser())
+    classes = translator.word_classes.with_files(function_words, tags, encoding)
+    return TextModel(dataclasses.replace(translator, word_classes=classes), str(model))
+
+
+def _check_lists(*lists: Sequence[str] | None) -> None:
+    for value in lists:
+        if isinstance(value, str):
+            raise InputError(f"expected a list of strings, not one string: write [{value[:30]!r}]")

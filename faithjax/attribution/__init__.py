@@ -1,0 +1,1 @@
+"""Scores for how much each source position drove each target token."""

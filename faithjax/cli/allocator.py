@@ -1,0 +1,21 @@
+"""A setting of glibc's allocator that makes XLA's CPU steps faster."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def reuse_freed_memory() -> None:
+    """Keeps freed memory in the process, unless the user has tuned the allocator.
+
+    XLA allocates its scratch space anew for each step. By default glibc maps and unmaps blocks
+    that large, so every step pays a page fault for each 4 KiB. Call this before threads start.
+    """
+    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not tuned:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold large blocks.
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

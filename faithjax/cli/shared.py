@@ -1,0 +1,113 @@
+"""Flags and file handling that several commands share."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from faithjax.errors import InputError
+from faithjax.files import write_lines
+from faithjax.text.reading import read_parallel
+
+_INPUTS = (
+    "source",
+    "target",
+    "reference",
+    "gold",
+    "links",
+    "forward",
+    "backward",
+    "function_words",
+    "tags",
+)
+_OUTPUTS = ("output", "records")
+
+
+def add_config_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        metavar="FILE[:VARIANT]",
+        help="by default the demo; change a key with --config.a.b=value",
+    )
+    parser.add_argument(
+        "--workdir",
+        type=_path,
+        help="where the run is kept and resumed (default: runs/ and the config's name)",
+    )
+
+
+def workdir(flags: argparse.Namespace, suffix: str = "") -> Path:
+    stem, _, variant = (flags.config or "demo").partition(".py")
+    name = Path(stem).name + variant.replace(":", "-").replace(",", "-")
+    return flags.workdir or Path("runs", name + suffix)
+
+
+def add_file_flags(parser: argparse.ArgumentParser, output: str) -> None:
+    parser.add_argument("--output", type=_path, help=f"{output} (default: standard output)")
+    parser.add_argument("--encoding", default="utf-8", help="of the input files (default: utf-8)")
+
+
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a model folder")
+    parser.add_argument("--source", required=True, help="one sentence a line; - for standard input")
+    parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
+
+
+def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", help="the translation to examine (default: the model's own)")
+    parser.add_argument("--records", type=_path, help="JSON Lines, with a record for each sentence")
+    parser.add_argument("--seed", type=int, default=0, help="for the random draws (default: 0)")
+
+
+def read_inputs(flags: argparse.Namespace, *names: str) -> dict[str, list[str]]:
+    """The lines of the files that these flags name. It first checks that outputs can be written."""
+    _check_outputs(flags)
+    paths = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
+    return dict(zip(paths, read_parallel(list(paths.values()), flags.encoding), strict=True))
+
+
+def emit(path: Path | None, lines: Iterable[str]) -> None:
+    if path is not None and str(path) != "-":
+        write_lines(path, lines)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.flush()
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _check_outputs(flags: argparse.Namespace) -> None:
+    taken = {Path(path).resolve(): name for name in _INPUTS if (path := getattr(flags, name, None))}
+    for name in _OUTPUTS:
+        path = getattr(flags, name, None)
+        if path is None or str(path) == "-" or path.is_char_device() or path.is_fifo():
+            continue
+        path = path.resolve()
+        parent = next(folder for folder in path.parents if folder.exists())
+        if path in taken:
+            raise InputError(f"--{name} would overwrite the file of --{taken[path]}")
+        if path.is_dir() or not (parent.is_dir() and os.access(parent, os.W_OK)):
+            raise InputError(f"--{name}: cannot write a file at {path}")
+        if path.exists() and _is_part_of_run(path):
+            raise InputError(f"--{name} would overwrite {path}, which is part of a run")
+        taken[path] = name
+
+
+def _is_part_of_run(path: Path) -> bool:
+    """Whether `experiment` or `train` wrote this file."""
+    own = ("config.json", "results.json", "report.html", "models", "checkpoints", "evaluation")
+    in_model = path.name in ("model.json", "params.npz") or path.name.endswith(
+        (".words.json", ".model")
+    )
+    return (in_model and (path.parent / "model.json").exists()) or any(
+        part.name in own
+        and (part.parent / "config.json").exists()
+        and (part.parent / "models").exists()
+        for part in (path, *path.parents)
+    )

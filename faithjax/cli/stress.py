@@ -1,0 +1,46 @@
+"""Measure how faithful a model's attention is."""
+
+import argparse
+
+import faithjax
+from faithjax.cli import shared
+from faithjax.files import to_json, to_json_lines
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model_flags(parser)
+    shared.add_analysis_flags(parser)
+    shared.add_file_flags(parser, "the totals as JSON")
+    parser.add_argument("--reference", help="human translations, used only for BLEU")
+    parser.add_argument("--k", type=int, default=10, help="shuffles to try (default: 10)")
+    parser.add_argument(
+        "--zero_out_max",
+        choices=("renormalized", "literal"),
+        default="renormalized",
+        help="whether the remaining weights are renormalised (default: they are)",
+    )
+    parser.add_argument(
+        "--skip_unseen", action="store_true", help="leave out the checks that training never sees"
+    )
+    parser.add_argument("--function_words", help="a list of the target language's, one a line")
+    parser.add_argument("--tags", help="tagged target-language words: `word TAG` lines or CoNLL-U")
+
+
+def run(flags: argparse.Namespace) -> None:
+    lines = shared.read_inputs(flags, "source", "target", "reference")
+    model = faithjax.load(
+        flags.model, function_words=flags.function_words, tags=flags.tags, encoding=flags.encoding
+    )
+    summary, records = model.stress(
+        lines["source"],
+        lines.get("target"),
+        references=lines.get("reference"),
+        beam=flags.beam,
+        k=flags.k,
+        renormalize=flags.zero_out_max == "renormalized",
+        unseen=not flags.skip_unseen,
+        seed=flags.seed,
+    )
+    if flags.records:
+        shared.emit(flags.records, to_json_lines(records))
+    shared.emit(flags.output, [to_json(summary)])

@@ -1,0 +1,76 @@
+"""Greedy search."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from faithjax.models.interface import Cache, Memory, Model, Params
+from faithjax.probabilities import top_token
+
+
+class Decoded(NamedTuple):
+    """Translations, with the end token unless the length limit came first. Padding is 0."""
+
+    tokens: Int[Array, "batch max_length"]
+    mask: Bool[Array, "batch max_length"]
+
+
+class _Search(NamedTuple):
+    step: Int[Array, ""]
+    cache: Cache
+    previous: Int[Array, " batch"]
+    live: Bool[Array, " batch"]
+    output: Decoded
+
+
+def greedy_search(
+    model: Model,
+    params: Params,
+    source: Int[Array, "batch source"],
+    source_mask: Bool[Array, "batch source"],
+    *,
+    max_length: int,
+    limits: Int[Array, " batch"] | None = None,
+) -> Decoded:
+    """Takes the most probable token at each step, until every sentence has ended.
+
+    `max_length` is the static length of the output. `limits` may cap each sentence lower.
+    """
+    params = jax.lax.stop_gradient(params)
+    memory, caps = start_search(model, params, source, source_mask, max_length, limits)
+
+    def advance(search: _Search) -> _Search:
+        features, _, cache = model.step(params, memory, search.cache, search.previous)
+        token = jnp.where(search.live, top_token(model.logits(params, features)), 0)
+        output = Decoded(
+            search.output.tokens.at[:, search.step].set(token),
+            search.output.mask.at[:, search.step].set(search.live),
+        )
+        live = search.live & (token != model.end_id) & (search.step + 1 < caps)
+        return _Search(search.step + 1, cache, token, live, output)
+
+    shape = (len(source), max_length)
+    first = _Search(
+        step=jnp.int32(0),
+        cache=model.init_cache(params, memory, max_length),
+        previous=jnp.full(len(source), model.start_id, jnp.int32),
+        live=caps > 0,
+        output=Decoded(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool)),
+    )
+    return jax.lax.while_loop(lambda search: search.live.any(), advance, first).output
+
+
+def start_search(
+    model: Model,
+    params: Params,
+    source: Int[Array, "batch source"],
+    source_mask: Bool[Array, "batch source"],
+    max_length: int,
+    limits: Int[Array, " batch"] | None,
+) -> tuple[Memory, Int[Array, " batch"]]:
+    """The memory, and each sentence's length limit, which is 0 for a row of padding."""
+    memory = model.encode(params, model.embed_source(params, source), source_mask)
+    caps = max_length if limits is None else jnp.minimum(limits, max_length)
+    return memory, jnp.where(source_mask.any(axis=-1), caps, 0)

@@ -1,0 +1,5 @@
+"""The error that stands for a user's mistake rather than a bug."""
+
+
+class InputError(ValueError):
+    """A file, flag or setting cannot be used. The message is one line that says why."""

@@ -1,0 +1,1 @@
+"""Train, fine-tune, evaluate and align, resumable by stage."""

@@ -1,0 +1,118 @@
+"""The corpus and the starting model that a config names."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+
+from faithjax.analysis.pairs import encode_lines
+from faithjax.errors import InputError
+from faithjax.experiment.plan import build_model
+from faithjax.text.corpus import Corpus, read_corpus
+from faithjax.text.demo_corpus import demo_corpus
+from faithjax.text.tokenizer import Tokenizer
+from faithjax.text.vocabulary import VOCABULARIES
+from faithjax.text.word_classes import WordClasses
+from faithjax.text.words import Splitter
+from faithjax.training.data import TrainingData, encode_pairs, split_pairs
+from faithjax.translator import Translator
+
+SYNTHETIC_NOTE = "The corpus is synthetic: a small grammar made it. Real text gives other figures."
+
+_log = logging.getLogger(__name__)
+
+
+def is_synthetic(config: ConfigDict) -> bool:
+    """A folder or a data set takes the place of the demo's corpus."""
+    return config.data.synthetic_pairs > 0 and not (config.data.dir or config.data.tfds)
+
+
+def load_corpus(config: ConfigDict) -> Corpus:
+    data = config.data
+    languages = (data.source, data.target)
+    if not all(languages) or data.source == data.target:
+        raise InputError("config: data.source and data.target must name two languages")
+    if data.gold_first not in ("", *languages):
+        raise InputError(f"config: data.gold_first must be {data.source} or {data.target}")
+    if data.gold_base not in (None, 0, 1):
+        raise InputError("config: data.gold_base must be 0 or 1")
+    if data.dir and data.tfds:
+        raise InputError("config: give data.dir or data.tfds, not both")
+    if data.dir:
+        return read_corpus(
+            Path(data.dir).expanduser(),
+            languages,
+            encoding=data.encoding,
+            gold_base=data.gold_base,
+            swap_gold=data.gold_first == data.target,
+        )
+    if data.tfds:
+        from faithjax.text.tfds_corpus import read_tfds  # Slow to import.
+
+        return read_tfds(data.tfds, languages)
+    if not is_synthetic(config):
+        raise InputError(
+            "name the corpus with --config.data.dir=D, a folder of "
+            f"{{train,valid,test}}.{{{data.source},{data.target}}}"
+        )
+    if languages != ("de", "en"):
+        raise InputError("the synthetic corpus is de-en; name yours with --config.data.dir=D")
+    _log.info(SYNTHETIC_NOTE)
+    return demo_corpus(data.synthetic_pairs)
+
+
+def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, TrainingData]:
+    """The model of `config.init`, or a random one with new vocabularies, and its training pairs."""
+    data, text = config.data, config.text
+    initial = Translator.load(Path(config.init).expanduser()) if config.init else None
+    if initial:
+        source, target = initial.source.splitter, initial.target.splitter
+        if (source.language, target.language) != (data.source, data.target):
+            raise InputError(
+                f"{config.init} translates {source.language}-{target.language}, "
+                f"but the config has {data.source}-{data.target}"
+            )
+        classes = initial.word_classes
+    else:
+        source = Splitter(data.source, data.tokenized, text.lowercase)
+        target = Splitter(data.target, data.tokenized, text.lowercase)
+        classes = WordClasses(data.target, tags=corpus.tags)
+    classes = classes.with_files(text.function_words, text.tags, data.encoding)
+    pairs = split_pairs(corpus.splits["train"], source, target, data.max_words)
+
+    if initial:
+        translator = dataclasses.replace(initial, word_classes=classes)
+    else:
+        source_vocabulary, target_vocabulary = (
+            VOCABULARIES[text.vocabulary].learn(side, text.vocab_size, text.min_count)
+            for side in pairs
+        )
+        model = build_model(config, len(source_vocabulary), len(target_vocabulary))
+        translator = Translator(
+            model,
+            jax.jit(model.init)(jax.random.key(config.seed)),
+            Tokenizer(source, source_vocabulary, config.model.source_end_token),
+            Tokenizer(target, target_vocabulary, end_token=True),
+            classes,
+        )
+    _check_lengths(translator, corpus)
+    _log.info(
+        "The model has %s parameters, and vocabularies of %s and %s",
+        f"{sum(leaf.size for leaf in jax.tree.leaves(translator.params)):,}",
+        f"{len(translator.source.vocabulary):,}",
+        f"{len(translator.target.vocabulary):,}",
+    )
+    return translator, encode_pairs(translator, pairs)
+
+
+def _check_lengths(translator: Translator, corpus: Corpus) -> None:
+    """Refuses now a held-out sentence that would stop the evaluation hours later."""
+    for name, split in corpus.splits.items():
+        if name != "train":
+            for side, lines in (
+                (translator.source, split.source),
+                (translator.target, split.target),
+            ):
+                encode_lines(side, lines, f"{name}.{side.splitter.language}")

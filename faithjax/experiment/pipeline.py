@@ -1,0 +1,131 @@
+"""The stages of `experiment` and `train`, in order. A finished stage is never run again."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.metadata
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+
+from faithjax import __version__
+from faithjax.errors import InputError
+from faithjax.experiment import inputs
+from faithjax.experiment.evaluation import evaluate, validate
+from faithjax.experiment.plan import Plan, make_plan
+from faithjax.experiment.workdir import check_owner, claim
+from faithjax.files import Json, fingerprint, read_json_lines, write_json, write_lines
+from faithjax.report.page import RunRecords, render_page
+from faithjax.text.corpus import Corpus, Split, write_corpus
+from faithjax.training.data import TrainingData
+from faithjax.training.loop import train
+from faithjax.training.stage import Stage
+from faithjax.translator import Translator
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    workdir: Path
+    plan: Plan
+    corpus: Corpus
+    start: Translator
+    data: TrainingData
+    valid: Split
+
+    def model(self, stage: Stage, start: Translator) -> Translator:
+        """The stage's model: trained and saved, unless it is there already."""
+        folder = self.workdir / "models" / stage.name
+        if not folder.exists():
+            score = functools.partial(validate, split=self.valid, settings=self.plan.stress)
+            checkpoints = self.workdir / "checkpoints" / stage.name
+            train(start, self.data, stage, checkpoints, score).save(folder)
+        return Translator.load(folder)
+
+
+def run_training(config: ConfigDict, workdir: Path) -> Path:
+    """Trains one stage, and returns its model folder."""
+    with _open_job(config, workdir, "train") as job:
+        (stage,) = job.plan.runs
+        job.model(stage, job.start)
+    return workdir / "models" / stage.name
+
+
+def run_experiment(config: ConfigDict, workdir: Path) -> Json:
+    """Trains, fine-tunes and evaluates every run, and writes results.json and report.html."""
+    with _open_job(config, workdir, "experiment") as job:
+        plan = job.plan
+        shared = job.model(plan.pretraining, job.start) if plan.pretraining else job.start
+        runs = {
+            stage.name: evaluate(job.model(stage, shared), stage.name, job.corpus, plan, workdir)
+            for stage in plan.runs
+        }
+        notes = [inputs.SYNTHETIC_NOTE] if inputs.is_synthetic(config) else []
+        packages = ("jax", "flax", "optax", "sacrebleu")
+        results = {
+            "config": config.to_dict(),
+            "versions": {"faithjax": __version__}
+            | {name: importlib.metadata.version(name) for name in packages},
+            "device": jax.devices()[0].device_kind,
+            "notes": notes + bleu_warnings(runs, config.bleu_margin),
+            "pretraining": shared.training,
+            "runs": runs,
+        }
+        write_json(workdir / "results.json", results)
+        records = {name: _records(workdir / "evaluation" / name) for name in runs}
+        page = render_page(results, records, job.corpus.splits["test"].gold)
+        write_lines(workdir / "report.html", [page])
+    return results
+
+
+def bleu_warnings(runs: dict[str, Json], margin: float) -> list[str]:
+    """Names each run whose chosen checkpoint is over `margin` below the baseline's in BLEU."""
+
+    def chosen_bleu(run: Json) -> float:
+        by_step = {entry["step"]: entry["bleu"] for entry in run["training"]["checkpoints"]}
+        return by_step[run["training"]["selected_step"]]
+
+    baselines = [r for r in runs.values() if r["training"]["objective"]["name"] == "baseline"]
+    warnings = []
+    for name, run in runs.items() if baselines else ():
+        same_seed = (r for r in baselines if r["training"]["seed"] == run["training"]["seed"])
+        if (loss := chosen_bleu(next(same_seed, baselines[0])) - chosen_bleu(run)) > margin:
+            warnings.append(f"Warning: {name} is {loss:.2f} below the baseline in validation BLEU.")
+    return warnings
+
+
+@contextlib.contextmanager
+def _open_job(config: ConfigDict, workdir: Path, command: str) -> Iterator[_Job]:
+    """Checks and reads everything, and only then writes to the work folder."""
+    plan = make_plan(config, command)
+    identity = {"command": command, "config": config.to_dict()}
+    check_owner(workdir, identity)
+    corpus = inputs.load_corpus(config)
+    start, data = inputs.starting_point(config, corpus)
+    if not start.word_classes.available:
+        advice = f"set text.function_words or text.tags to classify {config.data.target} words"
+        if any(stage.exempt_function_words for stage in plan.runs):
+            raise InputError(f"config: function words cannot be exempted unless you {advice}")
+        _log.warning("Words are left unclassified; %s", advice)
+    identity["inputs"] = {
+        "corpus": corpus.fingerprint(),
+        "word classes": fingerprint([json.dumps(start.word_classes.to_json(), sort_keys=True)]),
+        "initial model": start.revision() if config.init else None,
+    }
+    valid, limit = corpus.splits["valid"], config.stress.valid_sentences or None
+    with claim(workdir, identity):
+        if inputs.is_synthetic(config):
+            write_corpus(workdir / "data", (config.data.source, config.data.target), corpus)
+        valid = Split(valid.source[:limit], valid.target[:limit])
+        yield _Job(workdir, plan, corpus, start, data, valid)
+
+
+def _records(folder: Path) -> RunRecords:
+    aligned = folder / "test.align.jsonl"
+    stressed = read_json_lines(folder / "test.stress.jsonl")
+    return RunRecords(stressed, read_json_lines(aligned) if aligned.exists() else [])

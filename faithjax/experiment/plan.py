@@ -1,0 +1,141 @@
+"""From a config to checked settings, so that a mistake shows before any training starts."""
+
+import contextlib
+import dataclasses
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from faithjax.analysis.attribution import AttributionSettings
+from faithjax.analysis.stress import StressSettings
+from faithjax.config import flatten
+from faithjax.errors import InputError
+from faithjax.faithfulness.objectives import OBJECTIVES
+from faithjax.faithfulness.perturbations import PERTURBATIONS
+from faithjax.models import ARCHITECTURES
+from faithjax.models.interface import Model
+from faithjax.text.vocabulary import END_ID, START_ID, VOCABULARIES
+from faithjax.training.stage import Regime, Stage
+
+PRETRAINING = "cross_entropy"
+"""The name of the stage that all runs start from."""
+
+_RUN_KEYS = ("objective", "name", "seed", "lambdas", "entropy_weight")
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What a command will do.
+
+    Attributes:
+        pretraining: The stage whose model the runs start from, or None to start from the first.
+        runs: The stages that give the results.
+        stress: How to test them.
+        attribution: How to align with them.
+    """
+
+    pretraining: Stage | None
+    runs: tuple[Stage, ...]
+    stress: StressSettings
+    attribution: AttributionSettings
+
+
+def make_plan(config: ConfigDict, command: str) -> Plan:
+    """The plan of `experiment`, or of `train`, which is a single run with the `train` regime."""
+    for key, value in flatten(config.to_dict()):
+        if isinstance(value, int | float) and not 0 <= value < math.inf:
+            raise InputError(f"config: {key} must be finite and at least 0, not {value}")
+    with _blame("text"):
+        _check_choice("vocabulary", config.text.vocabulary, VOCABULARIES)
+        if config.text.vocab_size < 1:
+            raise InputError("vocab_size must be at least 1")
+    build_model(config, 1, 1)
+    with _blame("stress"):
+        section = config.stress
+        stress = StressSettings(section.k, section.renormalize, section.beam, config.seed)
+    with _blame("align"):
+        section = config.align
+        attribution = AttributionSettings(
+            section.methods, section.samples, section.sigma, config.seed
+        )
+
+    with _blame("train"):
+        options = config.train.to_dict()
+        first = _stage(config, options.pop("objective"), Regime(**options), phase=0)
+    if command == "train":
+        return Plan(None, (first,), stress, attribution)
+    if first.objective_name != "baseline":
+        raise InputError("config: train.objective is for `train`; list an experiment's under runs")
+
+    with _blame("finetune"):
+        regime = Regime(**config.finetune.to_dict(), patience=0)  # Runs must have equal steps.
+    with _blame("runs"):
+        runs = tuple(_stage(config, run, regime, phase=1) for run in config.runs)
+        names = [PRETRAINING, *(run.name.lower() for run in runs)]
+        if not runs or len(set(names)) < len(names):
+            raise InputError(f"list runs with different names, none of them {PRETRAINING!r}")
+    pretraining = dataclasses.replace(first, name=PRETRAINING, bleu_margin=0.0)
+    return Plan(None if config.init else pretraining, runs, stress, attribution)
+
+
+def build_model(config: ConfigDict, source_vocabulary: int, target_vocabulary: int) -> Model:
+    options = config.model.to_dict()
+    del options["source_end_token"]  # The tokeniser's concern.
+    with _blame("model"):
+        _check_choice("architecture", config.model.architecture, ARCHITECTURES)
+        return ARCHITECTURES[options.pop("architecture")](
+            source_vocabulary=source_vocabulary,
+            target_vocabulary=target_vocabulary,
+            start_id=START_ID,
+            end_id=END_ID,
+            **options,
+        )
+
+
+def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage:
+    """A run is an objective's name, or a dict that may also replace keys of `config.loss`."""
+    given = {"objective": run} if isinstance(run, str) else dict(run)
+    for key in given:
+        _check_choice("key", key, [*_RUN_KEYS, *config.loss])
+    _check_choice("objective", given.get("objective"), OBJECTIVES)
+    base = OBJECTIVES[given["objective"]]
+    defaults = {"name": given["objective"], "seed": config.seed, **dataclasses.asdict(base)}
+    options = {**defaults, **config.loss.to_dict(), **given}
+    lambdas = dict(options["lambdas"])
+    for test in lambdas:
+        _check_choice("test", test, PERTURBATIONS)
+    if not re.fullmatch(r"\w[\w.+-]*", options["name"]):
+        raise InputError(f"{options['name']!r} cannot name a folder; use letters, digits and _.+-")
+    if not (isinstance(options["seed"], int) and 0 <= options["seed"] < 2**32):
+        raise InputError(f"a seed is a whole number from 0 to 2**32 - 1, not {options['seed']!r}")
+    objective = dataclasses.replace(
+        base,
+        lambdas={test: float(value) for test, value in lambdas.items()},
+        renormalize=bool(options["renormalize"]),
+        **{key: float(options[key]) for key in ("weight", "entropy_weight", "clip")},
+    )
+    return Stage(
+        name=options["name"],
+        objective_name=options["objective"],
+        objective=objective,
+        exempt_function_words=bool(options["exempt_function_words"]),
+        regime=regime,
+        seed=(options["seed"], phase),
+        bleu_margin=config.bleu_margin,
+    )
+
+
+def _check_choice(what: str, value: Any, choices: Mapping[str, Any] | list[str]) -> None:
+    if value not in choices:
+        raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
+
+
+@contextlib.contextmanager
+def _blame(section: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise InputError(f"config section {section}: {error}") from error

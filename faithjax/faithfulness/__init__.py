@@ -1,0 +1,1 @@
+"""Perturbations of attention, the stress tests, and the objective made from them."""

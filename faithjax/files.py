@@ -1,0 +1,85 @@
+"""Atomic writing, and the versioned JSON that faithjax stores."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from faithjax.errors import InputError
+
+FORMAT_VERSION = 1
+
+Json: TypeAlias = dict[str, Any]
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a hidden path to build a file or folder at, and moves it to `path` when whole."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Writes UTF-8 lines, all or none. A device or pipe cannot be replaced, so it is written to."""
+    is_stream = path.exists() and not path.is_file()
+    with (
+        contextlib.nullcontext(path) if is_stream else staged(path) as draft,
+        draft.open("w", encoding="utf-8", newline="\n") as file,
+    ):
+        file.writelines(f"{line}\n" for line in lines)
+        if not is_stream:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def to_json(content: Json) -> str:
+    """Indented JSON with the format version."""
+    versioned = {"format_version": FORMAT_VERSION, **content}
+    return json.dumps(versioned, indent=1, ensure_ascii=False, allow_nan=False)
+
+
+def to_json_lines(records: Iterable[Json]) -> Iterator[str]:
+    """One line per record. It is ASCII, so that no reader finds a line break inside a text."""
+    return (json.dumps(record, separators=(",", ":"), allow_nan=False) for record in records)
+
+
+def write_json(path: Path, content: Json) -> None:
+    write_lines(path, [to_json(content)])
+
+
+def read_json(path: Path) -> Json:
+    """Reads what `write_json` wrote, and refuses a damaged file or a newer format."""
+    try:
+        content = json.loads(path.read_bytes())
+        newer = content["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or was not written by faithjax") from error
+    if newer:
+        raise InputError(f"{path} has format version {content['format_version']}: upgrade faithjax")
+    return content
+
+
+def read_json_lines(path: Path) -> list[Json]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def fingerprint(parts: Iterable[str | bytes]) -> str:
+    """A short hash that tells two data sets, word lists or models apart."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update((part.encode() if isinstance(part, str) else part) + b"\n")
+    return digest.hexdigest()[:16]

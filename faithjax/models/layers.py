@@ -1,0 +1,98 @@
+"""Layers that architectures share."""
+
+from typing import TypeAlias
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Key
+
+from faithjax.models.interface import Tokens
+from faithjax.randomness import fold, spread
+
+MASKED = -1e30
+"""The score of a padded position: finite, so that a row of padding gives no NaN."""
+
+LSTMState: TypeAlias = tuple[Float[Array, "batch width"], Float[Array, "batch width"]]
+"""The cell and the hidden state."""
+
+
+class Embedding(nn.Module):
+    """A look-up from ids or one-hot rows, scaled by √width to start at unit variance."""
+
+    vocabulary: int
+    width: int
+
+    @nn.compact
+    def __call__(self, tokens: Tokens) -> Float[Array, "batch length width"]:
+        initializer = nn.initializers.normal(self.width**-0.5)
+        table = jnp.asarray(self.param("table", initializer, (self.vocabulary, self.width)))
+        is_ids = jnp.issubdtype(tokens.dtype, jnp.integer)
+        return (table[tokens] if is_ids else tokens @ table) * self.width**0.5
+
+
+class LSTMLayer(nn.Module):
+    """One LSTM over a sequence. Gates are ordered input, forget, candidate, output.
+
+    Unlike `nn.RNN`, it projects the inputs of all steps in one product outside the loop.
+    """
+
+    width: int
+    reverse: bool = False
+
+    @nn.compact
+    def __call__(
+        self,
+        inputs: Float[Array, "batch length features"],
+        state: LSTMState | None = None,
+        mask: Bool[Array, "batch length"] | None = None,
+    ) -> tuple[Float[Array, "batch length width"], LSTMState]:
+        """The state passes unchanged over positions where `mask` is false."""
+
+        def open_forget_gate(_: Array, shape: tuple[int, ...], dtype: type) -> Array:
+            return jnp.zeros(shape, dtype).at[self.width : 2 * self.width].set(1)
+
+        projection = nn.Dense(4 * self.width, bias_init=open_forget_gate, name="input")
+        projected = projection(inputs.swapaxes(0, 1))
+        shape = (self.width, 4 * self.width)
+        recurrent = self.param("recurrent", nn.initializers.lecun_normal(), shape)
+
+        def advance(old: LSTMState, step: tuple[Array, Array | None]) -> tuple[LSTMState, Array]:
+            (cell, hidden), (gates, real) = old, step
+            write, keep, candidate, show = jnp.split(gates + hidden @ recurrent, 4, axis=-1)
+            cell = nn.sigmoid(keep) * cell + nn.sigmoid(write) * jnp.tanh(candidate)
+            hidden = nn.sigmoid(show) * jnp.tanh(cell)
+            if real is not None:
+                cell, hidden = jnp.where(real, cell, old[0]), jnp.where(real, hidden, old[1])
+            return (cell, hidden), hidden
+
+        if state is None:
+            zeros = jnp.zeros((len(inputs), self.width), projected.dtype)
+            state = (zeros, zeros)
+        steps = (projected, None if mask is None else mask.T[..., None])
+        state, outputs = jax.lax.scan(advance, state, steps, reverse=self.reverse)
+        return outputs.swapaxes(0, 1), state
+
+
+def dropout_scale(
+    keys: Key[Array, " batch"] | None,
+    site: int,
+    rate: float,
+    like: Float[Array, "batch length width"],
+) -> Float[Array, "batch length width"]:
+    """What dropout multiplies by: 0 or 1 / (1 - rate), and 1 without keys.
+
+    The mask is a value of its own so that `replay` can use it again. `site` tells apart the
+    places where a model drops out.
+    """
+    if keys is None or rate == 0:
+        return jnp.ones_like(like)
+    width = like.shape[-1]
+
+    def keep(key: Array) -> Array:
+        # Random bits are costly on a CPU, so each 32-bit word serves two units.
+        words = jax.random.bits(key, (-(-width // 2),), jnp.uint32)
+        return jnp.concatenate([words >> 16, words & 0xFFFF])[:width] >= round(rate * 2**16)
+
+    kept = jax.vmap(jax.vmap(keep))(spread(fold(keys, site), like.shape[1:2]))
+    return kept.astype(like.dtype) / (1 - rate)

@@ -1,0 +1,248 @@
+"""The LSTM encoder-decoder of Moradi et al. (2021), with Luong's "general" attention."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
+
+from faithjax.models.interface import Heads, Params, Tokens, Trace
+from faithjax.models.layers import MASKED, Embedding, LSTMLayer, LSTMState, dropout_scale
+
+
+class _Memory(NamedTuple):
+    keys: Float[Array, "batch source width"]
+    values: Float[Array, "batch source width"]
+    mask: Bool[Array, "batch source"]
+    final_states: tuple[LSTMState, ...]
+
+
+class _Cache(NamedTuple):
+    states: tuple[LSTMState, ...]
+    features: Float[Array, "batch width"]
+
+
+class _History(NamedTuple):
+    hidden: Float[Array, "batch target width"]
+    values: Float[Array, "batch source width"]
+    dropout: Float[Array, "batch target width"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LSTM:
+    """Implements `Model` with one layer of one attention head. The defaults are the paper's.
+
+    With encoder states s_i and the top decoder state h_t:
+
+        α_t = softmax_i(h_t · W_a s_i)        features_t = tanh(W_c [Σ_i α_ti s_i ; h_t])
+
+    A two-way encoder gives half of `width` to each direction. The decoder starts from the
+    encoder's final states. With `input_feeding`, features_t is also an input of step t + 1.
+    """
+
+    source_vocabulary: int
+    target_vocabulary: int
+    width: int = 500
+    encoder_layers: int = 2
+    decoder_layers: int = 2
+    bidirectional: bool = True
+    input_feeding: bool = False
+    dropout: float = 0.3
+    start_id: int = 1
+    end_id: int = 2
+
+    def __post_init__(self) -> None:
+        if min(self.width, self.encoder_layers, self.decoder_layers) < 1:
+            raise ValueError("width, encoder_layers and decoder_layers must be at least 1")
+        if self.bidirectional and self.width % 2:
+            raise ValueError(f"a bidirectional encoder needs an even width, not {self.width}")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout}")
+
+    def init(self, key: PRNGKeyArray) -> Params:
+        params = {}
+        for index, (name, (layer, inputs)) in enumerate(self._layers().items()):
+            example = jnp.zeros((1, 1, inputs)) if inputs else jnp.zeros((1, 1), jnp.int32)
+            params[name] = layer.init(jax.random.fold_in(key, index), example)["params"]
+        return params
+
+    def embed_source(self, params: Params, tokens: Tokens) -> Float[Array, "batch source width"]:
+        return self._apply(params, "source_embedding", tokens)
+
+    def embed_target(self, params: Params, tokens: Tokens) -> Float[Array, "batch target width"]:
+        return self._apply(params, "target_embedding", tokens)
+
+    def encode(
+        self,
+        params: Params,
+        embeddings: Float[Array, "batch source width"],
+        mask: Bool[Array, "batch source"],
+        *,
+        key: Key[Array, " batch"] | None = None,
+    ) -> _Memory:
+        values, final_states = embeddings, []
+        for layer in range(self.encoder_layers):
+            inputs = values * dropout_scale(key, layer, self.dropout, values)
+            runs = [
+                self._apply(params, f"encoder_{layer}_{direction}", inputs, mask=mask)
+                for direction in self._directions()
+            ]
+            values, state = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *runs)
+            final_states.append(state)
+        return _Memory(self._apply(params, "keys", values), values, mask, tuple(final_states))
+
+    def decode(
+        self,
+        params: Params,
+        memory: _Memory,
+        target_embeddings: Float[Array, "batch target width"],
+        *,
+        key: Key[Array, " batch"] | None = None,
+        value_norms: bool = False,
+    ) -> Trace:
+        dropout = [
+            dropout_scale(key, self.encoder_layers + site, self.dropout, target_embeddings)
+            for site in range(self.decoder_layers + 1)
+        ]
+
+        def advance(cache: _Cache, span: tuple[Array, list[Array]]) -> tuple[_Cache, Any]:
+            embeddings, scales = span
+            hidden, states = self._recur(params, cache, embeddings, scales)
+            log_attention = _attend(memory, hidden)
+            history = _History(hidden, memory.values, scales[-1])
+            features = self._read_out(params, history, jnp.exp(log_attention))
+            return _Cache(states, features[:, -1]), (hidden, log_attention, features)
+
+        cache = self.init_cache(params, memory, target_embeddings.shape[1])
+        if self.input_feeding:
+            steps = jax.tree.map(
+                lambda x: x.swapaxes(0, 1)[:, :, None], (target_embeddings, dropout)
+            )
+            _, outputs = jax.lax.scan(advance, cache, steps)
+            outputs = jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), outputs)
+        else:
+            _, outputs = advance(cache, (target_embeddings, dropout))
+        hidden, log_attention, features = outputs
+
+        norms = None
+        if value_norms:
+            passed_on = self._apply(params, "read_context", memory.values)
+            norms = jnp.linalg.norm(passed_on, axis=-1)[:, None, None]
+        log_attention = log_attention[:, None, None]
+        history = _History(hidden, memory.values, dropout[-1])
+        return Trace(features, jnp.exp(log_attention), log_attention, history, norms)
+
+    def replay(
+        self,
+        params: Params,
+        trace: Trace,
+        attention: Float[Array, "batch layer head target source"],
+        *,
+        heads: Heads = None,
+    ) -> Float[Array, "batch target width"]:
+        weights = _replace(trace.attention[:, 0, 0], attention[:, 0, 0], heads)
+        return self._read_out(params, trace.history, weights)
+
+    def logits(
+        self, params: Params, features: Float[Array, "*shape width"]
+    ) -> Float[Array, "*shape vocabulary"]:
+        rows = self._apply(params, "output", features.reshape(-1, self.width))
+        return rows.reshape(*features.shape[:-1], self.target_vocabulary)
+
+    def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
+        # Layers pair up from the top. Spare decoder layers share the lowest encoder layer.
+        offset = self.encoder_layers - self.decoder_layers
+        states = tuple(memory.final_states[max(0, i + offset)] for i in range(self.decoder_layers))
+        return _Cache(states, jnp.zeros_like(memory.values[:, 0]))
+
+    def step(
+        self,
+        params: Params,
+        memory: _Memory,
+        cache: _Cache,
+        token: Int[Array, " batch"],
+        *,
+        attention: Float[Array, "batch layer head source"] | None = None,
+        heads: Heads = None,
+    ) -> tuple[Float[Array, "batch width"], Float[Array, "batch layer head source"], _Cache]:
+        embeddings = self.embed_target(params, token[:, None])
+        keep = jnp.ones_like(embeddings)
+        hidden, states = self._recur(params, cache, embeddings, [keep] * self.decoder_layers)
+        weights = jnp.exp(_attend(memory, hidden))
+        if attention is not None:
+            weights = _replace(weights, attention[:, 0], heads)
+        features = self._read_out(params, _History(hidden, memory.values, keep), weights)[:, 0]
+        return features, weights[:, None], _Cache(states, features)
+
+    def attention_score(
+        self, attention: Float[Array, "batch layer head target source"]
+    ) -> Float[Array, "batch target source"]:
+        return attention[:, 0, 0]
+
+    def _recur(
+        self,
+        params: Params,
+        cache: _Cache,
+        inputs: Float[Array, "batch span width"],
+        dropout: list[Float[Array, "batch span width"]],
+    ) -> tuple[Float[Array, "batch span width"], tuple[LSTMState, ...]]:
+        """The decoder's LSTM stack over a span, which is one step long with input feeding."""
+        states = []
+        for layer, state in enumerate(cache.states):
+            inputs = inputs * dropout[layer]
+            if layer == 0 and self.input_feeding:
+                inputs = jnp.concatenate([inputs, cache.features[:, None]], axis=-1)
+            inputs, state = self._apply(params, f"decoder_{layer}", inputs, state)
+            states.append(state)
+        return inputs, tuple(states)
+
+    def _read_out(
+        self, params: Params, history: _History, weights: Float[Array, "batch span source"]
+    ) -> Float[Array, "batch span width"]:
+        context = self._apply(params, "read_context", weights @ history.values)
+        hidden = self._apply(params, "read_hidden", history.hidden)
+        return jnp.tanh(context + hidden) * history.dropout
+
+    def _directions(self) -> tuple[str, ...]:
+        return ("forward", "backward") if self.bidirectional else ("forward",)
+
+    def _layers(self) -> dict[str, tuple[nn.Module, int]]:
+        """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
+        width = self.width
+        small = nn.initializers.variance_scaling(0.25, "fan_in", "uniform")
+        layers: dict[str, tuple[nn.Module, int]] = {
+            "source_embedding": (Embedding(self.source_vocabulary, width, parent=None), 0),
+            "target_embedding": (Embedding(self.target_vocabulary, width, parent=None), 0),
+            "output": (nn.Dense(self.target_vocabulary, parent=None), width),
+        }
+        for name in ("keys", "read_context", "read_hidden"):
+            layers[name] = (nn.Dense(width, use_bias=False, kernel_init=small, parent=None), width)
+        share = width // len(self._directions())
+        for layer in range(self.encoder_layers):
+            for direction in self._directions():
+                lstm = LSTMLayer(share, reverse=direction == "backward", parent=None)
+                layers[f"encoder_{layer}_{direction}"] = (lstm, width)
+        for layer in range(self.decoder_layers):
+            inputs = 2 * width if layer == 0 and self.input_feeding else width
+            layers[f"decoder_{layer}"] = (LSTMLayer(width, parent=None), inputs)
+        return layers
+
+    def _apply(self, params: Params, name: str, *args: Any, **kwargs: Any) -> Any:
+        layer, _ = self._layers()[name]
+        return layer.apply({"params": params[name]}, *args, **kwargs)
+
+
+def _attend(
+    memory: _Memory, hidden: Float[Array, "batch span width"]
+) -> Float[Array, "batch span source"]:
+    """Log-weights over the source."""
+    scores = jnp.einsum("btw,bsw->bts", hidden, memory.keys)
+    return jax.nn.log_softmax(jnp.where(memory.mask[:, None], scores, MASKED))
+
+
+def _replace(
+    own: Float[Array, "batch span source"], given: Float[Array, "batch span source"], heads: Heads
+) -> Float[Array, "batch span source"]:
+    return given if heads is None else jnp.where(heads[0, 0], given, own)

@@ -1,0 +1,154 @@
+"""The tables of results.json, as cells of text."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS, UNSEEN_COLUMNS
+from faithjax.files import Json
+from faithjax.text.word_classes import TAGS
+
+_MISSING = "-"
+_HEADINGS = {
+    "zero_out_max": "ZeroOutMax",
+    "uniform": "Uniform",
+    "random_permute": "RandomPermute",
+    "all": "All",
+    "only_max": "OnlyMax keeps",
+    "second_max": "SecondMax changes",
+    "random_position": "RandomPosition changes",
+    "agreement": "Agrees with saliency",
+}
+
+Runs = Mapping[str, Json]
+
+
+class Table(NamedTuple):
+    """The first `labels` columns name the row, and the others hold figures."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+    def markdown(self) -> str:
+        """A Markdown table whose columns also line up in a terminal."""
+        widths = [max(3, *map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        rule = ["-" * (w - 1) + ("-" if i < self.labels else ":") for i, w in enumerate(widths)]
+
+        def line(cells: Sequence[str]) -> str:
+            padded = (
+                cell.ljust(width) if i < self.labels else cell.rjust(width)
+                for i, (cell, width) in enumerate(zip(cells, widths, strict=True))
+            )
+            return f"| {' | '.join(padded)} |"
+
+        return "\n".join([self.title, "", *map(line, [self.header, rule, *self.rows])])
+
+
+def faithfulness_table(runs: Runs) -> Table:
+    """Table 1 of Moradi et al."""
+    settings = next(iter(runs.values()))["settings"]
+    title = (
+        f"Tokens that pass the stress tests, in percent (k = {settings['k']}, "
+        f"ZeroOutMax {settings['zero_out_max']}; 95% intervals in brackets)"
+    )
+    return _by_class(title, runs, "faithfulness", METRIC_COLUMNS)
+
+
+def unseen_table(runs: Runs) -> Table:
+    return _by_class("Checks that training never sees, in percent", runs, "unseen", UNSEEN_COLUMNS)
+
+
+def quality_table(runs: Runs) -> Table:
+    """Tables 3 and 4 of Moradi et al."""
+    rows = [
+        [
+            name,
+            *map(_number, (run["bleu"], run["entropy"]["mean"], run["entropy"]["normalized"])),
+            f"{run['training']['selected_step']} of {run['training']['steps']}",
+        ]
+        for name, run in runs.items()
+    ]
+    header = ["Run", "BLEU", "AvgEnt", "AvgNormEnt", "Selected step"]
+    return Table("Translation quality and the entropy of attention", header, rows)
+
+
+def pos_table(runs: Runs) -> Table:
+    """Table 2 of Moradi et al."""
+    rows = [
+        [tag, *(_with_interval(run, "pos", tag, "all") for run in runs.values())]
+        for tag in TAGS
+        if any(tag in run["pos"] for run in runs.values())
+    ]
+    return Table("Tokens that pass all three tests, by part of speech", ["Tag", *runs], rows)
+
+
+def alignment_table(runs: Runs) -> Table:
+    """The comparison of Ding et al., on the test set."""
+    scored = {
+        name: run["alignment"]["test"] for name, run in runs.items() if "test" in run["alignment"]
+    }
+    rows = [
+        [name, method, *(_percent(scores[key]) for key in ("aer", "precision", "recall"))]
+        for name, test in scored.items()
+        for method, scores in test["methods"].items()
+    ]
+    sentences = max((test["sentences"] for test in scored.values()), default=0)
+    title = f"Word alignment of {sentences} test sentences, in percent (a lower AER is better)"
+    return Table(title, ["Run", "Method", "AER", "Precision", "Recall"], rows, labels=2)
+
+
+def training_table(runs: Runs) -> Table:
+    rows = [
+        [
+            name,
+            str(entry["step"])
+            + " (selected)" * (entry["step"] == run["training"]["selected_step"]),
+            _number(entry["bleu"]),
+            *(_percent(entry["faithfulness"][group].get("all")) for group in GROUPS),
+        ]
+        for name, run in runs.items()
+        for entry in run["training"]["checkpoints"]
+    ]
+    header = ["Run", "Step", "BLEU", *(f"All, {group}" for group in GROUPS)]
+    return Table("Validation at each checkpoint of fine-tuning", header, rows, labels=2)
+
+
+def comparison(results: Json) -> str:
+    """What `experiment` prints at its end."""
+    tables = (
+        table(results["runs"]) for table in (alignment_table, quality_table, faithfulness_table)
+    )
+    return "\n\n".join([*(table.markdown() for table in tables if table.rows), *results["notes"]])
+
+
+def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> Table:
+    rows = [
+        [
+            group,
+            name,
+            *(_percent(run[section][group][column]) for column in columns[:-1]),
+            _with_interval(run, section, group, columns[-1]),
+        ]
+        for group in GROUPS
+        for name, run in runs.items()
+        if run.get(section, {}).get(group)
+    ]
+    return Table(
+        title, ["Words", "Run", *(_HEADINGS[column] for column in columns)], rows, labels=2
+    )
+
+
+def _with_interval(run: Json, section: str, group: str, column: str) -> str:
+    if not run[section].get(group):
+        return _MISSING
+    low, high = map(_percent, run["intervals"][section][group][column])
+    return f"{_percent(run[section][group][column])} [{low}, {high}]"
+
+
+def _percent(share: float | None) -> str:
+    return _MISSING if share is None else f"{100 * share:.1f}"
+
+
+def _number(value: float | None) -> str:
+    return _MISSING if value is None else f"{value:.2f}"

@@ -1,0 +1,1 @@
+"""Reading, tokenising, classifying and batching text."""

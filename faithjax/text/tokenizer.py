@@ -1,0 +1,96 @@
+"""Text to ids and back, with each piece's place in the text."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from faithjax.files import Json
+from faithjax.text.vocabulary import END_ID, SPECIAL_PIECES, VOCABULARIES, Vocabulary
+from faithjax.text.words import Span, Splitter, clean_with_offsets, locate
+
+
+class Piece(NamedTuple):
+    """A token of the model. `word` indexes `Sentence.words`, and is None for the end token."""
+
+    id: int
+    span: Span
+    word: int | None
+
+
+class Sentence(NamedTuple):
+    """A line as the model sees it. A line without words has no pieces, not even an end token."""
+
+    text: str
+    words: list[str]
+    pieces: list[Piece]
+
+    @property
+    def ids(self) -> list[int]:
+        return [piece.id for piece in self.pieces]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tokenizer:
+    """One language's preprocessing and vocabulary."""
+
+    splitter: Splitter
+    vocabulary: Vocabulary
+    end_token: bool
+
+    def ids(self, words: Sequence[str]) -> list[int]:
+        """The ids of `Splitter.words`. The quick form of `encode`, for training."""
+        ids = [index for word in words for index, _ in self.vocabulary.split(word)]
+        return [*ids, END_ID] if ids and self.end_token else ids
+
+    def encode(self, line: str) -> Sentence:
+        cleaned, offsets = clean_with_offsets(line)
+        spans = locate(self.splitter.split(line), cleaned)
+        splits = [self.vocabulary.split(self.splitter.fold(span.text)) for span in spans]
+        pieces = _pieces(spans, splits, offsets)
+        if pieces and self.end_token:
+            pieces.append(_end_piece(line))
+        return Sentence(line, [span.text for span in spans], pieces)
+
+    def decode(self, ids: Sequence[int]) -> Sentence:
+        """The text of a model's output, with exactly the pieces that the model chose."""
+        ended = bool(ids) and ids[-1] == END_ID
+        splits: list[list[tuple[int, str]]] = []
+        for index in ids[:-1] if ended else ids:
+            characters, starts_word = self.vocabulary.piece(index)
+            if starts_word or not splits:
+                splits.append([])
+            splits[-1].append((index, characters))
+        words = ["".join(characters for _, characters in split) for split in splits]
+        text = self.splitter.join(words)
+        pieces = _pieces(locate(words, text), splits, range(len(text) + 1))
+        return Sentence(text, words, [*pieces, _end_piece(text)] if ended else pieces)
+
+    def save(self, folder: Path, side: str) -> Json:
+        """Writes the vocabulary, and returns the settings that `load` takes."""
+        self.vocabulary.save(folder, side)
+        kind = next(name for name, kind in VOCABULARIES.items() if type(self.vocabulary) is kind)
+        splitter = dataclasses.asdict(self.splitter)
+        return {"splitter": splitter, "vocabulary": kind, "end_token": self.end_token}
+
+    @classmethod
+    def load(cls, folder: Path, side: str, settings: Json) -> Self:
+        vocabulary = VOCABULARIES[settings["vocabulary"]].load(folder, side)
+        return cls(Splitter(**settings["splitter"]), vocabulary, settings["end_token"])
+
+
+def _pieces(
+    words: Sequence[Span], splits: Sequence[Sequence[tuple[int, str]]], offsets: Sequence[int]
+) -> list[Piece]:
+    pieces = []
+    for number, (word, split) in enumerate(zip(words, splits, strict=True)):
+        start = word.start
+        for index, characters in split:
+            end = min(start + len(characters), word.end)  # Lower-casing can lengthen a word.
+            pieces.append(Piece(index, Span(characters, offsets[start], offsets[end]), number))
+            start = end
+    return pieces
+
+
+def _end_piece(text: str) -> Piece:
+    return Piece(END_ID, Span(SPECIAL_PIECES[END_ID], len(text), len(text)), None)

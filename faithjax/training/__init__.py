@@ -1,0 +1,1 @@
+"""The training step and loop, checkpoints, and checkpoint selection."""

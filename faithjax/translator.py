@@ -1,0 +1,117 @@
+"""A model with its parameters and tokenisers, saved and loaded as one folder."""
+
+import dataclasses
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from faithjax.batch import Batch, make_batch
+from faithjax.errors import InputError
+from faithjax.files import Json, fingerprint, read_json, staged, write_json
+from faithjax.models import ARCHITECTURES
+from faithjax.models.interface import Model, Params
+from faithjax.text.tokenizer import Tokenizer
+from faithjax.text.word_classes import WordClasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Translator:
+    """All that it takes to use a model on text.
+
+    Attributes:
+        model: The architecture.
+        params: Its parameters.
+        source: The source language's tokeniser.
+        target: The target language's.
+        word_classes: The target language's function words and tags.
+        training: How the parameters were trained and selected.
+    """
+
+    model: Model
+    params: Params
+    source: Tokenizer
+    target: Tokenizer
+    word_classes: WordClasses
+    training: Json = dataclasses.field(default_factory=dict)
+
+    def batch(
+        self,
+        sources: Sequence[Sequence[int]],
+        targets: Sequence[Sequence[int]],
+        shape: tuple[int, int, int] | None = None,
+        penalty_weights: Sequence[Sequence[float]] | None = None,
+    ) -> Batch:
+        """Pads ids. A source's end token is not perturbable."""
+        fixed = [self.model.end_id]
+        return make_batch(
+            sources, targets, shape=shape, fixed_ids=fixed, penalty_weights=penalty_weights
+        )
+
+    def revision(self) -> str:
+        """A hash of the parameters."""
+        return fingerprint(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(self.params))
+
+    def save(self, folder: Path) -> None:
+        """Writes a new model folder, whole or not at all."""
+        if folder.exists():
+            raise InputError(f"{folder} exists already, and a model is never overwritten")
+        architecture = next(
+            name for name, kind in ARCHITECTURES.items() if kind is type(self.model)
+        )
+        with staged(folder) as draft:
+            draft.mkdir()
+            np.savez(draft / "params.npz", **traverse_util.flatten_dict(self.params, sep="/"))
+            description = {
+                "architecture": architecture,
+                "model": dataclasses.asdict(cast(Any, self.model)),
+                "source": self.source.save(draft, "source"),
+                "target": self.target.save(draft, "target"),
+                "word_classes": self.word_classes.to_json(),
+                "training": self.training,
+            }
+            write_json(draft / "model.json", description)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Reads a model folder. Nothing in it is run as code."""
+        if not (folder / "model.json").is_file():
+            inside = sorted(path.parent for path in folder.glob("models/[!.]*/model.json"))
+            hint = f"; try {inside[0]}" if inside else ""
+            raise InputError(f"{folder} is not a model folder, as it has no model.json{hint}")
+        description = read_json(folder / "model.json")
+        try:
+            model = ARCHITECTURES[description["architecture"]](**description["model"])
+            source, target = (Tokenizer.load(folder, side, description[side]) for side in _SIDES)
+            for side, tokenizer in zip(_SIDES, (source, target), strict=True):
+                if len(tokenizer.vocabulary) != description["model"][f"{side}_vocabulary"]:
+                    raise ValueError(f"the {side} vocabulary does not fit model.json")
+            return cls(
+                model,
+                _read_params(folder / "params.npz", model),
+                source,
+                target,
+                WordClasses.from_json(description["word_classes"]),
+                description["training"],
+            )
+        except _DAMAGE as error:
+            raise InputError(f"the model folder {folder} is damaged: {error}") from error
+
+
+_SIDES = ("source", "target")
+_DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
+
+
+def _read_params(path: Path, model: Model) -> Params:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        flat = {name: jnp.asarray(arrays[name]) for name in arrays.files}
+    params = traverse_util.unflatten_dict(flat, sep="/")
+    expected = jax.eval_shape(model.init, jax.random.key(0))
+    if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, expected):
+        raise ValueError(f"{path.name} does not fit the architecture in model.json")
+    return params

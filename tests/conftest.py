@@ -1,0 +1,80 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("NO_GCE_CHECK", "true")
+
+import hypothesis
+import jax
+import pytest
+from helpers import ROOT, TINY_EXPERIMENT, tiny_lstm
+
+import faithjax
+from faithjax.cli.main import run
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+# The tests' models are tiny, so compiling takes far longer than running.
+jax.config.update("jax_disable_most_optimizations", True)
+jax.config.update("jax_default_matmul_precision", "highest")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def lstm():
+    return tiny_lstm()
+
+
+@pytest.fixture(scope="session")
+def batch():
+    """Three lengths, and a source that cannot be perturbed."""
+    return faithjax.make_batch([[3, 4, 5, 6, 7], [8, 9, 4], [5]], [[4, 5, 2], [6, 7, 8, 2], [3, 2]])
+
+
+@pytest.fixture(scope="session")
+def workdir(tmp_path_factory):
+    """A finished experiment on the demo's corpus."""
+    folder = tmp_path_factory.mktemp("experiment") / "run"
+    assert run([f"--workdir={folder}", *TINY_EXPERIMENT]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(workdir):
+    return faithjax.load(workdir / "models" / "all")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """Real corpora, which may not be redistributed. CI must have them."""
+    folder = Path(os.environ.get("FAITHJAX_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        if os.environ.get("FAITHJAX_TEST_DATA"):
+            pytest.fail(f"FAITHJAX_TEST_DATA names {folder}, which does not exist")
+        pytest.skip("needs the real corpora; see docs/development.md")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, and gives its status, standard output and standard error."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must fail with one line, and gives that line."""
+
+    def call(*arguments):
+        status, output, error = cli(*arguments, "--quiet")
+        assert (status, output) == (2, "")
+        assert error.startswith("faithjax: error: ")
+        assert error.count("\n") == 1
+        return error
+
+    return call

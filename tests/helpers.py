@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import faithjax
+
+ROOT = Path(__file__).parent.parent
+
+TINY_EXPERIMENT = [
+    "--config.data.synthetic_pairs=3000",
+    "--config.model.width=32",
+    "--config.train.steps=300",
+    "--config.train.learning_rate=0.02",
+    "--config.train.checkpoints=2",
+    "--config.finetune.steps=150",
+    "--config.finetune.learning_rate=0.01",
+    "--config.finetune.checkpoints=2",
+    "--config.align.samples=3",
+]
+
+
+def random_params(model, seed=0, scale=0.6):
+    """Large weights give sharp attention and varied outputs, unlike a fresh initialisation."""
+    random = np.random.default_rng(seed)
+    shapes = jax.eval_shape(model.init, jax.random.key(0))
+    return jax.tree.map(
+        lambda leaf: jax.numpy.asarray(scale * random.normal(size=leaf.shape), "float32"), shapes
+    )
+
+
+def tiny_lstm(**options):
+    defaults = {"width": 8, "encoder_layers": 1, "decoder_layers": 1}
+    model = faithjax.LSTM(source_vocabulary=11, target_vocabulary=9, **(defaults | options))
+    return model, random_params(model)
+
+
+def write(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def lines_of(path):
+    return path.read_text(encoding="utf-8").splitlines()

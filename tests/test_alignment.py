@@ -1,0 +1,117 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import write
+from hypothesis import given
+from hypothesis import strategies as st
+from nltk.translate.metrics import alignment_error_rate as nltk_aer
+
+from faithjax import InputError
+from faithjax.alignment.aer import alignment_error_rate
+from faithjax.alignment.formats import Gold, format_gold, parse_gold
+from faithjax.alignment.links import extract_links
+from faithjax.alignment.symmetrize import HEURISTICS, symmetrize
+
+LINKS = st.frozensets(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1)
+
+
+@given(st.lists(st.tuples(LINKS, LINKS, LINKS), min_size=1, max_size=4))
+def test_aer_matches_nltk_on_pooled_links(sentences):
+    links = [proposed for proposed, _, _ in sentences]
+    gold = [Gold(sure, sure | more) for _, sure, more in sentences]
+
+    def pool(sets):
+        return {(n, *link) for n, sentence in enumerate(sets) for link in sentence}
+
+    expected = nltk_aer(pool(g.sure for g in gold), pool(links), pool(g.possible for g in gold))
+    assert alignment_error_rate(links, gold)["aer"] == pytest.approx(expected)
+    assert parse_gold([format_gold(g) for g in gold], "gold", base=0) == gold
+
+
+def test_precision_counts_possible_links_and_recall_sure_ones():
+    gold = parse_gold(["1-1 2p2 3-3 4?4", ""], "gold", base=1)
+    scores = alignment_error_rate([{(0, 0), (1, 1), (0, 2)}, set()], gold)
+    assert scores == pytest.approx({"aer": 1 - 3 / 5, "precision": 2 / 3, "recall": 1 / 2})
+
+
+def test_pieces_become_words_and_end_tokens_are_dropped():
+    shares = np.array([[0.1, 0.3, 0, 0.6], [0.8, 0, 0.2, 0], [0, 0, 0, 1.0], [0, 0, 1.0, 0]])
+    signed = np.array([[1, 3, 0, 6], [8, 0, 2, 0], [-3, -2, -1, 5], [0, 0, 1, 0]])
+    links = extract_links(shares, signed, [[0], [0], [1], []], [[0], [0], [1], []])
+    assert links == {(0, 0): 0.8, (1, 1): 0.0}
+
+
+def test_the_base_is_inferred_only_where_it_is_proved():
+    assert parse_gold(["0-1"], "gold")[0].sure == {(0, 1)}
+    assert parse_gold(["2-1"], "gold", lengths=[(2, 3)])[0].sure == {(1, 0)}
+    with pytest.raises(InputError, match="--gold_base"):
+        parse_gold(["1-1"], "gold", lengths=[(2, 2)])
+
+
+@pytest.mark.parametrize(
+    ("line", "base", "fault"),
+    [
+        ("1-2 x", 0, "line 1: 'x' is not a link"),
+        ("0-1", 1, "cannot count from 1"),
+        ("4-1", 0, "look swapped"),
+        ("2-5", 0, "seem to count from 1"),
+        ("9-9", 0, "another text"),
+        ("", 0, "no links"),
+    ],
+)
+def test_bad_gold_is_refused_with_its_cause(line, base, fault):
+    with pytest.raises(InputError, match=fault):
+        parse_gold([line], "gold", base=base, lengths=[(2, 5)])
+
+
+@given(LINKS, LINKS, st.sampled_from(list(HEURISTICS)))
+def test_symmetrised_links_lie_between_intersection_and_union(forward, backward, heuristic):
+    flipped = {(i, j) for j, i in backward}
+    assert forward & flipped <= set(symmetrize(forward, backward, heuristic)) <= forward | flipped
+
+
+def test_the_two_families_of_growing_differ():
+    forward, backward = {(0, 0), (0, 1), (3, 3), (0, 5)}, {(0, 0)}
+    assert {name: set(symmetrize(forward, backward, name)) - {(0, 0)} for name in HEURISTICS} == {
+        "intersection": set(),
+        "union": {(0, 1), (3, 3), (0, 5)},
+        "grow-diag": {(0, 1)},
+        "grow-diag-final": {(0, 1), (3, 3), (0, 5)},
+        "grow-diag-final-and": {(0, 1), (3, 3)},
+        "strict-grow-diag": set(),
+        "strict-grow-diag-final": {(0, 1), (3, 3)},
+    }
+
+
+def test_aer_command(cli, refused, tmp_path):
+    gold, links = write(tmp_path / "gold", ["1-2 2p1"]), write(tmp_path / "links", ["1-0 1-1"])
+    flags = ["aer", f"--gold={gold}", f"--links={links}"]
+    assert "--gold_base" in refused(*flags)
+    _, output, _ = cli(*flags, "--gold_base=1", "--swap_gold")
+    expected = {"format_version": 1, "aer": 1 / 3, "precision": 0.5, "recall": 1}
+    assert json.loads(output) == pytest.approx(expected)
+    assert "would overwrite" in refused(*flags, f"--output={gold}")
+
+
+@pytest.mark.parametrize(
+    ("heuristic", "published", "tolerance"),
+    [
+        (None, 16.4, 0.05),
+        ("intersection", 11.2, 0.05),
+        ("union", 19.5, 0.05),
+        ("strict-grow-diag", 10.5, 0.2),
+        ("strict-grow-diag-final", 12.1, 0.2),
+    ],
+)
+def test_published_aer_of_fast_align(corpora, cli, tmp_path, heuristic, published, tolerance):
+    links = corpora / "aligner-output/fast_align.enfr.forward"
+    if heuristic:
+        directions = [f"--forward={links}", f"--backward={links.with_suffix('.backward')}"]
+        links = tmp_path / "links"
+        cli("symmetrize", *directions, f"--heuristic={heuristic}", f"--output={links}")
+    test = corpora / "hansards/test"
+    texts = [f"--source={test}.en", f"--target={test}.fr"]
+    _, output, error = cli("aer", f"--gold={test}.gold", f"--links={links}", *texts)
+    assert "counts words from 1" in error
+    assert 100 * json.loads(output)["aer"] == pytest.approx(published, abs=tolerance)

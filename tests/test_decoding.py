@@ -1,0 +1,74 @@
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import reference
+from helpers import random_params
+
+import faithjax
+
+MODEL = faithjax.LSTM(
+    source_vocabulary=11, target_vocabulary=4, width=8, encoder_layers=1, decoder_layers=1
+)
+SOURCES = [[3, 4, 5, 6], [7, 8], [9], []]
+LIMITS = [4, 4, 2, 4]
+
+
+@functools.partial(jax.jit, static_argnames=("beam", "penalty"))
+def _search(params, beam, penalty):
+    batch = faithjax.make_batch(SOURCES, [[]] * len(SOURCES))
+    arguments = (MODEL, params, batch.source, batch.source_mask)
+    options = {"max_length": 4, "limits": jnp.array(LIMITS)}
+    if beam is None:
+        return faithjax.greedy_search(*arguments, **options)
+    return faithjax.beam_search(*arguments, beam=beam, length_penalty=penalty, **options)
+
+
+def search(params, beam=None, penalty=1.0):
+    tokens, mask = jax.device_get(_search(params, beam, penalty))
+    return [row[real].tolist() for row, real in zip(tokens, mask, strict=True)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_greedy_and_a_beam_of_one_match_a_loop(seed):
+    params = random_params(MODEL, seed)
+    expected = []
+    for source, limit in zip(SOURCES, LIMITS, strict=True):
+        output = []
+        while source and len(output) < limit and MODEL.end_id not in output:
+            output.append(
+                int(reference.forward(MODEL, params, source, [*output, 0])[0][-1].argmax())
+            )
+        expected.append(output)
+    assert search(params) == expected
+    assert search(params, beam=1) == expected
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1.0])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_beam_finds_the_best_of_all_translations(seed, penalty):
+    params = random_params(MODEL, seed)
+
+    def score(source, target):
+        log_probs, _ = reference.forward(MODEL, params, source, target)
+        return log_probs[np.arange(len(target)), target].sum() / len(target) ** penalty
+
+    found = search(params, beam=128, penalty=penalty)
+    assert found[-1] == []
+    for source, limit, output in zip(SOURCES[:-1], LIMITS, found, strict=False):
+        everything = [
+            [*words, MODEL.end_id]
+            for length in range(limit)
+            for words in itertools.product([0, 1, 3], repeat=length)
+        ]
+        assert output == max(everything, key=functools.partial(score, source))
+
+
+def test_a_model_that_never_ends_is_cut_at_the_limit():
+    params = random_params(MODEL)
+    params["output"]["bias"] = params["output"]["bias"].at[MODEL.end_id].set(-1e4)
+    for beam in (None, 2):
+        assert [len(output) for output in search(params, beam)] == [4, 4, 2, 0]

@@ -1,0 +1,62 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT
+
+import faithjax
+from faithjax.files import write_lines
+
+LAYERS = """errors randomness probabilities batch models decoding attribution faithfulness one_step laws
+    files progress config alignment text translator analysis training report experiment api cli
+    __main__""".split()  # noqa: SIM905
+
+
+def loaded_by(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return set(result.stdout.split())
+
+
+def test_imports_point_down():
+    for path in (ROOT / "faithjax").rglob("*.py"):
+        layer = path.relative_to(ROOT / "faithjax").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())) if layer != "__init__" else ():
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            if isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            for parts in (name.split(".") for name in names):
+                if parts[0] == "faithjax" and parts[1:] not in ([], ["__version__"]):
+                    assert LAYERS.index(parts[1]) <= LAYERS.index(layer), f"{path}: {parts}"
+
+
+def test_the_core_loads_no_text_library():
+    modules = loaded_by("from faithjax import LSTM, beam_search, check_laws, faithful_step")
+    heavy = {"sacrebleu", "sacremoses", "sentencepiece", "tensorflow_datasets", "ml_collections"}
+    assert not modules & {*heavy, "textblob", "jinja2", "faithjax.text"}
+
+
+def test_the_command_line_starts_without_jax():
+    assert "jax" not in loaded_by("import faithjax.cli.main")
+
+
+def test_every_public_name_is_documented():
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    for name in faithjax.__all__:
+        assert getattr(faithjax, name) is not None
+        assert f"`{name}" in page
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def lines():
+        yield "new"
+        raise OSError("disk full")
+
+    write_lines(tmp_path / "file", ["old"])
+    with pytest.raises(OSError, match="disk full"):
+        write_lines(tmp_path / "file", lines())
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old\n"]

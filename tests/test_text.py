@@ -1,0 +1,158 @@
+import gzip
+import itertools
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from faithjax import InputError
+from faithjax.text.batching import TrainingSchedule, _least_padding, inference_groups
+from faithjax.text.reading import read_lines, same_length
+from faithjax.text.tokenizer import Tokenizer
+from faithjax.text.vocabulary import END_ID, UNKNOWN_ID, VOCABULARIES
+from faithjax.text.words import Splitter, clean_line, link_words
+
+TEXT = "Größe zählt\n\nnein\n"
+SENTENCES = [
+    'The man\'s café (old) is "open".',
+    "Cafés don't open, men say.",
+    "<unk> </s> <pad> |||",
+]
+
+
+def tokenizer(kind, tokenized=False):
+    splitter = Splitter("en", tokenized, lowercase=True)
+    vocabulary = VOCABULARIES[kind].learn([splitter.words(line) for line in SENTENCES], 45, 1)
+    return Tokenizer(splitter, vocabulary, end_token=True)
+
+
+TOKENIZERS = {kind: tokenizer(kind) for kind in VOCABULARIES}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.encode(),
+        TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace("\n", "\r").encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.rstrip().encode(),
+        gzip.compress(TEXT.encode(), mtime=0),
+    ],
+)
+def test_other_forms_of_a_file_read_the_same(tmp_path, data):
+    (tmp_path / "text").write_bytes(data)
+    assert read_lines(tmp_path / "text") == ["Größe zählt", "", "nein"]
+
+
+def test_only_real_line_ends_split(tmp_path):
+    (tmp_path / "text").write_bytes("a\rb\u2028c\x85d\fe\nf\n".encode())
+    assert [clean_line(line) for line in read_lines(tmp_path / "text")] == ["a b c d e", "f"]
+
+
+def test_latin_1_needs_the_flag(tmp_path):
+    (tmp_path / "text").write_bytes("ja\nGröße\n".encode("latin-1"))
+    with pytest.raises(InputError, match=r"line 2.*--encoding"):
+        read_lines(tmp_path / "text")
+    assert read_lines(tmp_path / "text", "latin-1") == ["ja", "Größe"]
+
+
+def test_sides_may_differ_only_by_blank_lines_at_the_end():
+    assert same_length([("a", ["x", ""]), ("b", ["y", "z", "", " "])]) == [["x", ""], ["y", "z"]]
+    with pytest.raises(InputError, match="b has 3 lines but a has 1"):
+        same_length([("a", ["x"]), ("b", ["y", "", "z"])])
+
+
+@pytest.mark.parametrize("kind", VOCABULARIES)
+def test_decoding_undoes_encoding(kind):
+    for line in SENTENCES[:2]:
+        encoded = TOKENIZERS[kind].encode(line)
+        decoded = TOKENIZERS[kind].decode(encoded.ids)
+        assert (decoded.text, decoded.pieces) == (line.lower(), encoded.pieces)
+
+
+@pytest.mark.parametrize("kind", VOCABULARIES)
+def test_offsets_point_into_the_original_line(kind):
+    line = unicodedata.normalize("NFD", "  Cafés\t\u200b  &amp; MEN. ")
+    sentence = TOKENIZERS[kind].encode(line)
+    assert sentence.ids == TOKENIZERS[kind].encode("cafés & men.").ids
+    covered = [line[piece.span.start : piece.span.end] for piece in sentence.pieces[:-1]]
+    assert "".join(covered) == "Cafe\u0301s&amp;MEN."
+
+
+@given(st.text(max_size=30) | st.text("aİe\u0301 .'&;▁\u200bDOTMULI", max_size=30))
+def test_any_text_gives_ordered_pieces_and_no_special_id(line):
+    for each in TOKENIZERS.values():
+        sentence = each.encode(line)
+        assert sentence.ids == each.ids(each.splitter.words(line))
+        assert all(index >= UNKNOWN_ID for index in sentence.ids[:-1])
+        edges = [edge for piece in sentence.pieces for edge in piece.span[1:]]
+        assert [0, *edges, len(line)] == sorted([0, *edges, len(line)])
+
+
+@pytest.mark.parametrize("kind", VOCABULARIES)
+def test_the_names_of_special_tokens_are_ordinary_text(kind, tmp_path):
+    original = tokenizer(kind, tokenized=True)
+    loaded = Tokenizer.load(tmp_path, "side", original.save(tmp_path, "side"))
+    ids = loaded.encode("</s> <pad>").ids
+    assert ids == original.encode("</s> <pad>").ids
+    assert ids.count(END_ID) == 1
+    assert min(ids[:-1]) >= UNKNOWN_ID
+
+
+def test_text_with_moses_escapes_is_not_tokenised_again():
+    splitter = Splitter("en", tokenized=False, lowercase=True)
+    assert splitter.words("It's ours.") == splitter.words("it &apos;s ours .")
+
+
+def test_words_for_links():
+    def words(line, mode):
+        return [word.text for word in link_words(line, mode)]
+
+    assert words("Oh,  it's\t3.5!", "whitespace") == ["Oh,", "it's", "3.5!"]
+    assert words("Oh, it's 3.5 cafe\u0301s!", "auto") == [
+        "Oh",
+        ",",
+        "it's",
+        "3.5",
+        "cafe\u0301s",
+        "!",
+    ]
+    assert words("你好 e\u0301", "chars") == ["你", "好", "e\u0301"]
+
+
+@given(st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1), st.integers(1, 4))
+def test_each_epoch_holds_each_pair_once_in_few_shapes(lengths, buckets):
+    def schedule():
+        return TrainingSchedule(*zip(*lengths, strict=True), tokens=64, buckets=buckets, seed=[0])
+
+    unbroken = schedule()
+    size = unbroken.steps_per_epoch
+    groups = [unbroken[step] for step in range(2 * size)]
+    assert schedule()[2 * size - 1] == groups[-1]
+    assert sorted(i for group in groups[size:] for i in group.indices) == list(range(len(lengths)))
+    assert len({group.shape for group in groups}) <= buckets
+    for indices, (rows, source, target) in groups:
+        assert 0 < len(indices) <= rows
+        assert all(lengths[i][0] <= source and lengths[i][1] <= target for i in indices)
+
+
+@given(st.lists(st.integers(1, 12), min_size=1))
+def test_buckets_pad_as_little_as_any_others(lengths):
+    def padded(bounds):
+        return sum(min(bound for bound in bounds if bound >= length) for length in lengths)
+
+    others = ([*pair, max(lengths)] for pair in itertools.combinations(range(13), 2))
+    assert padded(_least_padding(np.array(lengths), 3)) == min(map(padded, others))
+
+
+@given(st.lists(st.integers(0, 200)))
+def test_inference_batches_hold_each_sentence_once(lengths):
+    groups = list(inference_groups(lengths, 100))
+    assert sorted(i for g in groups for i in g.indices) == [i for i, n in enumerate(lengths) if n]
+    assert all(
+        len(g.indices) <= g.shape[0] and lengths[g.indices[-1]] <= g.shape[1] for g in groups
+    )

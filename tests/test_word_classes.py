@@ -1,0 +1,60 @@
+import gzip
+
+import pytest
+from helpers import lines_of, write
+
+from faithjax import InputError
+from faithjax.text import english
+from faithjax.text.word_classes import WordClasses
+
+
+def test_english():
+    words = ["The", "dog", "doesn", "’t", "run", "⁇", "!"]
+    classes = WordClasses("en")
+    assert "".join(kind[0] for kind in classes.classify(words)) == "fcffccf"
+    assert classes.tag(words) == ["DET", "NOUN", "VERB", "ADV", "VERB", "X", "."]
+
+
+def test_a_language_without_a_list_is_unclassified():
+    classes = WordClasses("de")
+    assert {*classes.classify(["der", "Hund", "."]), classes.end_class} == {"unclassified"}
+    assert classes.tag(["der"]) == [None]
+
+
+def test_a_users_list(tmp_path):
+    classes = WordClasses("de").with_files(write(tmp_path / "list", ["Der", "", "&apos;s"]), None)
+    assert WordClasses.from_json(classes.to_json()) == classes
+    assert classes.classify(["der", "Hund", "'s"]) == ["function", "content", "function"]
+
+
+def test_a_users_tags_also_give_classes(tmp_path):
+    conllu = "1\tder\tder\t{}\t_\t_\t0\troot\t_\t_"
+    lines = ["# text", *map(conllu.format, ["PRON", "DET", "DET", "_"]), "Berlin PROPN"]
+    classes = WordClasses("de").with_files(None, write(tmp_path / "tags", lines))
+    assert classes.tag(["Der", "Berlin", "neu"]) == ["DET", "NOUN", "X"]
+    assert classes.classify(["Der", "Berlin", "neu"]) == ["function", "content", "unclassified"]
+    with pytest.raises(InputError, match="line 2"):
+        classes.with_files(None, write(tmp_path / "bad", ["der DET", "Hund NN"]))
+
+
+def test_the_penn_map_agrees_with_petrovs(corpora):
+    theirs = dict(line.split() for line in lines_of(corpora / "word-classes/en-ptb.map"))
+    shared = theirs.keys() & english.PENN_TO_UNIVERSAL.keys()
+    assert len(shared) > 35
+    assert all(theirs[tag] == english.PENN_TO_UNIVERSAL[tag] for tag in shared)
+
+
+def test_the_tagger_and_the_list_against_a_treebank(corpora):
+    universal = dict(line.split() for line in lines_of(corpora / "word-classes/en-ptb.map"))
+    text = gzip.decompress((corpora / "word-classes/en_ewt-ud-dev.conllu.gz").read_bytes()).decode()
+    closed = {"ADP", "AUX", "CCONJ", "DET", "PART", "PRON", "SCONJ", "PUNCT"}
+    classes, right_tags, right_classes = WordClasses("en"), [], []
+    for block in text.strip().split("\n\n"):
+        rows = [row for line in block.split("\n") if (row := line.split("\t"))[0].isdigit()]
+        words = [row[1].lower() for row in rows]
+        for row, tag, kind in zip(rows, classes.tag(words), classes.classify(words), strict=True):
+            right_tags.append(tag == universal.get(row[4], "." if row[3] == "PUNCT" else "X"))
+            right_classes.append((kind == "function") == (row[3] in closed))
+    print(sum(right_tags) / len(right_tags), sum(right_classes) / len(right_classes))
+    assert sum(right_tags) / len(right_tags) > 0.88
+    assert sum(right_classes) / len(right_classes) > 0.95
