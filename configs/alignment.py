@@ -26,6 +26,7 @@ def get_config(variant: str = "hansards,lstm") -> ConfigDict:
 
     config.model.architecture = architecture or "lstm"
     config.model.width = 256
+    config.model.tied_output = True
     config.model.encoder_layers = config.model.decoder_layers = 1
     config.model.dropout = 0.2
 

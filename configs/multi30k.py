@@ -17,18 +17,19 @@ def get_config(pair: str = "de-en") -> ConfigDict:
     config.text.min_count = 2  # Rarer words become the unknown word.
 
     config.model.width = 256
+    config.model.tied_output = True
 
-    config.train.epochs = 7
+    config.train.epochs = 6
     config.train.learning_rate = 0.003
     config.train.warmup_steps = 100
-    config.train.decay_share = 0.3
+    config.train.decay_share = 0.25
     config.train.checkpoints = 4
 
-    config.finetune.epochs = 2.5
-    config.finetune.learning_rate = 0.0015
+    config.finetune.epochs = 3
+    config.finetune.learning_rate = 0.002
     config.finetune.warmup_steps = 30
-    config.finetune.decay_share = 0.7
-    config.finetune.checkpoints = 5
+    config.finetune.decay_share = 0.8
+    config.finetune.checkpoints = 6
 
     for regime in (config.train, config.finetune):
         regime.batch_tokens = 1024

@@ -64,6 +64,7 @@ def default_config() -> ConfigDict:
                 "decoder_layers": 2,
                 "bidirectional": True,
                 "input_feeding": False,
+                "tied_output": False,
                 "source_end_token": False,
                 "dropout": 0.3,
             },

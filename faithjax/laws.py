@@ -108,9 +108,8 @@ def saliency_is_differentiable(
     model: Model, params: Params, batch: Batch, key: PRNGKeyArray
 ) -> None:
     """Forward mode and reverse mode both pass through saliency, and agree with differences."""
-    leaves, structure = jax.tree.flatten(params)
     random = np.random.default_rng(0)
-    direction = structure.unflatten([0.1 * random.normal(size=leaf.shape) for leaf in leaves])
+    direction = jax.tree.map(lambda leaf: 0.1 * random.normal(size=leaf.shape), params)
 
     def along(size: Any) -> Array:
         moved = jax.tree.map(lambda leaf, step: leaf + size * step, params, direction)

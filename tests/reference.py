@@ -48,10 +48,13 @@ def forward(model, params, source, target, *, step=None, weights=None, embedding
         for layer in range(model.decoder_layers):
             stack[layer] = _cell(p[f"decoder_{layer}"], x, *stack[layer])
             x = stack[layer][1]
-        alpha = weights if t == step else np.exp(_log_softmax(states @ p["keys"]["kernel"] @ x))
+        alpha = (
+            weights if t == step else np.exp(_log_softmax(states @ p["keys"]["kernel"] @ x / scale))
+        )
         context = alpha @ states
         features = np.tanh(context @ p["read_context"]["kernel"] + x @ p["read_hidden"]["kernel"])
-        log_probs.append(_log_softmax(features @ p["output"]["kernel"] + p["output"]["bias"]))
+        kernel = p["target_embedding"]["table"].T if model.tied_output else p["output"]["kernel"]
+        log_probs.append(_log_softmax(features @ kernel + p["output"]["bias"]))
         attention.append(alpha)
     return np.array(log_probs), np.array(attention)
 

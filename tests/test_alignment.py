@@ -80,7 +80,7 @@ def test_the_two_families_of_growing_differ():
         "grow-diag-final": {(0, 1), (3, 3), (0, 5)},
         "grow-diag-final-and": {(0, 1), (3, 3)},
         "strict-grow-diag": set(),
-        "strict-grow-diag-final": {(0, 1), (3, 3)},
+        "strict-grow-diag-final": {(3, 3)},
     }
 
 

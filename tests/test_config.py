@@ -27,8 +27,10 @@ def test_overrides_take_the_type_of_their_key():
 
 
 def test_several_runs_of_one_objective():
-    runs = "['all', {'objective': 'all', 'name': 'b', 'seed': 2, 'lambdas': {'uniform': 3}, 'clip': 1}]"
-    first, second = make_plan(load_config(DEMO, {"runs": runs}), "experiment").runs
+    runs = "['all', {'objective': 'all', 'name': 'b', 'seed': 2, 'lambdas': {'uniform': 3}}]"
+    first, second = make_plan(
+        load_config(DEMO, {"runs": runs, "loss.clip": "1"}), "experiment"
+    ).runs
     assert first.objective.lambdas == {
         "zero_out_max": 0.5,
         "uniform": 0.375,

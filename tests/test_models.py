@@ -14,7 +14,7 @@ from faithjax.models.layers import dropout_scale
 VARIANTS = {
     "paper": {"encoder_layers": 2, "decoder_layers": 2},
     "input feeding": {"input_feeding": True, "bidirectional": False, "decoder_layers": 2},
-    "deep encoder": {"encoder_layers": 2},
+    "tied": {"encoder_layers": 2, "tied_output": True},
 }
 
 

@@ -8,9 +8,9 @@ from helpers import ROOT
 import faithjax
 from faithjax.files import write_lines
 
-LAYERS = """errors randomness probabilities batch models decoding attribution faithfulness one_step laws
-    files progress config alignment text translator analysis training report experiment api cli
-    __main__""".split()  # noqa: SIM905
+LAYERS = """errors randomness probabilities batch models decoding attribution faithfulness
+    one_step laws files progress config alignment text translator analysis training report
+    experiment api cli __main__""".split()  # noqa: SIM905
 
 
 def loaded_by(code):

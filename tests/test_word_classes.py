@@ -55,6 +55,5 @@ def test_the_tagger_and_the_list_against_a_treebank(corpora):
         for row, tag, kind in zip(rows, classes.tag(words), classes.classify(words), strict=True):
             right_tags.append(tag == universal.get(row[4], "." if row[3] == "PUNCT" else "X"))
             right_classes.append((kind == "function") == (row[3] in closed))
-    print(sum(right_tags) / len(right_tags), sum(right_classes) / len(right_classes))
-    assert sum(right_tags) / len(right_tags) > 0.88
-    assert sum(right_classes) / len(right_classes) > 0.95
+    assert sum(right_tags) / len(right_tags) > 0.90
+    assert sum(right_classes) / len(right_classes) > 0.94

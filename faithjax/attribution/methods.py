@@ -82,7 +82,7 @@ def attribute(
         reading = _Reading(model.attention_score(trace.attention), gradients(clean))
         return {name: _with_shares(real * METHODS[name].score(reading)) for name in names}
 
-    results = {}
+    results: dict[str, Scores] = {}
     if plain := [name for name in methods if not METHODS[name].smoothed]:
         results |= score(clean, plain)
     if smoothed := [name for name in methods if METHODS[name].smoothed]:

@@ -3,9 +3,7 @@
 Each takes log-weights `[batch, ..., source]`, a mask `[batch, source]` and one key per sentence,
 and returns weights. Positions outside the mask keep their weight. Log-weights go in because a
 sharp softmax leaves exact zeros in float32, and those cannot be renormalised or ranked.
-
-A sentence with fewer than two perturbable positions gets finite weights that mean nothing:
-see `can_perturb`.
+They need two perturbable positions, which `perturb` sees to.
 """
 
 from collections.abc import Callable, Sequence
@@ -95,7 +93,7 @@ def perturb(
 ) -> Float[Array, "names batch *rows source"]:
     """Stacks the named perturbations for `jax.vmap`. A repeated name gets a new draw each time.
 
-    No gradient flows through the result.
+    No gradient flows through the result. A sentence that cannot be perturbed keeps its weights.
     """
     log_weights = jax.lax.stop_gradient(log_weights)
     table = (
@@ -108,7 +106,9 @@ def perturb(
         keys = randomness.spread(key, (names.count(name),))
         draw = jax.vmap(table[name], in_axes=(None, None, 1))
         stacks[name] = iter(draw(log_weights, perturbable, keys))
-    return jnp.stack([next(stacks[name]) for name in names])
+    movable = _broadcast(can_perturb(perturbable)[:, None], log_weights)
+    clean = jnp.exp(log_weights)
+    return jnp.stack([jnp.where(movable, next(stacks[name]), clean) for name in names])
 
 
 def can_perturb(perturbable: Mask) -> Bool[Array, " batch"]:

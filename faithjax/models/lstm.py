@@ -36,10 +36,12 @@ class LSTM:
 
     With encoder states s_i and the top decoder state h_t:
 
-        α_t = softmax_i(h_t · W_a s_i)        features_t = tanh(W_c [Σ_i α_ti s_i ; h_t])
+        α_t = softmax_i(h_t · W_a s_i / √width)     features_t = tanh(W_c [Σ_i α_ti s_i ; h_t])
 
+    The √width only rescales W_a, and keeps Adam's first steps from saturating the softmax.
     A two-way encoder gives half of `width` to each direction. The decoder starts from the
     encoder's final states. With `input_feeding`, features_t is also an input of step t + 1.
+    With `tied_output`, the output layer uses the target embeddings as its weights.
     """
 
     source_vocabulary: int
@@ -49,6 +51,7 @@ class LSTM:
     decoder_layers: int = 2
     bidirectional: bool = True
     input_feeding: bool = False
+    tied_output: bool = False
     dropout: float = 0.3
     start_id: int = 1
     end_id: int = 2
@@ -66,6 +69,8 @@ class LSTM:
         for index, (name, (layer, inputs)) in enumerate(self._layers().items()):
             example = jnp.zeros((1, 1, inputs)) if inputs else jnp.zeros((1, 1), jnp.int32)
             params[name] = layer.init(jax.random.fold_in(key, index), example)["params"]
+        if self.tied_output:
+            del params["output"]["kernel"]
         return params
 
     def embed_source(self, params: Params, tokens: Tokens) -> Float[Array, "batch source width"]:
@@ -148,6 +153,10 @@ class LSTM:
     def logits(
         self, params: Params, features: Float[Array, "*shape width"]
     ) -> Float[Array, "*shape vocabulary"]:
+        if self.tied_output:
+            params = {
+                "output": {**params["output"], "kernel": params["target_embedding"]["table"].T}
+            }
         rows = self._apply(params, "output", features.reshape(-1, self.width))
         return rows.reshape(*features.shape[:-1], self.target_vocabulary)
 
@@ -211,14 +220,13 @@ class LSTM:
     def _layers(self) -> dict[str, tuple[nn.Module, int]]:
         """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
         width = self.width
-        small = nn.initializers.variance_scaling(0.25, "fan_in", "uniform")
         layers: dict[str, tuple[nn.Module, int]] = {
             "source_embedding": (Embedding(self.source_vocabulary, width, parent=None), 0),
             "target_embedding": (Embedding(self.target_vocabulary, width, parent=None), 0),
             "output": (nn.Dense(self.target_vocabulary, parent=None), width),
         }
         for name in ("keys", "read_context", "read_hidden"):
-            layers[name] = (nn.Dense(width, use_bias=False, kernel_init=small, parent=None), width)
+            layers[name] = (nn.Dense(width, use_bias=False, parent=None), width)
         share = width // len(self._directions())
         for layer in range(self.encoder_layers):
             for direction in self._directions():
@@ -238,7 +246,7 @@ def _attend(
     memory: _Memory, hidden: Float[Array, "batch span width"]
 ) -> Float[Array, "batch span source"]:
     """Log-weights over the source."""
-    scores = jnp.einsum("btw,bsw->bts", hidden, memory.keys)
+    scores = jnp.einsum("btw,bsw->bts", hidden, memory.keys) / hidden.shape[-1] ** 0.5
     return jax.nn.log_softmax(jnp.where(memory.mask[:, None], scores, MASKED))
 
 
