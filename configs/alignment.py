@@ -30,13 +30,13 @@ def get_config(variant: str = "hansards,lstm") -> ConfigDict:
     config.model.encoder_layers = config.model.decoder_layers = 1
     config.model.dropout = 0.2
 
-    config.train.steps = 7000
+    config.train.steps = 6000
     config.train.learning_rate = 0.003
     config.train.warmup_steps = 100
     config.train.decay_share = 0.3
-    config.train.checkpoints = 4
+    config.train.checkpoints = 3
 
-    config.finetune.steps = 1000
+    config.finetune.steps = 700
     config.finetune.learning_rate = 0.0015
     config.finetune.warmup_steps = 30
     config.finetune.decay_share = 0.7
@@ -44,6 +44,7 @@ def get_config(variant: str = "hansards,lstm") -> ConfigDict:
 
     for regime in (config.train, config.finetune):
         regime.batch_tokens = 1024
+        regime.buckets = 5
         regime.gradient_clip = 1.0
     config.stress.valid_sentences = 500
     return config

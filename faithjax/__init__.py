@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from faithjax.api import TextModel as TextModel
+    from faithjax.api import aer as aer
     from faithjax.api import load as load
     from faithjax.attribution.methods import attribute as attribute
     from faithjax.attribution.saliency import word_saliency as word_saliency
@@ -40,6 +41,7 @@ _HOMES = {
     "Objective": "faithfulness.objectives",
     "TextModel": "api",
     "Trace": "models.interface",
+    "aer": "api",
     "attribute": "attribution.methods",
     "beam_search": "decoding.beam",
     "check_laws": "laws",

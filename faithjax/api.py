@@ -1,17 +1,18 @@
 """A saved model at the level of text. The commands call the same methods."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from faithjax.alignment.formats import Link
+from faithjax.alignment.aer import alignment_error_rate
+from faithjax.alignment.formats import Link, format_links, parse_gold
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
 from faithjax.analysis.attribution import (
     SYMMETRIZED,
     AttributionSettings,
     add_symmetrized,
-    attribute_pairs,
+    attribute_text,
     record_links,
 )
 from faithjax.analysis.stress import StressReport, StressSettings, stress
@@ -20,6 +21,7 @@ from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
 from faithjax.models.interface import Model, Params
+from faithjax.text.reading import read_lines, same_length
 from faithjax.translator import Translator
 
 
@@ -119,9 +121,8 @@ class TextModel:
             seed: Seeds the noise.
         """
         _check_lists(sources, targets, methods)
-        settings = AttributionSettings(tuple(methods), samples, sigma, seed, words)
-        pairs = make_pairs(self._translator, sources, targets, beam=beam)
-        return attribute_pairs(self._translator, pairs, settings)
+        settings = AttributionSettings(tuple(methods), samples, sigma, seed, words, beam)
+        return self._attribute(sources, targets, settings)
 
     def align(
         self,
@@ -152,18 +153,20 @@ class TextModel:
                 f"not {'-'.join(reverse_model._languages)}"
             )
         _check_lists(sources, targets)
-        settings = AttributionSettings((method,), samples, sigma, seed, words)
-        pairs = make_pairs(self._translator, sources, targets, beam=beam)
-        records = attribute_pairs(self._translator, pairs, settings)
+        settings = AttributionSettings((method,), samples, sigma, seed, words, beam)
+        records = self._attribute(sources, targets, settings)
         if reverse_model:
-            other = reverse_model._translator
-            flipped = make_pairs(other, [pair.target.text for pair in pairs], sources)
-            for record, reverse in zip(
-                records, attribute_pairs(other, flipped, settings), strict=True
-            ):
+            translations = [record["target"]["text"] for record in records]
+            backward = reverse_model._attribute(translations, sources, settings)
+            for record, reverse in zip(records, backward, strict=True):
                 add_symmetrized(record, reverse, method, heuristic)
         name = SYMMETRIZED if reverse_model else method
         return Alignment([list(record_links(record, name)) for record in records], records)
+
+    def _attribute(
+        self, sources: Sequence[str], targets: Sequence[str] | None, settings: AttributionSettings
+    ) -> list[Json]:
+        return attribute_text(self._translator, sources, targets, settings, name=self._name)
 
     @property
     def _languages(self) -> tuple[str, str]:
@@ -188,6 +191,27 @@ def load(
     translator = Translator.load(Path(model).expanduser())
     classes = translator.word_classes.with_files(function_words, tags, encoding)
     return TextModel(dataclasses.replace(translator, word_classes=classes), str(model))
+
+
+def aer(
+    links: Sequence[Collection[Link]],
+    gold: PathLike,
+    *,
+    gold_base: int | None = None,
+    swap_gold: bool = False,
+) -> dict[str, float]:
+    """The `aer`, `precision` and `recall` of each sentence's links, from 0 to 1.
+
+    Args:
+        links: (source word, target word) pairs counted from 0, as `TextModel.align` gives them.
+        gold: A file with a line for each sentence: `i-j` is a sure link and `ipj` a possible one.
+        gold_base: What its links count from, 0 or 1. Needed unless one of them names word 0.
+        swap_gold: Its links have the target word first.
+    """
+    sides = [("the list of links", list(map(format_links, links))), (str(gold), read_lines(gold))]
+    _, lines = same_length(sides)
+    reference = parse_gold(lines, str(gold), base=gold_base, swap=swap_gold)
+    return alignment_error_rate(links[: len(reference)], reference)
 
 
 def _check_lists(*lists: Sequence[str] | None) -> None:

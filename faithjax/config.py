@@ -11,7 +11,11 @@ from ml_collections import ConfigDict, config_dict
 
 from faithjax.errors import InputError
 
-DEMO = "configs/demo.py"
+_PACKAGE = Path(__file__).parent
+_BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+"""A wheel has the configs inside the package, and a checkout beside it."""
+
+DEMO = str(_BUNDLED / "demo.py")
 
 
 def default_config() -> ConfigDict:
@@ -100,7 +104,7 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
     `configs/NAME.py` also finds the configs that come with the package.
     """
     stem, suffix, variant = name.partition(".py:")
-    path = _find(Path(f"{stem}.py" if suffix else name))
+    path = _find(Path(f"{stem}.py" if suffix else name).expanduser())
     try:
         loaded = runpy.run_path(str(path))["get_config"](*([variant] if variant else []))
         settings = dict(flatten(loaded.to_dict()))
@@ -125,8 +129,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _find(path: Path) -> Path:
-    package = Path(__file__).parent  # A wheel has configs/ inside it, and a checkout beside it.
-    bundled = [package / path, package.parent / path] if path.parent == Path("configs") else []
+    bundled = [_BUNDLED / path.name] if path.parent == Path("configs") else []
     for candidate in (path, *bundled):
         if candidate.is_file():
             return candidate

@@ -33,15 +33,21 @@ def staged(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def is_stream(path: Path) -> bool:
+    """Whether a path is a device or a pipe, or like /dev/stdout stands for a file that is open."""
+    is_descriptor = path.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
+    return path.exists() and not path.is_dir() and (is_descriptor or not path.is_file())
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    """Writes UTF-8 lines, all or none. A device or pipe cannot be replaced, so it is written to."""
-    is_stream = path.exists() and not path.is_file()
+    """Writes UTF-8 lines, all or none. A stream cannot be replaced, so it is appended to."""
+    stream = is_stream(path)
     with (
-        contextlib.nullcontext(path) if is_stream else staged(path) as draft,
-        draft.open("w", encoding="utf-8", newline="\n") as file,
+        contextlib.nullcontext(path) if stream else staged(path) as draft,
+        draft.open("a", encoding="utf-8", newline="\n") as file,
     ):
         file.writelines(f"{line}\n" for line in lines)
-        if not is_stream:
+        if not stream:
             file.flush()
             os.fsync(file.fileno())
 

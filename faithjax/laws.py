@@ -32,7 +32,7 @@ def replay_identity(model: Model, params: Params, batch: Batch, key: PRNGKeyArra
         return model.replay(params, trace, trace.attention), trace.features
 
     mask = np.asarray(batch.target_mask)
-    for keys in (None, sentence_keys(key, batch.source, batch.source_mask)):
+    for keys in (None, key):
         replayed, features = both(keys)
         _same(replayed[mask], features[mask], "replay changes the features of clean attention")
 

@@ -6,22 +6,33 @@ import sys
 from tqdm import tqdm
 
 
+class _LogLines:
+    """Turns each redraw of a bar into a plain line, for a job's log file."""
+
+    def write(self, text: str) -> None:
+        if line := text.strip():
+            print(line, file=sys.stderr, flush=True)
+
+    def flush(self) -> None:
+        """Each line is flushed as it is written."""
+
+
 def progress_bar(label: str, *, total: int, unit: str, done: int = 0, keep: bool = True) -> tqdm:
     """A bar with the time left. It shows when the `faithjax` logger shows INFO messages.
 
-    In a job's log file it is redrawn rarely. One that is not kept shows only for slow work.
+    One that is not kept shows only for slow work, and is wiped at the end.
     """
-    interval = 0.2 if sys.stderr.isatty() else 30
+    on_screen = {"dynamic_ncols": True, "smoothing": 0.02}
+    in_log = {"file": _LogLines(), "position": 0, "mininterval": 30, "smoothing": 0.5}
+    style, patience = (on_screen, 2) if sys.stderr.isatty() else (in_log, 30)
     return tqdm(
         desc=label,
         total=total,
         initial=done,
         unit=unit,
         leave=keep,
-        delay=0 if keep else max(interval, 2),
-        mininterval=interval,
-        maxinterval=2 * interval + 10,
-        smoothing=0.02,
-        dynamic_ncols=True,
+        miniters=1,
+        delay=0 if keep else patience,
         disable=not logging.getLogger("faithjax").isEnabledFor(logging.INFO),
+        **style,
     )

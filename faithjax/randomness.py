@@ -24,6 +24,14 @@ def sentence_keys(
     return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, digests)
 
 
+def as_sentence_keys(
+    key: PRNGKeyArray, ids: Int[Array, "batch length"], mask: Bool[Array, "batch length"]
+) -> Key[Array, " batch"]:
+    """Keeps one key per sentence as it is, and makes `sentence_keys` of a single key."""
+    key = _typed(key)
+    return key if key.ndim else sentence_keys(key, ids, mask)
+
+
 def as_row_keys(key: PRNGKeyArray, rows: int) -> Key[Array, " batch"]:
     """Keeps one key per row as it is, and spreads a single key over the rows."""
     key = _typed(key)

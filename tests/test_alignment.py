@@ -84,9 +84,10 @@ def test_the_two_families_of_growing_differ():
     }
 
 
-def test_aer_command(cli, refused, tmp_path):
+def test_aer_command(cli, refused, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     gold, links = write(tmp_path / "gold", ["1-2 2p1"]), write(tmp_path / "links", ["1-0 1-1"])
-    flags = ["aer", f"--gold={gold}", f"--links={links}"]
+    flags = ["aer", "--gold=~/gold", f"--links={links}"]
     assert "--gold_base" in refused(*flags)
     _, output, _ = cli(*flags, "--gold_base=1", "--swap_gold")
     expected = {"format_version": 1, "aer": 1 / 3, "precision": 0.5, "recall": 1}

@@ -6,6 +6,7 @@ import shutil
 
 import filelock
 import jax
+import numpy as np
 import pytest
 import sacrebleu
 from helpers import TINY_EXPERIMENT, lines_of, write
@@ -69,6 +70,7 @@ def test_the_commands_reproduce_the_experiments_figures(workdir, cli, flags, tmp
     )
     for key in ("tokens", "bleu", "faithfulness", "pos", "unseen", "entropy", "intervals"):
         assert summary[key] == expected[key]
+    assert summary["settings"] == read_json_lines(records)[0]["settings"]
     assert stress_totals(read_json_lines(records)).items() <= summary.items()
 
     translations = cli("translate", *flags)[1].splitlines()
@@ -84,6 +86,15 @@ def test_the_commands_reproduce_the_experiments_figures(workdir, cli, flags, tmp
     assert scores["aer"] == pytest.approx(aer, abs=0.002)
 
 
+def test_aer_from_python_with_arrays_of_text(workdir, trained):
+    sources, targets = (np.array(lines_of(workdir / f"data/test.{side}")) for side in ("de", "en"))
+    expected = read_json(workdir / "results.json")["runs"]["all"]
+    links, _ = trained.align(sources, targets, method="attention")
+    scores = faithjax.aer(links, workdir / "data/test.gold")
+    assert scores == pytest.approx(expected["alignment"]["test"]["methods"]["attention"])
+    assert trained.stress(sources, references=targets).summary["bleu"] == expected["bleu"]
+
+
 def test_records_agree_with_their_own_scores(workdir):
     for record in read_json_lines(workdir / "evaluation/all/test.stress.jsonl"):
         rows = (
@@ -93,11 +104,11 @@ def test_records_agree_with_their_own_scores(workdir):
         )
         for token, attention, saliency, piece in zip(record["tokens"], *rows, strict=True):
             tests = token["tests"]
-            assert token["predicted"] == piece["text"]
+            assert token["predicted"] == {"id": piece["id"], "text": piece["text"]}
             assert attention[token["peak"]] == max(attention)
             assert tests["agreement"]["passed"] == (saliency[token["peak"]] == max(saliency))
             three = [tests[name] for name in ("zero_out_max", "uniform", "random_permute")]
-            assert all(test["passed"] == (test["token"] != piece["text"]) for test in three)
+            assert all(test["passed"] == (test["token"]["id"] != piece["id"]) for test in three)
             assert tests["all"]["passed"] == all(test["passed"] for test in three)
 
 

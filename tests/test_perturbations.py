@@ -65,3 +65,10 @@ def test_entropy():
     np.testing.assert_allclose(entropy[:, 0], np.log(2) * np.array([1, 0, 1.5]), atol=1e-6)
     np.testing.assert_allclose(normalize_entropy(entropy, mask)[:, 0], [1, 0, 0.75], atol=1e-6)
     assert np.isfinite(jax.grad(lambda w: attention_entropy(w).sum())(weights)).all()
+
+
+def test_the_random_position_is_drawn_apart_from_the_shuffle():
+    log_weights = jnp.log(jnp.tile(jnp.array([0.1, 0.2, 0.4, 0.3]), (1, 9000, 1)))
+    results = perturb_all(log_weights, jnp.ones((1, 4), bool), 0)
+    same = results["random_permute"].argmax(-1) == results["random_position"].argmax(-1)
+    assert same.mean() == pytest.approx(1 / 3, abs=0.02)

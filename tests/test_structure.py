@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import ROOT
@@ -60,3 +61,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_lines(tmp_path / "file", lines())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old\n"]
+
+
+def test_an_open_file_named_by_its_descriptor_is_appended_to(tmp_path):
+    with (tmp_path / "log").open("a") as log:
+        print("old", file=log, flush=True)
+        write_lines(Path(f"/dev/fd/{log.fileno()}"), ["new"])
+    assert (tmp_path / "log").read_text() == "old\nnew\n"

@@ -10,8 +10,9 @@ import numpy as np
 from faithjax.alignment.formats import Link
 from faithjax.alignment.links import extract_links
 from faithjax.alignment.symmetrize import symmetrize
-from faithjax.analysis.pairs import Pair, map_pairs
-from faithjax.analysis.records import new_record, rounded, score_matrix
+from faithjax.analysis.pairs import map_pairs
+from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
+from faithjax.analysis.translation import make_pairs
 from faithjax.attribution.methods import METHODS, attribute
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -33,6 +34,7 @@ class AttributionSettings:
         sigma: The noise, as a share of the range of a sentence's embeddings.
         seed: Seeds the noise.
         words: What links count: `whitespace`, `auto` or `chars`.
+        beam: The beam with which the model translates, if no target is given.
     """
 
     methods: tuple[str, ...]
@@ -40,6 +42,7 @@ class AttributionSettings:
     sigma: float = 0.15
     seed: int = 0
     words: str = "whitespace"
+    beam: int = 1
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.methods if name not in METHODS]:
@@ -48,13 +51,23 @@ class AttributionSettings:
             raise InputError("samples must be at least 1, and sigma and the seed at least 0")
 
 
-def attribute_pairs(
-    translator: Translator, pairs: Sequence[Pair], settings: AttributionSettings
+def attribute_text(
+    translator: Translator,
+    sources: Sequence[str],
+    targets: Sequence[str] | None,
+    settings: AttributionSettings,
+    *,
+    name: str,
 ) -> list[Json]:
-    """One record for each pair, with every method's signed scores and links."""
+    """One record for each source, with every method's signed scores and links."""
+    pairs = make_pairs(translator, sources, targets, beam=settings.beam)
+    described = {
+        **describe_inputs(translator, name, sources, targets, settings.beam),
+        **{key: getattr(settings, key) for key in ("seed", "samples", "sigma", "words")},
+    }
     records = [
         {
-            **new_record(line, pair, settings.words),
+            **new_record(line, pair, described, settings.words),
             "scores": {method: [] for method in settings.methods},
             "links": {method: [] for method in settings.methods},
         }
@@ -86,6 +99,8 @@ def attribute_pairs(
 def add_symmetrized(record: Json, reverse: Json, method: str, heuristic: str) -> None:
     """Adds the links `symmetrized`, each with the mean of its two directions' confidence."""
     forward, backward = record_links(record, method), record_links(reverse, method)
+    added = {"reverse_revision": reverse["settings"]["revision"], "heuristic": heuristic}
+    record["settings"] = record["settings"] | added
     record["links"][SYMMETRIZED] = _link_entries(
         {
             (i, j): (forward.get((i, j), 0) + backward.get((j, i), 0)) / 2

@@ -1,21 +1,42 @@
 """The record: one sentence's results as plain JSON. docs/files.md describes its fields."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from faithjax.analysis.pairs import Pair
-from faithjax.files import FORMAT_VERSION, Json
+from faithjax.files import FORMAT_VERSION, Json, fingerprint
 from faithjax.text.tokenizer import Sentence
-from faithjax.text.words import link_words
+from faithjax.text.words import clean_line, link_words
+from faithjax.translator import Translator
 
 
-def new_record(line: int, pair: Pair, words: str = "whitespace") -> Json:
+def describe_inputs(
+    translator: Translator,
+    name: str,
+    sources: Sequence[str],
+    targets: Sequence[str] | None,
+    beam: int,
+) -> Json:
+    """The settings that say which model examined which text."""
+    lines = sources if targets is None else [*sources, *targets]
+    return {
+        "model": name,
+        "revision": translator.revision(),
+        "data": fingerprint(map(clean_line, lines)),
+        "target": "own" if targets is None else "given",
+        "beam": beam if targets is None else None,
+    }
+
+
+def new_record(line: int, pair: Pair, settings: Json, words: str = "whitespace") -> Json:
     """The part that all commands share: both texts, with their pieces and words."""
     return {
         "format_version": FORMAT_VERSION,
         "line": line,
+        "settings": settings,
         "source": {**_side(pair.source, words), "span": [0, len(pair.source.pieces)]},
         "target": _side(pair.target, words),
     }

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from faithjax.analysis.pairs import Pair, map_pairs
-from faithjax.analysis.records import new_record, rounded, score_matrix
+from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
 from faithjax.analysis.totals import stress_totals
 from faithjax.analysis.translation import bleu, make_pairs
 from faithjax.attribution.saliency import Matrix, top_position, word_saliency
@@ -18,9 +18,8 @@ from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
 from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS, StressResult, stress_test
-from faithjax.files import FORMAT_VERSION, Json, fingerprint
+from faithjax.files import FORMAT_VERSION, Json
 from faithjax.models.interface import Model, Params
-from faithjax.text.words import clean_line
 from faithjax.translator import Translator
 
 _BATCH_TOKENS = 768
@@ -83,8 +82,17 @@ def stress(
     if references is not None:
         quality = bleu([pair.target.text for pair in pairs], references, translator.target.splitter)
 
+    described = {
+        **describe_inputs(translator, name, sources, targets, settings.beam),
+        "seed": settings.seed,
+        "k": settings.k,
+        "zero_out_max": "renormalized" if settings.renormalize else "literal",
+        "heads": "all",
+        **translator.word_classes.describe(),
+    }
     records = [
-        {**new_record(line, pair), "tokens": [], "scores": {}} for line, pair in enumerate(pairs, 1)
+        {**new_record(line, pair, described), "tokens": [], "scores": {}}
+        for line, pair in enumerate(pairs, 1)
     ]
     measure = functools.partial(
         _measure,
@@ -105,18 +113,6 @@ def stress(
             if matrix is not None
         }
 
-    described = {
-        "model": name,
-        "revision": translator.revision(),
-        "data": fingerprint(map(clean_line, [*sources, *(targets or ()), *(references or ())])),
-        "target": "given" if targets is not None else "own",
-        "beam": None if targets is not None else settings.beam,
-        "seed": settings.seed,
-        "k": settings.k,
-        "zero_out_max": "renormalized" if settings.renormalize else "literal",
-        "heads": "all",
-        **translator.word_classes.describe(),
-    }
     header = {"format_version": FORMAT_VERSION, "settings": described, **quality}
     return StressReport({**header, **stress_totals(records, seed=settings.seed)}, records)
 
@@ -151,6 +147,10 @@ def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
     """The record's entry for each target piece."""
     word_classes, vocabulary = translator.word_classes, translator.target.vocabulary
     classes, tags = word_classes.classify(pair.target.words), word_classes.tag(pair.target.words)
+
+    def named(index: Array) -> Json:
+        return {"id": int(index), "text": vocabulary.piece(int(index))[0]}
+
     result, tokens = found.stress, []
     for t, piece in enumerate(pair.target.pieces):
         tests: Json = {}
@@ -159,7 +159,7 @@ def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
                 if outcome := result.outcomes.get(name):
                     tests[name] = {
                         "passed": bool(outcome.passed[t]),
-                        "token": vocabulary.piece(int(outcome.token[t]))[0],
+                        "token": named(outcome.token[t]),
                         "drop": rounded(outcome.drop[t]),
                     }
             tests["all"] = {"passed": all(tests[name]["passed"] for name in STRESS_TESTS)}
@@ -168,7 +168,7 @@ def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
         tokens.append(
             {
                 "log_prob": rounded(result.log_probs[t]),
-                "predicted": vocabulary.piece(int(result.predicted[t]))[0],
+                "predicted": named(result.predicted[t]),
                 "class": word_classes.end_class if piece.word is None else classes[piece.word],
                 "pos": None if piece.word is None else tags[piece.word],
                 "peak": int(found.peak[t]),

@@ -65,7 +65,8 @@ def attribute(
         model: The architecture.
         params: Its parameters.
         batch: Sources with the translations to examine.
-        methods: Names from `METHODS`.
+        methods: Any of `attention`, `li` and `saliency`, and their smoothed forms
+            `smoothed_attention`, `li_smoothgrad` and `smoothgrad`.
         key: Seeds the noise.
         samples: The number of noisy copies that smoothed methods average over.
         sigma: The noise's standard deviation, as a share of the range of a sentence's embeddings.

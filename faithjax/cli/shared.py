@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from faithjax.errors import InputError
-from faithjax.files import write_lines
+from faithjax.files import is_stream, write_lines
 from faithjax.text.reading import read_parallel
 
 _INPUTS = (
@@ -83,10 +83,12 @@ def _path(text: str) -> Path:
 
 
 def _check_outputs(flags: argparse.Namespace) -> None:
-    taken = {Path(path).resolve(): name for name in _INPUTS if (path := getattr(flags, name, None))}
+    taken = {
+        _path(path).resolve(): name for name in _INPUTS if (path := getattr(flags, name, None))
+    }
     for name in _OUTPUTS:
         path = getattr(flags, name, None)
-        if path is None or str(path) == "-" or path.is_char_device() or path.is_fifo():
+        if path is None or str(path) == "-" or is_stream(path):
             continue
         path = path.resolve()
         parent = next(folder for folder in path.parents if folder.exists())
@@ -101,7 +103,15 @@ def _check_outputs(flags: argparse.Namespace) -> None:
 
 def _is_part_of_run(path: Path) -> bool:
     """Whether `experiment` or `train` wrote this file."""
-    own = ("config.json", "results.json", "report.html", "models", "checkpoints", "evaluation")
+    own = (
+        "config.json",
+        "results.json",
+        "report.html",
+        "models",
+        "checkpoints",
+        "evaluation",
+        "data",
+    )
     in_model = path.name in ("model.json", "params.npz") or path.name.endswith(
         (".words.json", ".model")
     )

@@ -5,9 +5,8 @@ import logging
 from pathlib import Path
 
 from faithjax.alignment.aer import alignment_error_rate
-from faithjax.analysis.attribution import attribute_pairs, record_links
+from faithjax.analysis.attribution import attribute_text, record_links
 from faithjax.analysis.stress import StressSettings, stress
-from faithjax.analysis.translation import make_pairs
 from faithjax.experiment.plan import Plan
 from faithjax.files import Json, read_json, to_json_lines, write_json, write_lines
 from faithjax.text.corpus import Corpus, Split
@@ -40,14 +39,15 @@ def evaluate(translator: Translator, name: str, corpus: Corpus, plan: Plan, work
     for split_name, split in sorted(corpus.splits.items()):
         if split.gold and plan.attribution.methods:
             _log.info("%s: aligning the %s set", name, split_name)
-            pairs = make_pairs(translator, split.source, split.target)
-            records = attribute_pairs(translator, pairs, plan.attribution)
+            records = attribute_text(
+                translator, split.source, split.target, plan.attribution, name=f"models/{name}"
+            )
             write_lines(folder / f"{split_name}.align.jsonl", to_json_lines(records))
             scores = {
                 method: alignment_error_rate([record_links(r, method) for r in records], split.gold)
                 for method in plan.attribution.methods
             }
-            alignment[split_name] = {"sentences": len(pairs), "methods": scores}
+            alignment[split_name] = {"sentences": len(records), "methods": scores}
 
     summary = {**summary, "alignment": alignment, "training": translator.training}
     write_json(folder / "summary.json", summary)

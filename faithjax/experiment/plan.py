@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -14,7 +14,7 @@ from faithjax.analysis.stress import StressSettings
 from faithjax.config import flatten
 from faithjax.errors import InputError
 from faithjax.faithfulness.objectives import OBJECTIVES
-from faithjax.faithfulness.perturbations import PERTURBATIONS
+from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model
 from faithjax.text.vocabulary import END_ID, START_ID, VOCABULARIES
@@ -106,7 +106,7 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
     options = {**defaults, **config.loss.to_dict(), **given}
     lambdas = dict(options["lambdas"])
     for test in lambdas:
-        _check_choice("test", test, PERTURBATIONS)
+        _check_choice("test", test, STRESS_TESTS)
     if not re.fullmatch(r"\w[\w.+-]*", options["name"]):
         raise InputError(f"{options['name']!r} cannot name a folder; use letters, digits and _.+-")
     if not (isinstance(options["seed"], int) and 0 <= options["seed"] < 2**32):
@@ -128,7 +128,7 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
     )
 
 
-def _check_choice(what: str, value: Any, choices: Mapping[str, Any] | list[str]) -> None:
+def _check_choice(what: str, value: Any, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
 

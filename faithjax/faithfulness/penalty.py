@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from faithjax.faithfulness.perturbations import can_perturb, perturb
+from faithjax.faithfulness.perturbations import KEEP_OUTPUT, can_perturb, perturb
 from faithjax.models.layers import MASKED
 from faithjax.probabilities import pick, token_log_probs, top_token
 from faithjax.randomness import as_row_keys
@@ -68,7 +68,7 @@ def faithfulness_penalty(
         attention: The clean weights.
         perturbable: The source words. Sentences with fewer than two are left out.
         log_probs_fn: Log-probabilities, or logits, when each step alone uses the given weights.
-        key: One key, or one per sentence, for the shuffles.
+        key: For the shuffles. With one key per sentence they do not depend on the row.
         token_weights: w_t. Give 0 to padding and to exempt tokens. By default 1.
         lambdas: λ by test. The values may be traced; only the tests named are computed.
         clip: The depth below which a token gives no gradient.
@@ -83,6 +83,10 @@ def faithfulness_penalty(
     active = jnp.broadcast_to(can_perturb(perturbable)[:, None], tokens.shape)
     weights = active.astype(jnp.float32) * (1 if token_weights is None else token_weights)
     names = sorted(lambdas)
+    if kept := set(names) & set(KEEP_OUTPUT):
+        raise ValueError(
+            f"{kept.pop()} cannot be penalised: a faithful model keeps its output there"
+        )
     if not names:
         return Penalty(jnp.zeros(()), {}, weights.sum(), {}, {})
 

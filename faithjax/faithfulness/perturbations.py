@@ -47,7 +47,7 @@ def random_permute(log_weights: Weights, perturbable: Mask, key: Keys) -> Weight
     """Shuffles the weights, uniformly among the shuffles that move the largest."""
     inside = _broadcast(perturbable, log_weights)
     peak = _largest(log_weights, inside)
-    landing = _random_one(inside & ~peak, key)
+    landing = _random_one(inside & ~peak, randomness.fold(key, 0))
 
     # The peak takes `landing`. The other weights, in random order, fill the other places.
     draws = randomness.uniform(randomness.fold(key, 1), log_weights.shape[1:])
@@ -75,7 +75,7 @@ def random_position(log_weights: Weights, perturbable: Mask, key: Keys) -> Weigh
     """Puts all weight on a random position other than the most attended one."""
     inside = _broadcast(perturbable, log_weights)
     rest = inside & ~_largest(log_weights, inside)
-    return _share_out(log_weights, inside, _random_one(rest, key))
+    return _share_out(log_weights, inside, _random_one(rest, randomness.fold(key, 2)))
 
 
 PERTURBATIONS: dict[str, Callable[[Weights, Mask, Keys], Weights]] = {
@@ -86,6 +86,9 @@ PERTURBATIONS: dict[str, Callable[[Weights, Mask, Keys], Weights]] = {
     "second_max": second_max,
     "random_position": random_position,
 }
+
+KEEP_OUTPUT = ("only_max",)
+"""Perturbations under which a faithful model keeps its output. It changes it under the others."""
 
 
 def perturb(
@@ -127,7 +130,7 @@ def _largest(values: Weights, among: _Positions) -> _Positions:
 
 
 def _random_one(among: _Positions, key: Keys) -> _Positions:
-    return _largest(randomness.uniform(randomness.fold(key, 0), among.shape[1:]), among)
+    return _largest(randomness.uniform(key, among.shape[1:]), among)
 
 
 def _index(one_hot: _Positions) -> Int[Array, "batch *rows 1"]:

@@ -8,7 +8,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from faithjax.batch import Batch
-from faithjax.faithfulness.perturbations import can_perturb, perturb
+from faithjax.faithfulness.perturbations import KEEP_OUTPUT, can_perturb, perturb
 from faithjax.models.interface import Heads, Model, Params, teacher_force
 from faithjax.probabilities import token_log_probs, top_token
 from faithjax.randomness import sentence_keys
@@ -18,9 +18,6 @@ STRESS_TESTS = ("zero_out_max", "uniform", "random_permute")
 
 UNSEEN_TESTS = ("only_max", "second_max", "random_position")
 """Perturbations that no built-in objective sees."""
-
-_KEEP_OUTPUT = ("only_max",)
-"""Tests that a faithful model passes by keeping its output."""
 
 
 class Outcome(struct.PyTreeNode):
@@ -76,7 +73,8 @@ def stress_test(
         params: Its parameters.
         batch: Sources with the translations to examine.
         key: Seeds the random tests.
-        tests: Names from `STRESS_TESTS` and `UNSEEN_TESTS`.
+        tests: Any of `zero_out_max`, `uniform`, `random_permute` (the default three), `only_max`,
+            `second_max` and `random_position`.
         k: The number of shuffles that `random_permute` tries.
         renormalize: Whether `zero_out_max` renormalises the remaining weights.
         heads: The heads to perturb. By default all.
@@ -105,9 +103,7 @@ def stress_test(
     outcomes = {}
     for name, count in tries.items():
         own = slice(1 + names.index(name), 1 + names.index(name) + count)
-        passed = (
-            (tokens[own] == tokens[:1]) if name in _KEEP_OUTPUT else (tokens[own] != tokens[:1])
-        )
+        passed = (tokens[own] == tokens[:1]) if name in KEEP_OUTPUT else (tokens[own] != tokens[:1])
         first = jnp.argmax(passed, axis=0, keepdims=True)
         log_prob = jnp.take_along_axis(log_probs[own], first, axis=0)[0]
         outcomes[name] = Outcome(

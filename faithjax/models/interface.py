@@ -7,6 +7,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
 
 from faithjax.batch import Batch
+from faithjax.randomness import as_sentence_keys
 
 Params: TypeAlias = Any
 """A pytree of arrays."""
@@ -136,9 +137,14 @@ def teacher_force(
     batch: Batch,
     *,
     source_embeddings: Float[Array, "batch source width"] | None = None,
-    key: Key[Array, " batch"] | None = None,
+    key: PRNGKeyArray | None = None,
 ) -> Trace:
-    """Runs the model over `batch.target`, from the given source embeddings if there are any."""
+    """Runs the model over `batch.target`, from the given source embeddings if there are any.
+
+    `key`, which is one key or one per sentence, turns dropout on.
+    """
+    if key is not None:
+        key = as_sentence_keys(key, batch.source, batch.source_mask)
     if source_embeddings is None:
         source_embeddings = model.embed_source(params, batch.source)
     memory = model.encode(params, source_embeddings, batch.source_mask, key=key)

@@ -57,7 +57,7 @@ def read_corpus(
         if not any(s.strip() and t.strip() for s, t in zip(source, target, strict=True)):
             raise InputError(f"{paths[0]} and {paths[1]} hold no sentence pair")
         gold = None
-        if name in ("test", "dev") and (path := _find(folder / f"{name}.gold")):
+        if name != "train" and (path := _find(folder / f"{name}.gold")):
             sides = [(str(paths[0]), source), (str(paths[1]), target)]
             source, target, lines = same_length([*sides, (str(path), read_lines(path, encoding))])
             lengths = word_counts(source, target)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from faithjax.files import Json
 
-PAPER_BLEU_MARGIN = 0.5
-
 
 def candidates(history: Sequence[Json], bleu_margin: float) -> list[Json]:
     """The checkpoints within the margin of the best validation BLEU.

@@ -26,9 +26,6 @@ class Regime:
         for name in ("learning_rate", "batch_tokens", "buckets", "gradient_clip", "checkpoints"):
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be above 0")
-        for name in ("epochs", "steps", "warmup_steps", "patience"):
-            if not getattr(self, name) >= 0:
-                raise InputError(f"{name} must be at least 0")
         if not (self.epochs or self.steps):
             raise InputError("epochs or steps must be above 0")
         if not 0 <= self.decay_share <= 1:
