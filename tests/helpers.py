@@ -21,7 +21,7 @@ TINY_EXPERIMENT = [
 
 
 def random_params(model, seed=0, scale=0.6):
-    """Large weights give sharp attention and varied outputs, unlike a fresh initialisation."""
+    """Large weights give varied outputs, unlike a fresh initialisation."""
     random = np.random.default_rng(seed)
     shapes = jax.eval_shape(model.init, jax.random.key(0))
     return jax.tree.map(
@@ -32,7 +32,10 @@ def random_params(model, seed=0, scale=0.6):
 def tiny_lstm(**options):
     defaults = {"width": 8, "encoder_layers": 1, "decoder_layers": 1}
     model = faithjax.LSTM(source_vocabulary=11, target_vocabulary=9, **(defaults | options))
-    return model, random_params(model)
+    params = random_params(model)
+    for name, scale in (("keys", 8), ("read_context", 3)):  # So that attention matters.
+        params[name]["kernel"] *= scale
+    return model, params
 
 
 def write(path, lines):

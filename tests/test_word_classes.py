@@ -29,7 +29,12 @@ def test_a_users_list(tmp_path):
 
 def test_a_users_tags_also_give_classes(tmp_path):
     conllu = "1\tder\tder\t{}\t_\t_\t0\troot\t_\t_"
-    lines = ["# text", *map(conllu.format, ["PRON", "DET", "DET", "_"]), "Berlin PROPN"]
+    lines = [
+        "# text",
+        *map(conllu.format, ["PRON", "DET", "DET", "_"]),
+        "Berlin PROPN",
+        "New York\t\tPROPN\t7",
+    ]
     classes = WordClasses("de").with_files(None, write(tmp_path / "tags", lines))
     assert classes.tag(["Der", "Berlin", "neu"]) == ["DET", "NOUN", "X"]
     assert classes.classify(["Der", "Berlin", "neu"]) == ["function", "content", "unclassified"]

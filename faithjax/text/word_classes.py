@@ -152,12 +152,15 @@ def _read_word_list(path: PathLike, encoding: str) -> frozenset[str]:
 
 
 def _read_tags(path: PathLike, encoding: str) -> dict[str, str]:
-    """`word TAG` lines or CoNLL-U. A word with several tags takes its most frequent."""
+    """`word TAG` lines, whose further columns are ignored, or CoNLL-U.
+
+    A word with several tags takes its most frequent.
+    """
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for number, line in enumerate(read_lines(path, encoding), 1):
-        columns = line.strip().split("\t")
+        columns = line.strip().split("\t") if "\t" in line.strip() else line.split()
         is_conllu = len(columns) == 10
-        fields = [columns[1], columns[3]] if is_conllu else line.split()
+        fields = [columns[1], columns[3]] if is_conllu else [c.strip() for c in columns if c][:2]
         tag = _OTHER_TAG_NAMES.get(fields[-1].upper(), fields[-1].upper()) if fields else ""
         if len(fields) == 2 and tag in TAGS:
             counts[_key(clean_word(fields[0]))][tag] += 1
