@@ -47,8 +47,10 @@ class AttributionSettings:
     def __post_init__(self) -> None:
         if unknown := [name for name in self.methods if name not in METHODS]:
             raise InputError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
-        if self.samples < 1 or not 0 <= self.sigma < np.inf or self.seed < 0:
-            raise InputError("samples must be at least 1, and sigma and the seed at least 0")
+        if self.samples < 1 or not 0 <= self.sigma < np.inf or not 0 <= self.seed < 2**32:
+            raise InputError(
+                "samples must be above 0, sigma at least 0, the seed from 0 to 2**32 - 1"
+            )
 
 
 def attribute_text(

@@ -44,8 +44,8 @@ class StressSettings:
     unseen: bool = True
 
     def __post_init__(self) -> None:
-        if min(self.k, self.beam) < 1 or self.seed < 0:
-            raise InputError("k and the beam must be at least 1, and the seed at least 0")
+        if min(self.k, self.beam) < 1 or not 0 <= self.seed < 2**32:
+            raise InputError("k and the beam must be at least 1, and the seed from 0 to 2**32 - 1")
 
 
 class StressReport(NamedTuple):

@@ -114,6 +114,8 @@ def _open_job(config: ConfigDict, workdir: Path, command: str) -> Iterator[_Job]
         _log.warning("Words are left unclassified; %s", advice)
     identity["inputs"] = {
         "corpus": corpus.fingerprint(),
+        # Vocabularies are learnt again on resuming, and must come out as the checkpoints had them.
+        "tokenised corpus": fingerprint(map(str, [*data.sources, *data.targets])),
         "word classes": fingerprint([json.dumps(start.word_classes.to_json(), sort_keys=True)]),
         "initial model": start.revision() if config.init else None,
     }
