@@ -1,15 +1,21 @@
-"""Multi30k image captions into English, sized for a laptop: `multi30k.py:de-en`."""
+"""Multi30k image captions, sized for a laptop: `multi30k.py:de-en` or `:de-en,transformer`.
+
+`multi30k.py:en-de,t5` fine-tunes t5-small instead of training a model.
+"""
 
 from ml_collections import ConfigDict
 
 from faithjax import default_config
 
-PAIRS = ("de-en", "cs-en", "fr-en")
+PAIRS = ("de-en", "cs-en", "fr-en", "en-de", "en-cs", "en-fr")
 
 
-def get_config(pair: str = "de-en") -> ConfigDict:
+def get_config(variant: str = "de-en") -> ConfigDict:
+    pair, _, model = variant.partition(",")
     if pair not in PAIRS:
         raise ValueError(f"unknown language pair {pair!r}; choose from {', '.join(PAIRS)}")
+    if model and model not in MODELS:
+        raise ValueError(f"unknown model {model!r}; choose from {', '.join(MODELS)}")
     config = default_config()
     config.data.source, config.data.target = pair.split("-")
 
@@ -34,4 +40,48 @@ def get_config(pair: str = "de-en") -> ConfigDict:
     for regime in (config.train, config.finetune):
         regime.batch_tokens = 1024
         regime.gradient_clip = 1.0
+    if change := MODELS[model or "lstm"]:
+        change(config)
     return config
+
+
+def _transformer(config: ConfigDict) -> None:
+    config.model.architecture = "transformer"
+    config.model.feed_forward = 512
+    config.model.dropout = 0.15
+    _short_schedule(config)
+
+
+def _convs2s(config: ConfigDict) -> None:
+    config.model.architecture = "convs2s"
+    config.model.encoder_layers = 3
+    config.model.dropout = 0.15
+    _short_schedule(config)
+
+
+def _short_schedule(config: ConfigDict) -> None:
+    """These models replay their whole decoder, so each step and each test costs more."""
+    config.train.epochs = 5
+    config.train.learning_rate = 0.0015
+    config.train.warmup_steps = 200
+    config.train.decay_share = 0.6
+    config.train.checkpoints = 2
+    config.finetune.epochs = 1.5
+    config.finetune.learning_rate = 0.0007
+    config.finetune.checkpoints = 2
+    config.train.buckets = config.finetune.buckets = 3
+
+
+def _t5(config: ConfigDict) -> None:
+    config.init = "google-t5/t5-small"
+    config.data.max_words = 20
+    config.finetune.steps = 200
+    config.finetune.batch_tokens = 384
+    config.finetune.buckets = 2
+    config.finetune.learning_rate = 0.0003
+    config.finetune.warmup_steps = 10
+    config.finetune.checkpoints = 1
+    config.stress.valid_sentences = 200
+
+
+MODELS = {"lstm": None, "transformer": _transformer, "convs2s": _convs2s, "t5": _t5}

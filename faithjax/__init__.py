@@ -21,19 +21,23 @@ if TYPE_CHECKING:
     from faithjax.decoding.beam import beam_search as beam_search
     from faithjax.decoding.greedy import greedy_search as greedy_search
     from faithjax.errors import InputError as InputError
+    from faithjax.faithfulness.head_map import head_map as head_map
     from faithjax.faithfulness.objectives import OBJECTIVES as OBJECTIVES
     from faithjax.faithfulness.objectives import Objective as Objective
     from faithjax.faithfulness.penalty import faithfulness_penalty as faithfulness_penalty
     from faithjax.faithfulness.stress import stress_test as stress_test
     from faithjax.laws import check_laws as check_laws
+    from faithjax.models.convs2s import ConvS2S as ConvS2S
     from faithjax.models.interface import Model as Model
     from faithjax.models.interface import Trace as Trace
     from faithjax.models.interface import teacher_force as teacher_force
     from faithjax.models.lstm import LSTM as LSTM
+    from faithjax.models.transformer import Transformer as Transformer
     from faithjax.one_step import faithful_step as faithful_step
 
 _HOMES = {
     "Batch": "batch",
+    "ConvS2S": "models.convs2s",
     "InputError": "errors",
     "LSTM": "models.lstm",
     "Model": "models.interface",
@@ -41,6 +45,7 @@ _HOMES = {
     "Objective": "faithfulness.objectives",
     "TextModel": "api",
     "Trace": "models.interface",
+    "Transformer": "models.transformer",
     "aer": "api",
     "attribute": "attribution.methods",
     "beam_search": "decoding.beam",
@@ -49,6 +54,7 @@ _HOMES = {
     "faithful_step": "one_step",
     "faithfulness_penalty": "faithfulness.penalty",
     "greedy_search": "decoding.greedy",
+    "head_map": "faithfulness.head_map",
     "load": "api",
     "make_batch": "batch",
     "stress_test": "faithfulness.stress",

@@ -1,6 +1,7 @@
 """A saved model at the level of text. The commands call the same methods."""
 
 import dataclasses
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
 from faithjax.models.interface import Model, Params
+from faithjax.pretrained.export import export
+from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.reading import read_lines, same_length
 from faithjax.translator import Translator
 
@@ -55,9 +58,13 @@ class TextModel:
         pairs = make_pairs(self._translator, sources, targets)
         return self._translator.batch([p.source.ids for p in pairs], [p.target.ids for p in pairs])
 
-    def translate(self, sources: Sequence[str], *, beam: int = 1) -> list[str]:
-        """One translation for each source, and an empty one for an empty source."""
+    def translate(self, sources: Sequence[str], *, beam: int | None = None) -> list[str]:
+        """One translation for each source, and an empty one for an empty source.
+
+        The beam is by default that of a pretrained model's generation config, and otherwise 1.
+        """
         _check_lists(sources)
+        beam = self._translator.generation.beam if beam is None else beam
         return [pair.target.text for pair in make_pairs(self._translator, sources, beam=beam)]
 
     def stress(
@@ -70,6 +77,9 @@ class TextModel:
         k: int = 10,
         renormalize: bool = True,
         unseen: bool = True,
+        heads: str = "all",
+        by_head: bool = False,
+        positions: str = "words",
         seed: int = 0,
     ) -> StressReport:
         """Measures how faithful attention is.
@@ -82,10 +92,13 @@ class TextModel:
             k: The number of shuffles that `random_permute` tries.
             renormalize: Whether `zero_out_max` renormalises the remaining weights.
             unseen: Whether to add the four checks that training never sees.
+            heads: The heads to perturb: `all`, or layers and heads such as `"0,2.1"`.
+            by_head: Whether to add the map of what perturbing each head alone does.
+            positions: `words`, or `all` to perturb a prefix and the end token too.
             seed: Seeds the random tests and the confidence intervals.
         """
         _check_lists(sources, targets, references)
-        settings = StressSettings(k, renormalize, beam, seed, unseen)
+        settings = StressSettings(k, renormalize, beam, seed, unseen, heads, by_head, positions)
         return stress(
             self._translator,
             sources,
@@ -147,10 +160,10 @@ class TextModel:
             raise InputError(
                 f"unknown heuristic {heuristic!r}; choose from {', '.join(HEURISTICS)}"
             )
-        if reverse_model and reverse_model._languages != self._languages[::-1]:
+        if reverse_model and reverse_model.languages != self.languages[::-1]:
             raise InputError(
-                f"the reverse model must translate {'-'.join(self._languages[::-1])}, "
-                f"not {'-'.join(reverse_model._languages)}"
+                f"the reverse model must translate {'-'.join(self.languages[::-1])}, "
+                f"not {'-'.join(reverse_model.languages)}"
             )
         _check_lists(sources, targets)
         settings = AttributionSettings((method,), samples, sigma, seed, words, beam)
@@ -163,32 +176,43 @@ class TextModel:
         name = SYMMETRIZED if reverse_model else method
         return Alignment([list(record_links(record, name)) for record in records], records)
 
+    def export(self, folder: PathLike) -> None:
+        """Writes a model that began as a Hugging Face one to a new folder, for `transformers`."""
+        export(self._translator, Path(folder).expanduser())
+
     def _attribute(
         self, sources: Sequence[str], targets: Sequence[str] | None, settings: AttributionSettings
     ) -> list[Json]:
         return attribute_text(self._translator, sources, targets, settings, name=self._name)
 
     @property
-    def _languages(self) -> tuple[str, str]:
-        return self._translator.source.splitter.language, self._translator.target.splitter.language
+    def languages(self) -> tuple[str, str]:
+        """The codes of the source and the target language."""
+        return self._translator.languages
 
 
 def load(
     model: PathLike,
     *,
+    languages: str | None = None,
+    revision: str | None = None,
+    prefix: str | None = None,
     function_words: PathLike | None = None,
     tags: PathLike | None = None,
     encoding: str = "utf-8",
 ) -> TextModel:
-    """Opens a model folder.
+    """Opens a model.
 
     Args:
-        model: The folder, such as `WORKDIR/models/all`.
+        model: A folder such as `WORKDIR/models/all`, a Hugging Face folder, or a hub name.
+        languages: What a multilingual model is to translate, such as `en-fr`.
+        revision: A hub model's branch, tag or commit.
+        prefix: The text before each source, for a pretrained model that does not list its own.
         function_words: A file of target-language function words, in place of the model's.
         tags: A file of tagged target-language words, in place of the model's.
         encoding: The encoding of those two files.
     """
-    translator = Translator.load(Path(model).expanduser())
+    translator = open_model(Request(os.fspath(model), languages, revision, prefix))
     classes = translator.word_classes.with_files(function_words, tags, encoding)
     return TextModel(dataclasses.replace(translator, word_classes=classes), str(model))
 

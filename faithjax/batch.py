@@ -35,6 +35,7 @@ def make_batch(
     *,
     shape: tuple[int, int, int] | None = None,
     fixed_ids: Sequence[int] = (),
+    fixed_prefix: int = 0,
     penalty_weights: Sequence[Sequence[float]] | None = None,
 ) -> Batch:
     """Pads lists of ids into a `Batch`.
@@ -44,6 +45,7 @@ def make_batch(
         targets: The target ids of each sentence, with the end token.
         shape: Rows, source length and target length. By default the smallest that fit.
         fixed_ids: Source ids that are not perturbable, such as the end token.
+        fixed_prefix: So many positions at each source's start are not perturbable either.
         penalty_weights: A weight for each target token. By default 1.
     """
     if len(sources) != len(targets):
@@ -59,6 +61,7 @@ def make_batch(
     if penalty_weights is not None:
         weights, _ = _pad(penalty_weights, rows, target_length, np.float32)
     perturbable = source_mask & ~np.isin(source, fixed_ids)
+    perturbable[:, :fixed_prefix] = False
     arrays = (source, source_mask, perturbable, target, target_mask, weights)
     return Batch(*map(jnp.asarray, arrays))
 

@@ -39,6 +39,7 @@ def default_config() -> ConfigDict:
         {
             "seed": 0,
             "init": "",
+            "pretrained": {"languages": "", "revision": "", "prefix": config_dict.placeholder(str)},
             "runs": ("baseline", "all"),
             "bleu_margin": 0.5,
             "data": {
@@ -68,6 +69,10 @@ def default_config() -> ConfigDict:
                 "decoder_layers": 2,
                 "bidirectional": True,
                 "input_feeding": False,
+                "heads": 4,
+                "feed_forward": 1024,
+                "pre_norm": True,
+                "kernel": 3,
                 "tied_output": False,
                 "source_end_token": False,
                 "dropout": 0.3,
@@ -79,8 +84,17 @@ def default_config() -> ConfigDict:
                 "clip": 2.5,
                 "renormalize": True,
                 "exempt_function_words": False,
+                "heads": "all",
             },
-            "stress": {"k": 10, "renormalize": True, "beam": 1, "valid_sentences": 0},
+            "stress": {
+                "k": 10,
+                "renormalize": True,
+                "beam": 1,
+                "valid_sentences": 0,
+                "heads": "all",
+                "by_head": False,
+                "positions": "words",
+            },
             "align": {
                 "methods": (
                     "attention",

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Any
 
 from tqdm import tqdm
 
@@ -33,6 +34,19 @@ def progress_bar(label: str, *, total: int, unit: str, done: int = 0, keep: bool
         leave=keep,
         miniters=1,
         delay=0 if keep else patience,
-        disable=not logging.getLogger("faithjax").isEnabledFor(logging.INFO),
+        disable=not _is_shown(),
         **style,
     )
+
+
+class DownloadBar(tqdm):
+    """For another library's bars, which then show only on a screen and when ours do."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.pop("name", None)
+        hidden = not (sys.stderr.isatty() and _is_shown())
+        super().__init__(*args, **options | {"disable": hidden, "leave": False})
+
+
+def _is_shown() -> bool:
+    return logging.getLogger("faithjax").isEnabledFor(logging.INFO)

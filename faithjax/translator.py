@@ -2,9 +2,9 @@
 
 import dataclasses
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,16 @@ import numpy as np
 from flax import traverse_util
 
 from faithjax.batch import Batch, make_batch
+from faithjax.decoding.generation import Generation
 from faithjax.errors import InputError
 from faithjax.files import Json, fingerprint, read_json, staged, write_json
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model, Params
+from faithjax.text.pretrained_tokenizer import PRETRAINED, PretrainedTokenizer
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.word_classes import WordClasses
+
+AnyTokenizer: TypeAlias = Tokenizer | PretrainedTokenizer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +35,24 @@ class Translator:
         target: The target language's.
         word_classes: The target language's function words and tags.
         training: How the parameters were trained and selected.
+        generation: The rules by which it translates.
+        origin: For a pretrained model, its name and commit, and the task that it was given.
+        original_files: Its config and tokeniser files, which an export needs.
     """
 
     model: Model
     params: Params
-    source: Tokenizer
-    target: Tokenizer
+    source: AnyTokenizer
+    target: AnyTokenizer
     word_classes: WordClasses
     training: Json = dataclasses.field(default_factory=dict)
+    generation: Generation = dataclasses.field(default_factory=Generation)
+    origin: Json | None = None
+    original_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source.splitter.language, self.target.splitter.language
 
     def batch(
         self,
@@ -47,10 +61,14 @@ class Translator:
         shape: tuple[int, int, int] | None = None,
         penalty_weights: Sequence[Sequence[float]] | None = None,
     ) -> Batch:
-        """Pads ids. A source's end token is not perturbable."""
-        fixed = [self.model.end_id]
+        """Pads ids. A source's prefix and end token are not perturbable."""
         return make_batch(
-            sources, targets, shape=shape, fixed_ids=fixed, penalty_weights=penalty_weights
+            sources,
+            targets,
+            shape=shape,
+            fixed_ids=[self.model.end_id],
+            fixed_prefix=len(self.source.prefix_ids),
+            penalty_weights=penalty_weights,
         )
 
     def revision(self) -> str:
@@ -74,7 +92,12 @@ class Translator:
                 "target": self.target.save(draft, "target"),
                 "word_classes": self.word_classes.to_json(),
                 "training": self.training,
+                "generation": dataclasses.asdict(self.generation),
+                "origin": self.origin,
             }
+            for name, content in self.original_files.items():
+                (draft / _ORIGINAL).mkdir(exist_ok=True)
+                (draft / _ORIGINAL / name).write_bytes(content)
             write_json(draft / "model.json", description)
 
     @classmethod
@@ -87,7 +110,7 @@ class Translator:
         description = read_json(folder / "model.json")
         try:
             model = ARCHITECTURES[description["architecture"]](**description["model"])
-            source, target = (Tokenizer.load(folder, side, description[side]) for side in _SIDES)
+            source, target = (_read_tokenizer(folder, side, description[side]) for side in _SIDES)
             for side, tokenizer in zip(_SIDES, (source, target), strict=True):
                 if len(tokenizer.vocabulary) != description["model"][f"{side}_vocabulary"]:
                     raise ValueError(f"the {side} vocabulary does not fit model.json")
@@ -98,13 +121,22 @@ class Translator:
                 target,
                 WordClasses.from_json(description["word_classes"]),
                 description["training"],
+                Generation(**description.get("generation", {})),
+                description.get("origin"),
+                {path.name: path.read_bytes() for path in (folder / _ORIGINAL).glob("*")},
             )
         except _DAMAGE as error:
             raise InputError(f"the model folder {folder} is damaged: {error}") from error
 
 
 _SIDES = ("source", "target")
+_ORIGINAL = "original"
 _DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
+
+
+def _read_tokenizer(folder: Path, side: str, settings: Json) -> AnyTokenizer:
+    kind = PretrainedTokenizer if settings["vocabulary"] == PRETRAINED else Tokenizer
+    return kind.load(folder, side, settings)
 
 
 def _read_params(path: Path, model: Model) -> Params:

@@ -54,6 +54,13 @@ def corpora():
     return folder
 
 
+@pytest.fixture(scope="session")
+def hub():
+    """Leave to download t5-small and flan-t5-small. CI gives it."""
+    if not os.environ.get("FAITHJAX_TEST_HUB"):
+        pytest.skip("downloads 550 MB of models; set FAITHJAX_TEST_HUB=1")
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command, and gives its status, standard output and standard error."""

@@ -38,6 +38,18 @@ def tiny_lstm(**options):
     return model, params
 
 
+def tiny_transformer(**options):
+    defaults = {"width": 8, "heads": 2, "feed_forward": 6, "encoder_layers": 1, "decoder_layers": 2}
+    model = faithjax.Transformer(source_vocabulary=11, target_vocabulary=9, **(defaults | options))
+    return model, random_params(model)
+
+
+def tiny_convs2s(**options):
+    defaults = {"width": 6, "encoder_layers": 2, "decoder_layers": 2}
+    model = faithjax.ConvS2S(source_vocabulary=11, target_vocabulary=9, **(defaults | options))
+    return model, random_params(model, scale=0.4)
+
+
 def write(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path

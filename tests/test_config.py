@@ -3,7 +3,7 @@ from helpers import ROOT, write
 
 from faithjax import InputError, default_config
 from faithjax.config import DEMO, flatten, load_config
-from faithjax.experiment.plan import make_plan
+from faithjax.experiment.plan import build_model, make_plan
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.py")), ids=lambda path: path.stem)
@@ -12,6 +12,16 @@ def test_every_config_makes_a_plan_from_any_folder(path, tmp_path, monkeypatch):
     plan = make_plan(load_config(f"configs/{path.name}"), "experiment")
     assert {"baseline", "all"} <= {run.name for run in plan.runs}
     assert len({(run.regime, run.seed) for run in plan.runs}) == 1
+
+
+@pytest.mark.parametrize("model", ["lstm", "convs2s", "transformer"])
+@pytest.mark.parametrize(
+    "name", ["multi30k.py:cs-en,{}", "alignment.py:europarl,{}", "alignment.py:hansards,{},paper"]
+)
+def test_every_architecture_has_its_variants(name, model):
+    config = load_config(f"configs/{name.format(model)}")
+    assert type(build_model(config, 9, 9)).__name__.lower() == model
+    assert make_plan(config, "experiment").pretraining
 
 
 def test_overrides_take_the_type_of_their_key():
@@ -53,6 +63,10 @@ def test_a_misspelt_key_in_a_users_file(tmp_path):
         ("--config.model.width=wide", "takes int"),
         ("--config.model.width=7", "even width"),
         ("--config.model.architecture=gru", "unknown architecture"),
+        ("--config.model.heads=2", "heads is no setting of lstm"),
+        ("--config.loss.heads=1", "no such heads as '1'"),
+        ("--config.stress.positions=some", "positions must be"),
+        ("--config.pretrained.prefix=x", "needs a model in init"),
         ("--config.runs=baseline,best", "unknown objective 'best'"),
         ("--config.runs=all,all", "different names"),
         ("--config.runs=[{'objective':'all','name':'../x'}]", "cannot name a folder"),

@@ -1,13 +1,16 @@
-"""The examples in the docs run."""
+"""The examples in the docs run, and their tables are those of the result files."""
 
+import json
 import re
 
 import numpy as np
 import pytest
 from helpers import ROOT
 
-from faithjax.config import load_config
+from faithjax.config import flatten, load_config
 from faithjax.experiment.plan import make_plan
+from faithjax.files import read_json
+from faithjax.report import tables
 
 
 def examples(page):
@@ -36,6 +39,12 @@ def test_the_penalty_in_an_nnx_loop():
 
 
 @pytest.mark.xdist_group("trained")
+def test_a_users_own_model():
+    found = execute(*examples("docs/own-model.md"))
+    assert found["output"].saliency.shape == (2, 3, 4)
+    assert found["result"].tested.sum() == 5
+
+
 def test_the_text_api(workdir):
     names = execute(examples("docs/python.md")[0].replace("runs/demo", workdir.as_posix()))
     assert names["links"][0]
@@ -48,3 +57,32 @@ def test_the_text_api(workdir):
 def test_the_config_with_several_runs(tmp_path):
     (tmp_path / "mine.py").write_text(*examples("docs/configs.md"))
     assert len(make_plan(load_config(str(tmp_path / "mine.py")), "experiment").runs) == 4
+
+
+def test_the_tables_of_results_are_those_of_their_files():
+    folder = ROOT / "docs/results"
+    multi30k, hansards = (
+        read_json(folder / f"{name}.json")["runs"] for name in ("multi30k", "hansards")
+    )
+    other_list = {name: read_json(folder / f"multi30k.other-list.{name}.json") for name in multi30k}
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    for table in (
+        tables.faithfulness_table(multi30k),
+        tables.quality_table(multi30k),
+        tables.unseen_table(multi30k),
+        tables.pos_table(multi30k),
+        tables.faithfulness_table(other_list),
+        tables.alignment_table(hansards),
+        tables.quality_table(hansards),
+    ):
+        assert table.markdown() in page
+
+
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [("multi30k", "multi30k.py:de-en"), ("hansards", "alignment.py:hansards,lstm")],
+)
+def test_the_results_come_from_todays_configs(name, config):
+    stored = dict(flatten(read_json(ROOT / f"docs/results/{name}.json")["config"]))
+    today = load_config(f"configs/{config}", {"data.dir": stored["data.dir"]})
+    assert stored.items() <= dict(flatten(json.loads(today.to_json()))).items()

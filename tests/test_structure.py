@@ -10,8 +10,8 @@ import faithjax
 from faithjax.files import write_lines
 
 LAYERS = """errors randomness probabilities batch models decoding attribution faithfulness
-    one_step laws files progress config alignment text translator analysis training report
-    experiment api cli __main__""".split()  # noqa: SIM905
+    one_step laws files progress config alignment text translator analysis training pretrained
+    report experiment api cli __main__""".split()  # noqa: SIM905
 
 
 def loaded_by(code):
@@ -38,7 +38,7 @@ def test_imports_point_down():
 def test_the_core_loads_no_text_library():
     modules = loaded_by("from faithjax import LSTM, beam_search, check_laws, faithful_step")
     heavy = {"sacrebleu", "sacremoses", "sentencepiece", "tensorflow_datasets", "ml_collections"}
-    assert not modules & {*heavy, "textblob", "jinja2", "faithjax.text"}
+    assert not modules & {*heavy, "textblob", "jinja2", "faithjax.text", "huggingface_hub", "torch"}
 
 
 def test_the_command_line_starts_without_jax():

@@ -87,7 +87,9 @@ def test_offsets_point_into_the_original_line(kind):
 def test_any_text_gives_ordered_pieces_and_no_special_id(line):
     for each in TOKENIZERS.values():
         sentence = each.encode(line)
-        assert sentence.ids == each.ids(each.splitter.words(line))
+        assert each.numbered(line, each.splitter.words(line)) == [
+            (p.id, p.word) for p in sentence.pieces
+        ]
         assert all(index >= UNKNOWN_ID for index in sentence.ids[:-1])
         edges = [edge for piece in sentence.pieces for edge in piece.span[1:]]
         assert [0, *edges, len(line)] == sorted([0, *edges, len(line)])

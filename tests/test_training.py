@@ -92,7 +92,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(setup, tmp_path):
 def test_exempt_tokens_get_no_penalty(setup, tmp_path):
     translator, data, stage = setup
     words = ["the", "chickens", "."]
-    (weights,) = encode_pairs(translator, WordPairs([words], [words])).not_function
+    (weights,) = encode_pairs(translator, WordPairs([words], [words], [("", "")])).not_function
     pieces = translator.target.encode(" ".join(words)).pieces
     assert list(weights) == [piece.word == 1 for piece in pieces]
     assert sum(weights) > 1
@@ -118,7 +118,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(setup, tmp_path):
 def test_empty_and_long_pairs_are_skipped(setup):
     splitters = setup[0].source.splitter, setup[0].target.splitter
     split = Split(["a b", "", "a b c", "a"], ["x", "y", "z", " "])
-    assert split_pairs(split, *splitters, max_words=2) == ([["a", "b"]], [["x"]])
+    assert split_pairs(split, *splitters, max_words=2)[:2] == ([["a", "b"]], [["x"]])
 
 
 def test_the_learning_rate_rises_holds_and_falls(setup):

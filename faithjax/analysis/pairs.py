@@ -9,8 +9,8 @@ from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.progress import progress_bar
 from faithjax.text.batching import inference_groups
-from faithjax.text.tokenizer import Sentence, Tokenizer
-from faithjax.translator import Translator
+from faithjax.text.tokenizer import Sentence
+from faithjax.translator import AnyTokenizer, Translator
 
 MAX_PIECES = 512
 """The longest sentence that is accepted. Saliency's time grows with the square of the length."""
@@ -29,7 +29,7 @@ class Pair(NamedTuple):
         return not (self.source.pieces and self.target.pieces)
 
 
-def encode_lines(tokenizer: Tokenizer, lines: Sequence[str], name: str) -> list[Sentence]:
+def encode_lines(tokenizer: AnyTokenizer, lines: Sequence[str], name: str) -> list[Sentence]:
     """Tokenises lines, and refuses one that is too long instead of cutting it."""
     sentences = []
     for number, line in enumerate(lines, 1):

@@ -25,6 +25,7 @@ def describe_inputs(
     return {
         "model": name,
         "revision": translator.revision(),
+        **({"pretrained": translator.origin} if translator.origin else {}),
         "data": fingerprint(map(clean_line, lines)),
         "target": "own" if targets is None else "given",
         "beam": beam if targets is None else None,
@@ -33,11 +34,13 @@ def describe_inputs(
 
 def new_record(line: int, pair: Pair, settings: Json, words: str = "whitespace") -> Json:
     """The part that all commands share: both texts, with their pieces and words."""
+    pieces = pair.source.pieces
+    prefix = next((i for i, piece in enumerate(pieces) if piece.word is not None), 0)
     return {
         "format_version": FORMAT_VERSION,
         "line": line,
         "settings": settings,
-        "source": {**_side(pair.source, words), "span": [0, len(pair.source.pieces)]},
+        "source": {**_side(pair.source, words), "span": [prefix, len(pieces)]},
         "target": _side(pair.target, words),
     }
 
@@ -60,5 +63,6 @@ def _side(sentence: Sentence, mode: str) -> Json:
         start = piece.span.start
         end = max(piece.span.end, start + 1)  # A bare word-start piece belongs to what follows.
         overlapped = [i for i, word in enumerate(words) if word.start < end and start < word.end]
-        pieces.append({"id": piece.id, **piece.span._asdict(), "words": overlapped})
+        lies_in = [] if piece.word is None else overlapped
+        pieces.append({"id": piece.id, **piece.span._asdict(), "words": lies_in})
     return {"text": sentence.text, "pieces": pieces, "words": [word._asdict() for word in words]}

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from faithjax.analysis.heads import ALL_HEADS, attention_shape, choose_heads, describe_heads
 from faithjax.analysis.pairs import Pair, map_pairs
 from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
 from faithjax.analysis.totals import stress_totals
@@ -17,9 +18,11 @@ from faithjax.attribution.saliency import Matrix, top_position, word_saliency
 from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
+from faithjax.faithfulness.head_map import HeadEffects, head_map
+from faithjax.faithfulness.perturbations import AVERAGE_TEST
 from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS, StressResult, stress_test
 from faithjax.files import FORMAT_VERSION, Json
-from faithjax.models.interface import Model, Params
+from faithjax.models.interface import Heads, Model, Params
 from faithjax.translator import Translator
 
 _BATCH_TOKENS = 768
@@ -35,6 +38,9 @@ class StressSettings:
         beam: The beam with which the model translates, if no target is given.
         seed: Seeds the random tests and the confidence intervals.
         unseen: Whether to add the four checks that training never sees.
+        heads: The heads to perturb, as `choose_heads` reads them.
+        by_head: Whether to add the map of what each head does alone.
+        positions: What may be perturbed: the source `words`, or `all` positions.
     """
 
     k: int = 10
@@ -42,10 +48,15 @@ class StressSettings:
     beam: int = 1
     seed: int = 0
     unseen: bool = True
+    heads: str = ALL_HEADS
+    by_head: bool = False
+    positions: str = "words"
 
     def __post_init__(self) -> None:
         if min(self.k, self.beam) < 1 or not 0 <= self.seed < 2**32:
             raise InputError("k and the beam must be at least 1, and the seed from 0 to 2**32 - 1")
+        if self.positions not in ("words", "all"):
+            raise InputError(f"positions must be `words` or `all`, not {self.positions!r}")
 
 
 class StressReport(NamedTuple):
@@ -63,6 +74,7 @@ class _Measures(NamedTuple):
     fixed_weight: Float[Array, "batch target"]
     saliency: Matrix | None
     salient: Int[Array, "batch target"] | None
+    by_head: dict[str, HeadEffects]
 
 
 def stress(
@@ -75,6 +87,10 @@ def stress(
     references: Sequence[str] | None = None,
 ) -> StressReport:
     """Tests the given translations, or else the model's own. References serve only for BLEU."""
+    heads = choose_heads(translator, settings.heads)
+    tests = STRESS_TESTS + UNSEEN_TESTS * settings.unseen
+    if attention_shape(translator) != (1, 1):
+        tests += (AVERAGE_TEST,)
     pairs = make_pairs(translator, sources, targets, beam=settings.beam)
     if all(pair.is_empty for pair in pairs):
         raise InputError("there is no sentence to test")
@@ -87,7 +103,8 @@ def stress(
         "seed": settings.seed,
         "k": settings.k,
         "zero_out_max": "renormalized" if settings.renormalize else "literal",
-        "heads": "all",
+        "heads": describe_heads(heads),
+        "positions": settings.positions,
         **translator.word_classes.describe(),
     }
     records = [
@@ -99,9 +116,9 @@ def stress(
         translator.model,
         translator.params,
         key=jax.random.key(settings.seed),
-        k=settings.k,
-        renormalize=settings.renormalize,
-        unseen=settings.unseen,
+        heads=heads,
+        tests=tests,
+        settings=dataclasses.replace(settings, seed=0, heads=ALL_HEADS),  # Neither recompiles.
     )
     for index, found in map_pairs(translator, pairs, measure, tokens=_BATCH_TOKENS, label="stress"):
         pair = pairs[index]
@@ -112,26 +129,38 @@ def stress(
             for name, matrix in scores.items()
             if matrix is not None
         }
+        if found.by_head:
+            records[index]["by_head"] = {
+                test: {
+                    "changed": effects.changed.sum(axis=-1).tolist(),
+                    "drop": [list(map(rounded, row)) for row in effects.drop.sum(axis=-1)],
+                }
+                for test, effects in found.by_head.items()
+            }
 
     header = {"format_version": FORMAT_VERSION, "settings": described, **quality}
     return StressReport({**header, **stress_totals(records, seed=settings.seed)}, records)
 
 
-@functools.partial(jax.jit, static_argnames=("model", "k", "renormalize", "unseen"))
+@functools.partial(jax.jit, static_argnames=("model", "tests", "settings"))
 def _measure(
     model: Model,
     params: Params,
     batch: Batch,
     *,
     key: PRNGKeyArray,
-    k: int,
-    renormalize: bool,
-    unseen: bool,
+    heads: Heads,
+    tests: tuple[str, ...],
+    settings: StressSettings,
 ) -> _Measures:
-    tests = STRESS_TESTS + UNSEEN_TESTS if unseen else STRESS_TESTS
-    result = stress_test(model, params, batch, key=key, tests=tests, k=k, renormalize=renormalize)
+    if settings.positions == "all":
+        batch = dataclasses.replace(batch, perturbable=batch.source_mask)
+    k, renormalize = settings.k, settings.renormalize
+    result = stress_test(
+        model, params, batch, key=key, tests=tests, k=k, renormalize=renormalize, heads=heads
+    )
     entropy = attention_entropy(result.attention)
-    saliency = word_saliency(model, params, batch) if unseen else None
+    saliency = word_saliency(model, params, batch) if settings.unseen else None
     return _Measures(
         stress=result,
         entropy=entropy,
@@ -140,6 +169,7 @@ def _measure(
         fixed_weight=jnp.sum(result.attention, axis=-1, where=~batch.perturbable[:, None]),
         saliency=saliency,
         salient=None if saliency is None else top_position(saliency, batch.perturbable),
+        by_head=head_map(model, params, batch, renormalize=renormalize) if settings.by_head else {},
     )
 
 
@@ -155,7 +185,7 @@ def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
     for t, piece in enumerate(pair.target.pieces):
         tests: Json = {}
         if result.tested[t]:
-            for name in STRESS_TESTS + UNSEEN_TESTS:
+            for name in (*STRESS_TESTS, *UNSEEN_TESTS, AVERAGE_TEST):
                 if outcome := result.outcomes.get(name):
                     tests[name] = {
                         "passed": bool(outcome.passed[t]),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float
 
+from faithjax.faithfulness.perturbations import AVERAGE_TEST
 from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS
 from faithjax.files import Json
 from faithjax.text.word_classes import CONTENT, FUNCTION, TAGS, UNCLASSIFIED
@@ -32,14 +33,25 @@ def stress_totals(records: Sequence[Json], *, seed: int = 0) -> Json:
     intervals: Json = {"level": 0.95, "resamples": RESAMPLES}
     by_class = {group: _in_class(group) for group in GROUPS}
     by_tag = {tag: _has_tag(tag) for tag in TAGS if any(t["pos"] == tag for t in tested)}
-    sections = {"faithfulness": (by_class, METRIC_COLUMNS), "pos": (by_tag, METRIC_COLUMNS)}
-    if tested and UNSEEN_COLUMNS[0] in tested[0]["tests"]:
+    ran = tested[0]["tests"] if tested else {}
+    metric = METRIC_COLUMNS + (AVERAGE_TEST,) * (AVERAGE_TEST in ran)
+    sections = {"faithfulness": (by_class, metric), "pos": (by_tag, metric)}
+    if UNSEEN_COLUMNS[0] in ran:
         sections["unseen"] = (by_class, UNSEEN_COLUMNS)
     for section, (groups, columns) in sections.items():
         totals[section], intervals[section] = {}, {}
         for group, belongs in groups.items():
             members = [[token for token in sentence if belongs(token)] for sentence in sentences]
             totals[section][group], intervals[section][group] = _shares(members, columns, seed)
+
+    if tested and (maps := [record["by_head"] for record in records if "by_head" in record]):
+        totals["by_head"] = {
+            test: {
+                name: (np.sum([sums[test][name] for sums in maps], axis=0) / len(tested)).tolist()
+                for name in measures
+            }
+            for test, measures in maps[0].items()
+        }
 
     counted = {**by_class, UNCLASSIFIED: _in_class(UNCLASSIFIED), **by_tag}
     return {

@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Sequence
+from typing import TypeVar
 
 import jax
 import numpy as np
 import sacrebleu
+from jaxtyping import Array
 
 from faithjax.analysis.pairs import Pair, encode_lines
 from faithjax.batch import Batch
 from faithjax.decoding.beam import beam_search
+from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import Decoded, greedy_search
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -20,6 +23,8 @@ from faithjax.text.words import Splitter, clean_line
 from faithjax.translator import Translator
 
 _BATCH_TOKENS = 1536
+
+_Length = TypeVar("_Length", int, Array)
 
 
 def make_pairs(
@@ -56,32 +61,57 @@ def bleu(translations: Sequence[str], references: Sequence[str], splitter: Split
     return {"bleu": score.score, "bleu_signature": str(metric.get_signature())}
 
 
+def length_limit(source_length: _Length) -> _Length:
+    """A translation may be twice as long as its source, and ten tokens more."""
+    return 2 * source_length + 10
+
+
 def _translate(translator: Translator, sources: list[list[int]], beam: int) -> list[list[int]]:
+    """A model's own limit is usually far higher, and slow, so only cut outputs get to use it."""
+    outputs = _search_all(translator, sources, beam, in_full=False)
+    cut = [
+        ids
+        if 0 < len(output) < translator.generation.max_length
+        and output[-1] != translator.model.end_id
+        else []
+        for ids, output in zip(sources, outputs, strict=True)
+    ]
+    longer = _search_all(translator, cut, beam, in_full=True)
+    return [second or first for first, second in zip(outputs, longer, strict=True)]
+
+
+def _search_all(
+    translator: Translator, sources: list[list[int]], beam: int, *, in_full: bool
+) -> list[list[int]]:
     outputs: list[list[int]] = [[] for _ in sources]
     lengths = [len(ids) for ids in sources]
+    model, params, generation = translator.model, translator.params, translator.generation
     with progress_bar(
         "translate", total=sum(map(bool, lengths)), unit="sentence", keep=False
     ) as bar:
-        for indices, shape in inference_groups(lengths, _BATCH_TOKENS // beam):
+        for indices, shape in inference_groups(
+            lengths, _BATCH_TOKENS // beam // (8 if in_full else 1)
+        ):
             batch = translator.batch([sources[i] for i in indices], [[]] * len(indices), shape)
-            tokens, mask = map(
-                np.asarray, _search(translator.model, translator.params, batch, beam)
-            )
+            tokens, mask = map(np.asarray, _search(model, params, batch, beam, generation, in_full))
             for row, index in enumerate(indices):
                 outputs[index] = tokens[row, mask[row]].tolist()
             bar.update(len(indices))
     return outputs
 
 
-@functools.partial(jax.jit, static_argnames=("model", "beam"))
-def _search(model: Model, params: Params, batch: Batch, beam: int) -> Decoded:
-    """A translation may be twice as long as its source, and ten tokens more."""
-    search = functools.partial(beam_search, beam=beam) if beam > 1 else greedy_search
-    return search(
+@functools.partial(jax.jit, static_argnames=("model", "beam", "generation", "in_full"))
+def _search(
+    model: Model, params: Params, batch: Batch, beam: int, generation: Generation, in_full: bool
+) -> Decoded:
+    usual = length_limit(batch.source.shape[1])
+    wide = functools.partial(beam_search, beam=beam, length_penalty=generation.length_penalty)
+    return (wide if beam > 1 else greedy_search)(
         model,
         params,
         batch.source,
         batch.source_mask,
-        max_length=2 * batch.source.shape[1] + 10,
-        limits=2 * batch.source_mask.sum(axis=1) + 10,
+        max_length=generation.max_length if in_full else min(usual, generation.max_length or usual),
+        limits=None if in_full else length_limit(batch.source_mask.sum(axis=1)),
+        adjust=functools.partial(generation.adjust, model.end_id),
     )

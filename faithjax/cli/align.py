@@ -30,16 +30,24 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reverse_model", help="a model of the other direction, to symmetrise with"
     )
+    parser.add_argument("--reverse_prefix", help="--prefix for that model")
     add_heuristic_flag(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
     lines = shared.read_inputs(flags, "source", "target")
-    links, records = faithjax.load(flags.model).align(
+    model, reverse = faithjax.load(flags.model, **shared.model_options(flags)), None
+    if flags.reverse_model:
+        languages = flags.languages and "-".join(flags.languages.split("-")[::-1])
+        revision = flags.revision if flags.reverse_model == flags.model else None
+        reverse = faithjax.load(
+            flags.reverse_model, languages=languages, revision=revision, prefix=flags.reverse_prefix
+        )
+    links, records = model.align(
         lines["source"],
         lines.get("target"),
         method=flags.method,
-        reverse_model=faithjax.load(flags.reverse_model) if flags.reverse_model else None,
+        reverse_model=reverse,
         heuristic=flags.heuristic,
         beam=flags.beam,
         samples=flags.samples,

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from faithjax import __version__
-from faithjax.cli import aer, align, experiment, stress, symmetrize, train, translate
+from faithjax.cli import (
+    aer,
+    align,
+    experiment,
+    export,
+    stress,
+    symmetrize,
+    train,
+    translate,
+    verify,
+)
 from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.errors import InputError
 
@@ -20,6 +30,8 @@ COMMANDS = {
     "align": align,
     "symmetrize": symmetrize,
     "aer": aer,
+    "export": export,
+    "verify": verify,
 }
 
 
@@ -35,7 +47,7 @@ def main() -> int:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Returns the exit status: 2 for bad input, 1 for a failure of the system, 130 for Ctrl-C."""
+    """Returns the exit status: 2 for bad input, 1 for any other failure, 130 for Ctrl-C."""
     log = logging.getLogger("faithjax")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("\r\033[K%(message)s" if sys.stderr.isatty() else None))
@@ -43,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         flags = _parse(list(arguments))
         log.setLevel(logging.WARNING if flags.quiet else logging.INFO)
-        COMMANDS[flags.command].run(flags)
+        return COMMANDS[flags.command].run(flags) or 0
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -53,7 +65,6 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         log.error("faithjax: interrupted")
         return 130
-    return 0
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:

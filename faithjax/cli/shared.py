@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from faithjax.errors import InputError
 from faithjax.files import is_stream, write_lines
@@ -50,12 +51,25 @@ def add_file_flags(parser: argparse.ArgumentParser, output: str) -> None:
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="a model folder")
+    parser.add_argument(
+        "--model", required=True, help="a model folder, a Hugging Face folder or a hub name"
+    )
+    parser.add_argument("--languages", help="for a multilingual model, such as en-fr")
+    parser.add_argument("--revision", help="a hub model's branch, tag or commit")
+    parser.add_argument("--prefix", help="the text that a pretrained model expects before a source")
+
+
+def model_options(flags: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in ("languages", "revision", "prefix")}
+
+
+def add_source_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", required=True, help="one sentence a line; - for standard input")
-    parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
 
 
 def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
+    add_source_flag(parser)
+    parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
     parser.add_argument("--target", help="the translation to examine (default: the model's own)")
     parser.add_argument("--records", type=_path, help="JSON Lines, with a record for each sentence")
     parser.add_argument("--seed", type=int, default=0, help="for the random draws (default: 0)")
@@ -113,7 +127,7 @@ def _is_part_of_run(path: Path) -> bool:
         "data",
     )
     in_model = path.name in ("model.json", "params.npz") or path.name.endswith(
-        (".words.json", ".model")
+        (".words.json", ".pieces.json", ".model")
     )
     return (in_model and (path.parent / "model.json").exists()) or any(
         part.name in own

@@ -1,6 +1,7 @@
 """Measure how faithful a model's attention is."""
 
 import argparse
+import logging
 
 import faithjax
 from faithjax.cli import shared
@@ -22,6 +23,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip_unseen", action="store_true", help="leave out the checks that training never sees"
     )
+    parser.add_argument(
+        "--heads", default="all", help="all (default), or layers and heads from 0, such as 0,2.1"
+    )
+    parser.add_argument(
+        "--by_head", action="store_true", help="add a map of what perturbing each head alone does"
+    )
+    parser.add_argument(
+        "--positions",
+        choices=("words", "all"),
+        default="words",
+        help="what may be perturbed: source words (default), or also a prefix and the end token",
+    )
     parser.add_argument("--function_words", help="a list of the target language's, one a line")
     parser.add_argument("--tags", help="tagged target-language words: `word TAG` lines or CoNLL-U")
 
@@ -29,7 +42,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> None:
     lines = shared.read_inputs(flags, "source", "target", "reference")
     model = faithjax.load(
-        flags.model, function_words=flags.function_words, tags=flags.tags, encoding=flags.encoding
+        flags.model,
+        **shared.model_options(flags),
+        function_words=flags.function_words,
+        tags=flags.tags,
+        encoding=flags.encoding,
     )
     summary, records = model.stress(
         lines["source"],
@@ -39,8 +56,15 @@ def run(flags: argparse.Namespace) -> None:
         k=flags.k,
         renormalize=flags.zero_out_max == "renormalized",
         unseen=not flags.skip_unseen,
+        heads=flags.heads,
+        by_head=flags.by_head,
+        positions=flags.positions,
         seed=flags.seed,
     )
     if flags.records:
         shared.emit(flags.records, to_json_lines(records))
     shared.emit(flags.output, [to_json(summary)])
+    if "by_head" in summary:
+        from faithjax.report.tables import head_table
+
+        logging.getLogger(__name__).info(head_table({flags.model: summary}).markdown())

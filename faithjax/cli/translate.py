@@ -8,9 +8,14 @@ from faithjax.cli import shared
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model_flags(parser)
+    shared.add_source_flag(parser)
+    parser.add_argument(
+        "--beam", type=int, help="the beam's width (default: a pretrained model's own, or 1)"
+    )
     shared.add_file_flags(parser, "the translations")
 
 
 def run(flags: argparse.Namespace) -> None:
     sources = shared.read_inputs(flags, "source")["source"]
-    shared.emit(flags.output, faithjax.load(flags.model).translate(sources, beam=flags.beam))
+    model = faithjax.load(flags.model, **shared.model_options(flags))
+    shared.emit(flags.output, model.translate(sources, beam=flags.beam))

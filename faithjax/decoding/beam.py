@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.greedy import Decoded, start_search
+from faithjax.decoding.greedy import Adjust, Decoded, start_search
 from faithjax.models.interface import Cache, Model, Params
 from faithjax.probabilities import pick
 
@@ -32,12 +32,14 @@ def beam_search(
     max_length: int,
     limits: Int[Array, " batch"] | None = None,
     length_penalty: float = 1.0,
+    adjust: Adjust | None = None,
 ) -> Decoded:
     """Finds a translation with a high log p / length ** length_penalty.
 
     Each step keeps the `beam` most probable extensions, and those that end leave the beam. So a
     beam of 1 is greedy search. A sentence stops when no live hypothesis can still win. One that
-    is cut by the length limit is returned only if none has ended.
+    is cut by the length limit is returned only if none has ended. `adjust` is as in
+    `greedy_search`, but gets log-probabilities.
     """
     if beam < 1 or length_penalty < 0:
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
@@ -50,6 +52,8 @@ def beam_search(
     def advance(search: _Search) -> _Search:
         features, _, cache = model.step(params, memory, search.cache, search.previous.ravel())
         extensions = jax.nn.log_softmax(model.logits(params, features).astype(jnp.float32))
+        if adjust:
+            extensions = adjust(extensions, search.tokens.reshape(size * beam, -1), search.step)
         totals = search.log_probs[..., None] + extensions.reshape(size, beam, -1)
         log_probs, chosen = jax.lax.top_k(totals.reshape(size, -1), beam)
         parent, token = jnp.divmod(chosen, extensions.shape[-1])

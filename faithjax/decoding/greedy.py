@@ -1,13 +1,20 @@
 """Greedy search."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Cache, Memory, Model, Params
 from faithjax.probabilities import top_token
+
+Adjust: TypeAlias = Callable[
+    [Float[Array, "rows vocabulary"], Int[Array, "rows max_length"], Int[Array, ""]],
+    Float[Array, "rows vocabulary"],
+]
+"""From the next token's scores, the tokens so far and their number, the scores to go by."""
 
 
 class Decoded(NamedTuple):
@@ -33,17 +40,22 @@ def greedy_search(
     *,
     max_length: int,
     limits: Int[Array, " batch"] | None = None,
+    adjust: Adjust | None = None,
 ) -> Decoded:
     """Takes the most probable token at each step, until every sentence has ended.
 
     `max_length` is the static length of the output. `limits` may cap each sentence lower.
+    `adjust(logits, tokens, step)` may change each step's logits, for example to ban a token.
     """
     params = jax.lax.stop_gradient(params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
 
     def advance(search: _Search) -> _Search:
         features, _, cache = model.step(params, memory, search.cache, search.previous)
-        token = jnp.where(search.live, top_token(model.logits(params, features)), 0)
+        logits = model.logits(params, features)
+        if adjust:
+            logits = adjust(logits, search.output.tokens, search.step)
+        token = jnp.where(search.live, top_token(logits), 0)
         output = Decoded(
             search.output.tokens.at[:, search.step].set(token),
             search.output.mask.at[:, search.step].set(search.live),

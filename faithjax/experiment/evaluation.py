@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 def validate(translator: Translator, split: Split, settings: StressSettings) -> Json:
     """What checkpoint selection needs."""
-    quick = dataclasses.replace(settings, unseen=False)
+    quick = dataclasses.replace(settings, unseen=False, by_head=False)
     summary = stress(translator, split.source, quick, name="", references=split.target).summary
     return {key: summary[key] for key in ("bleu", "faithfulness", "entropy")}
 

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from faithjax.analysis.pairs import encode_lines
 from faithjax.errors import InputError
 from faithjax.experiment.plan import build_model
+from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import Corpus, read_corpus
 from faithjax.text.demo_corpus import demo_corpus
 from faithjax.text.tokenizer import Tokenizer
@@ -66,14 +67,9 @@ def load_corpus(config: ConfigDict) -> Corpus:
 def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, TrainingData]:
     """The model of `config.init`, or a random one with new vocabularies, and its training pairs."""
     data, text = config.data, config.text
-    initial = Translator.load(Path(config.init).expanduser()) if config.init else None
+    initial = _initial_model(config)
     if initial:
         source, target = initial.source.splitter, initial.target.splitter
-        if (source.language, target.language) != (data.source, data.target):
-            raise InputError(
-                f"{config.init} translates {source.language}-{target.language}, "
-                f"but the config has {data.source}-{data.target}"
-            )
         classes = initial.word_classes
     else:
         source = Splitter(data.source, data.tokenized, text.lowercase)
@@ -87,7 +83,7 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
     else:
         source_vocabulary, target_vocabulary = (
             VOCABULARIES[text.vocabulary].learn(side, text.vocab_size, text.min_count)
-            for side in pairs
+            for side in (pairs.sources, pairs.targets)
         )
         model = build_model(config, len(source_vocabulary), len(target_vocabulary))
         translator = Translator(
@@ -105,6 +101,16 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
         f"{len(translator.target.vocabulary):,}",
     )
     return translator, encode_pairs(translator, pairs)
+
+
+def _initial_model(config: ConfigDict) -> Translator | None:
+    options = config.pretrained
+    if not config.init:
+        if options.languages or options.revision or options.prefix is not None:
+            raise InputError("config: the section pretrained needs a model in init")
+        return None
+    languages = options.languages or (config.data.source, config.data.target)
+    return open_model(Request(config.init, languages, options.revision or None, options.prefix))
 
 
 def _check_lengths(translator: Translator, corpus: Corpus) -> None:

@@ -13,6 +13,7 @@ import jax
 from ml_collections import ConfigDict
 
 from faithjax import __version__
+from faithjax.analysis.heads import choose_heads
 from faithjax.errors import InputError
 from faithjax.experiment import inputs
 from faithjax.experiment.evaluation import evaluate, validate
@@ -107,6 +108,8 @@ def _open_job(config: ConfigDict, workdir: Path, command: str) -> Iterator[_Job]
     check_owner(workdir, identity)
     corpus = inputs.load_corpus(config)
     start, data = inputs.starting_point(config, corpus)
+    for heads in (plan.stress.heads, *(stage.heads for stage in plan.runs)):
+        choose_heads(start, heads)
     if not start.word_classes.available:
         advice = f"set text.function_words or text.tags to classify {config.data.target} words"
         if any(stage.exempt_function_words for stage in plan.runs):

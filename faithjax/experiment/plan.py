@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import math
 import re
 from collections.abc import Collection, Iterator
@@ -11,7 +12,7 @@ from ml_collections import ConfigDict
 
 from faithjax.analysis.attribution import AttributionSettings
 from faithjax.analysis.stress import StressSettings
-from faithjax.config import flatten
+from faithjax.config import default_config, flatten
 from faithjax.errors import InputError
 from faithjax.faithfulness.objectives import OBJECTIVES
 from faithjax.faithfulness.stress import STRESS_TESTS
@@ -54,8 +55,9 @@ def make_plan(config: ConfigDict, command: str) -> Plan:
             raise InputError("vocab_size must be at least 1")
     build_model(config, 1, 1)
     with _blame("stress"):
-        section = config.stress
-        stress = StressSettings(section.k, section.renormalize, section.beam, config.seed)
+        options = config.stress.to_dict()
+        del options["valid_sentences"]
+        stress = StressSettings(**options, seed=config.seed)
     with _blame("align"):
         section = config.align
         attribution = AttributionSettings(
@@ -86,7 +88,11 @@ def build_model(config: ConfigDict, source_vocabulary: int, target_vocabulary: i
     del options["source_end_token"]  # The tokeniser's concern.
     with _blame("model"):
         _check_choice("architecture", config.model.architecture, ARCHITECTURES)
-        return ARCHITECTURES[options.pop("architecture")](
+        architecture = ARCHITECTURES[options.pop("architecture")]
+        for key in options.keys() - inspect.signature(architecture).parameters.keys():
+            if options.pop(key) != default_config().model[key]:
+                raise InputError(f"{key} is no setting of {config.model.architecture}")
+        return architecture(
             source_vocabulary=source_vocabulary,
             target_vocabulary=target_vocabulary,
             start_id=START_ID,
@@ -111,6 +117,8 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
         raise InputError(f"{options['name']!r} cannot name a folder; use letters, digits and _.+-")
     if not (isinstance(options["seed"], int) and 0 <= options["seed"] < 2**32):
         raise InputError(f"a seed is a whole number from 0 to 2**32 - 1, not {options['seed']!r}")
+    if not isinstance(options["heads"], str):
+        raise InputError(f"give heads as text, such as '0,2.1', not {options['heads']!r}")
     objective = dataclasses.replace(
         base,
         lambdas={test: float(value) for test, value in lambdas.items()},
@@ -122,6 +130,7 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
         objective_name=options["objective"],
         objective=objective,
         exempt_function_words=bool(options["exempt_function_words"]),
+        heads=options["heads"],
         regime=regime,
         seed=(options["seed"], phase),
         bleu_margin=config.bleu_margin,

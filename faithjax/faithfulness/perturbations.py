@@ -24,17 +24,26 @@ _Positions: TypeAlias = Bool[Array, "batch *rows source"]
 
 def zero_out_max(log_weights: Weights, perturbable: Mask, key: Keys | None = None) -> Weights:
     """Removes the largest weight and renormalises the rest."""
-    inside = _broadcast(perturbable, log_weights)
-    rest = inside & ~_largest(log_weights, inside)
-    return _share_out(log_weights, inside, jax.nn.softmax(jnp.where(rest, log_weights, MASKED)))
+    return zero_out(log_weights, perturbable, peak_of=log_weights, renormalize=True)
 
 
 def zero_out_max_literal(
     log_weights: Weights, perturbable: Mask, key: Keys | None = None
 ) -> Weights:
     """Removes the largest weight and leaves the rest, as the paper writes it."""
-    peak = _largest(log_weights, _broadcast(perturbable, log_weights))
-    return jnp.where(peak, 0, jnp.exp(log_weights))
+    return zero_out(log_weights, perturbable, peak_of=log_weights, renormalize=False)
+
+
+def zero_out(
+    log_weights: Weights, perturbable: Mask, *, peak_of: Weights, renormalize: bool
+) -> Weights:
+    """Removes the weight where `peak_of` is largest. One row of it may serve several heads."""
+    inside = _broadcast(perturbable, log_weights)
+    peak = _largest(peak_of, inside)
+    if not renormalize:
+        return jnp.where(peak, 0, jnp.exp(log_weights))
+    shares = jax.nn.softmax(jnp.where(inside & ~peak, log_weights, MASKED))
+    return _share_out(log_weights, inside, shares)
 
 
 def uniform(log_weights: Weights, perturbable: Mask, key: Keys | None = None) -> Weights:
@@ -87,21 +96,35 @@ PERTURBATIONS: dict[str, Callable[[Weights, Mask, Keys], Weights]] = {
     "random_position": random_position,
 }
 
+AVERAGE_TEST = "zero_out_average"
+"""Removes from every head the one position at which their average points."""
+
 KEEP_OUTPUT = ("only_max",)
 """Perturbations under which a faithful model keeps its output. It changes it under the others."""
 
 
 def perturb(
-    names: Sequence[str], log_weights: Weights, perturbable: Mask, key: Keys, *, renormalize: bool
+    names: Sequence[str],
+    log_weights: Weights,
+    perturbable: Mask,
+    key: Keys,
+    *,
+    renormalize: bool,
+    average: Weights | None = None,
 ) -> Float[Array, "names batch *rows source"]:
     """Stacks the named perturbations for `jax.vmap`. A repeated name gets a new draw each time.
 
     No gradient flows through the result. A sentence that cannot be perturbed keeps its weights.
+    `zero_out_average` needs the heads' `average`, with as many axes as the weights.
     """
     log_weights = jax.lax.stop_gradient(log_weights)
-    table = (
-        PERTURBATIONS if renormalize else {**PERTURBATIONS, "zero_out_max": zero_out_max_literal}
-    )
+    table = dict(PERTURBATIONS)
+    if not renormalize:
+        table["zero_out_max"] = zero_out_max_literal
+    if average is not None:
+        table[AVERAGE_TEST] = lambda weights, mask, _: zero_out(
+            weights, mask, peak_of=average, renormalize=renormalize
+        )
     stacks = {}
     for name in dict.fromkeys(names):
         if name not in table:

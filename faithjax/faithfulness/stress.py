@@ -74,7 +74,8 @@ def stress_test(
         batch: Sources with the translations to examine.
         key: Seeds the random tests.
         tests: Any of `zero_out_max`, `uniform`, `random_permute` (the default three), `only_max`,
-            `second_max` and `random_position`.
+            `second_max`, `random_position` and `zero_out_average`. The last goes by the model's
+            `attention_score`, or, given `heads`, by the mean of those.
         k: The number of shuffles that `random_permute` tries.
         renormalize: Whether `zero_out_max` renormalises the remaining weights.
         heads: The heads to perturb. By default all.
@@ -85,19 +86,28 @@ def stress_test(
     names = [name for name, count in tries.items() for _ in range(count)]
     trace = teacher_force(model, params, batch)
     keys = sentence_keys(key, batch.source, batch.source_mask)
+    attention = model.attention_score(trace.attention)
+    average = attention[:, None, None]
+    if heads is not None:
+        chosen = heads[None, :, :, None, None]
+        average = jnp.sum(trace.attention * chosen, axis=(1, 2), keepdims=True)
     perturbed = perturb(
-        names, trace.log_attention, batch.perturbable, keys, renormalize=renormalize
+        names,
+        trace.log_attention,
+        batch.perturbable,
+        keys,
+        renormalize=renormalize,
+        average=average,
     )
     features = jax.vmap(lambda weights: model.replay(params, trace, weights, heads=heads))(
         perturbed
     )
 
-    def read(features: Array) -> tuple[Array, Array]:
-        logits = model.logits(params, features)
-        return top_token(logits), token_log_probs(logits, batch.target)
-
     # The output layer takes the passes in turn, so only one array of logits exists at a time.
-    tokens, log_probs = jax.lax.map(read, jnp.concatenate([trace.features[None], features]))
+    tokens, log_probs = jax.lax.map(
+        lambda rows: read_output(model, params, rows, batch.target),
+        jnp.concatenate([trace.features[None], features]),
+    )
     tested = batch.target_mask & can_perturb(batch.perturbable)[:, None]
 
     outcomes = {}
@@ -111,5 +121,15 @@ def stress_test(
             token=jnp.take_along_axis(tokens[own], first, axis=0)[0],
             drop=jnp.exp(log_probs[0]) - jnp.exp(log_prob),
         )
-    attention = model.attention_score(trace.attention)
     return StressResult(outcomes, tested, tokens[0], log_probs[0], attention)
+
+
+def read_output(
+    model: Model,
+    params: Params,
+    features: Float[Array, "batch target width"],
+    target: Int[Array, "batch target"],
+) -> tuple[Int[Array, "batch target"], Float[Array, "batch target"]]:
+    """The most probable token, and the log-probability of the target token."""
+    logits = model.logits(params, features)
+    return top_token(logits), token_log_probs(logits, target)

@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 
+from faithjax.models.convs2s import ConvS2S
 from faithjax.models.interface import Model
 from faithjax.models.lstm import LSTM
+from faithjax.models.transformer import Transformer
 
-ARCHITECTURES: dict[str, Callable[..., Model]] = {"lstm": LSTM}
+ARCHITECTURES: dict[str, Callable[..., Model]] = {
+    "lstm": LSTM,
+    "convs2s": ConvS2S,
+    "transformer": Transformer,
+}
 """Constructors by the name that configs and model folders use."""

@@ -18,17 +18,19 @@ LSTMState: TypeAlias = tuple[Float[Array, "batch width"], Float[Array, "batch wi
 
 
 class Embedding(nn.Module):
-    """A look-up from ids or one-hot rows, scaled by √width to start at unit variance."""
+    """A look-up from ids or one-hot rows, `scaled` by √width to start at unit variance."""
 
     vocabulary: int
     width: int
+    scaled: bool = True
 
     @nn.compact
     def __call__(self, tokens: Tokens) -> Float[Array, "batch length width"]:
         initializer = nn.initializers.normal(self.width**-0.5)
         table = jnp.asarray(self.param("table", initializer, (self.vocabulary, self.width)))
         is_ids = jnp.issubdtype(tokens.dtype, jnp.integer)
-        return (table[tokens] if is_ids else tokens @ table) * self.width**0.5
+        rows = table[tokens] if is_ids else tokens @ table
+        return rows * self.width**0.5 if self.scaled else rows
 
 
 class LSTMLayer(nn.Module):

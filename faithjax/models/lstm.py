@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Key
 
-from faithjax.models.interface import Heads, Params, Tokens, Trace
-from faithjax.models.layers import MASKED, Embedding, LSTMLayer, LSTMState, dropout_scale
+from faithjax.models.base import EncoderDecoder, LayerTable
+from faithjax.models.interface import Heads, Params, Trace
+from faithjax.models.layers import MASKED, LSTMLayer, LSTMState, dropout_scale
 
 
 class _Memory(NamedTuple):
@@ -31,7 +32,7 @@ class _History(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LSTM:
+class LSTM(EncoderDecoder):
     """Implements `Model` with one layer of one attention head. The defaults are the paper's.
 
     With encoder states s_i and the top decoder state h_t:
@@ -41,43 +42,19 @@ class LSTM:
     The √width only rescales W_a, and keeps Adam's first steps from saturating the softmax.
     A two-way encoder gives half of `width` to each direction. The decoder starts from the
     encoder's final states. With `input_feeding`, features_t is also an input of step t + 1.
-    With `tied_output`, the output layer uses the target embeddings as its weights.
     """
 
-    source_vocabulary: int
-    target_vocabulary: int
     width: int = 500
     encoder_layers: int = 2
     decoder_layers: int = 2
     bidirectional: bool = True
     input_feeding: bool = False
-    tied_output: bool = False
     dropout: float = 0.3
-    start_id: int = 1
-    end_id: int = 2
 
     def __post_init__(self) -> None:
-        if min(self.width, self.encoder_layers, self.decoder_layers) < 1:
-            raise ValueError("width, encoder_layers and decoder_layers must be at least 1")
+        super().__post_init__()
         if self.bidirectional and self.width % 2:
             raise ValueError(f"a bidirectional encoder needs an even width, not {self.width}")
-        if not 0 <= self.dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout}")
-
-    def init(self, key: PRNGKeyArray) -> Params:
-        params = {}
-        for index, (name, (layer, inputs)) in enumerate(self._layers().items()):
-            example = jnp.zeros((1, 1, inputs)) if inputs else jnp.zeros((1, 1), jnp.int32)
-            params[name] = layer.init(jax.random.fold_in(key, index), example)["params"]
-        if self.tied_output:
-            del params["output"]["kernel"]
-        return params
-
-    def embed_source(self, params: Params, tokens: Tokens) -> Float[Array, "batch source width"]:
-        return self._apply(params, "source_embedding", tokens)
-
-    def embed_target(self, params: Params, tokens: Tokens) -> Float[Array, "batch target width"]:
-        return self._apply(params, "target_embedding", tokens)
 
     def encode(
         self,
@@ -150,16 +127,6 @@ class LSTM:
         weights = _replace(trace.attention[:, 0, 0], attention[:, 0, 0], heads)
         return self._read_out(params, trace.history, weights)
 
-    def logits(
-        self, params: Params, features: Float[Array, "*shape width"]
-    ) -> Float[Array, "*shape vocabulary"]:
-        if self.tied_output:
-            params = {
-                "output": {**params["output"], "kernel": params["target_embedding"]["table"].T}
-            }
-        rows = self._apply(params, "output", features.reshape(-1, self.width))
-        return rows.reshape(*features.shape[:-1], self.target_vocabulary)
-
     def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
         # Layers pair up from the top. Spare decoder layers share the lowest encoder layer.
         offset = self.encoder_layers - self.decoder_layers
@@ -217,14 +184,8 @@ class LSTM:
     def _directions(self) -> tuple[str, ...]:
         return ("forward", "backward") if self.bidirectional else ("forward",)
 
-    def _layers(self) -> dict[str, tuple[nn.Module, int]]:
-        """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
-        width = self.width
-        layers: dict[str, tuple[nn.Module, int]] = {
-            "source_embedding": (Embedding(self.source_vocabulary, width, parent=None), 0),
-            "target_embedding": (Embedding(self.target_vocabulary, width, parent=None), 0),
-            "output": (nn.Dense(self.target_vocabulary, parent=None), width),
-        }
+    def _layers(self) -> LayerTable:
+        width, layers = self.width, self._outer_layers()
         for name in ("keys", "read_context", "read_hidden"):
             layers[name] = (nn.Dense(width, use_bias=False, parent=None), width)
         share = width // len(self._directions())
@@ -236,10 +197,6 @@ class LSTM:
             inputs = 2 * width if layer == 0 and self.input_feeding else width
             layers[f"decoder_{layer}"] = (LSTMLayer(width, parent=None), inputs)
         return layers
-
-    def _apply(self, params: Params, name: str, *args: Any, **kwargs: Any) -> Any:
-        layer, _ = self._layers()[name]
-        return layer.apply({"params": params[name]}, *args, **kwargs)
 
 
 def _attend(

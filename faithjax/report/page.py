@@ -69,6 +69,7 @@ def render_page(
         faithfulness=tables.faithfulness_table(runs),
         quality=tables.quality_table(runs),
         unseen=tables.unseen_table(runs),
+        heads=tables.head_table(runs),
         pos=tables.pos_table(runs),
         alignment=tables.alignment_table(runs),
         training=tables.training_table(runs),

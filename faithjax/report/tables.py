@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS, UNSEEN_COLUMNS
+from faithjax.faithfulness.head_map import HEAD_TESTS
+from faithjax.faithfulness.perturbations import AVERAGE_TEST
 from faithjax.files import Json
 from faithjax.text.word_classes import TAGS
 
@@ -13,6 +15,7 @@ _HEADINGS = {
     "uniform": "Uniform",
     "random_permute": "RandomPermute",
     "all": "All",
+    AVERAGE_TEST: "ZeroOutAverage",
     "only_max": "OnlyMax keeps",
     "second_max": "SecondMax changes",
     "random_position": "RandomPosition changes",
@@ -47,12 +50,32 @@ class Table(NamedTuple):
 
 def faithfulness_table(runs: Runs) -> Table:
     """Table 1 of Moradi et al."""
-    settings = next(iter(runs.values()))["settings"]
+    first = next(iter(runs.values()))
+    settings = first["settings"]
+    scope = "".join(
+        f", {key} {settings[key]}"
+        for key, default in (("heads", "all"), ("positions", "words"))
+        if settings.get(key, default) != default
+    )
     title = (
         f"Tokens that pass the stress tests, in percent (k = {settings['k']}, "
-        f"ZeroOutMax {settings['zero_out_max']}; 95% intervals in brackets)"
+        f"ZeroOutMax {settings['zero_out_max']}{scope}; 95% intervals in brackets)"
     )
-    return _by_class(title, runs, "faithfulness", METRIC_COLUMNS)
+    averaged = (AVERAGE_TEST,) * (AVERAGE_TEST in first["faithfulness"]["overall"])
+    return _by_class(title, runs, "faithfulness", METRIC_COLUMNS + averaged)
+
+
+def head_table(runs: Runs) -> Table:
+    """The map of `stress --by_head`, with a row for each layer."""
+    maps = {name: run["by_head"] for name, run in runs.items() if "by_head" in run}
+    rows = [
+        [name, str(layer), *(f"{_percent(a)} / {_percent(b)}" for a, b in zip(*row, strict=True))]
+        for name, tests in maps.items()
+        for layer, row in enumerate(zip(*(tests[t]["changed"] for t in HEAD_TESTS), strict=True))
+    ]
+    heads = [f"Head {head}" for head in range(len(rows[0]) - 2 if rows else 0)]
+    title = "Tokens that change when one head is perturbed, in percent (ZeroOutMax / Uniform)"
+    return Table(title, ["Run", "Layer", *heads], rows, labels=2)
 
 
 def unseen_table(runs: Runs) -> Table:
@@ -127,8 +150,12 @@ def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> T
         [
             group,
             name,
-            *(_percent(run[section][group][column]) for column in columns[:-1]),
-            _with_interval(run, section, group, columns[-1]),
+            *(
+                _with_interval(run, section, group, column)
+                if column in ("all", "agreement")
+                else _percent(run[section][group][column])
+                for column in columns
+            ),
         ]
         for group in GROUPS
         for name, run in runs.items()

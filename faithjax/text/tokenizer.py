@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from faithjax.files import Json
 from faithjax.text.vocabulary import END_ID, SPECIAL_PIECES, VOCABULARIES, Vocabulary
@@ -11,7 +11,7 @@ from faithjax.text.words import Span, Splitter, clean_with_offsets, locate
 
 
 class Piece(NamedTuple):
-    """A token of the model. `word` indexes `Sentence.words`, and is None for the end token."""
+    """A token of the model. `word` indexes `Sentence.words`, and is None outside the text."""
 
     id: int
     span: Span
@@ -37,19 +37,24 @@ class Tokenizer:
     splitter: Splitter
     vocabulary: Vocabulary
     end_token: bool
+    prefix_ids: ClassVar[tuple[int, ...]] = ()
 
-    def ids(self, words: Sequence[str]) -> list[int]:
-        """The ids of `Splitter.words`. The quick form of `encode`, for training."""
-        ids = [index for word in words for index, _ in self.vocabulary.split(word)]
-        return [*ids, END_ID] if ids and self.end_token else ids
+    def numbered(self, line: str, words: Sequence[str]) -> list[tuple[int, int | None]]:
+        """Each piece's id and word, given `Splitter.words`: the quick `encode`, for training."""
+        pieces: list[tuple[int, int | None]] = [
+            (index, number)
+            for number, word in enumerate(words)
+            for index, _ in self.vocabulary.split(word)
+        ]
+        return [*pieces, (END_ID, None)] if pieces and self.end_token else pieces
 
     def encode(self, line: str) -> Sentence:
         cleaned, offsets = clean_with_offsets(line)
         spans = locate(self.splitter.split(line), cleaned)
         splits = [self.vocabulary.split(self.splitter.fold(span.text)) for span in spans]
-        pieces = _pieces(spans, splits, offsets)
+        pieces = place_pieces(spans, splits, offsets)
         if pieces and self.end_token:
-            pieces.append(_end_piece(line))
+            pieces.append(end_piece(END_ID, line))
         return Sentence(line, [span.text for span in spans], pieces)
 
     def decode(self, ids: Sequence[int]) -> Sentence:
@@ -63,8 +68,8 @@ class Tokenizer:
             splits[-1].append((index, characters))
         words = ["".join(characters for _, characters in split) for split in splits]
         text = self.splitter.join(words)
-        pieces = _pieces(locate(words, text), splits, range(len(text) + 1))
-        return Sentence(text, words, [*pieces, _end_piece(text)] if ended else pieces)
+        pieces = place_pieces(locate(words, text), splits, range(len(text) + 1))
+        return Sentence(text, words, [*pieces, end_piece(END_ID, text)] if ended else pieces)
 
     def save(self, folder: Path, side: str) -> Json:
         """Writes the vocabulary, and returns the settings that `load` takes."""
@@ -79,9 +84,10 @@ class Tokenizer:
         return cls(Splitter(**settings["splitter"]), vocabulary, settings["end_token"])
 
 
-def _pieces(
+def place_pieces(
     words: Sequence[Span], splits: Sequence[Sequence[tuple[int, str]]], offsets: Sequence[int]
 ) -> list[Piece]:
+    """Lays each word's pieces end to end, and maps their places through `offsets`."""
     pieces = []
     for number, (word, split) in enumerate(zip(words, splits, strict=True)):
         start = word.start
@@ -92,5 +98,5 @@ def _pieces(
     return pieces
 
 
-def _end_piece(text: str) -> Piece:
-    return Piece(END_ID, Span(SPECIAL_PIECES[END_ID], len(text), len(text)), None)
+def end_piece(index: int, text: str) -> Piece:
+    return Piece(index, Span(SPECIAL_PIECES[END_ID], len(text), len(text)), None)

@@ -15,7 +15,7 @@ PAD_ID, START_ID, END_ID, UNKNOWN_ID = range(4)
 SPECIAL_PIECES = ("<pad>", "<s>", "</s>", "⁇")
 """How the special ids are shown. The unknown word is one character, so BLEU counts one error."""
 
-_WORD_START = "▁"
+WORD_START = "▁"
 
 
 class Vocabulary(Protocol):
@@ -114,7 +114,7 @@ class SubwordVocabulary:
     def split(self, word: str) -> list[tuple[int, str]]:
         if word not in self._known:
             ids, texts = (self._processor.encode(word, out_type=kind) for kind in (int, str))
-            texts[:1] = [text.removeprefix(_WORD_START) for text in texts[:1]]
+            texts[:1] = [text.removeprefix(WORD_START) for text in texts[:1]]
             self._known[word] = list(zip(ids, texts, strict=True))
         return self._known[word]
 
@@ -122,7 +122,7 @@ class SubwordVocabulary:
         if index < len(SPECIAL_PIECES):
             return SPECIAL_PIECES[index], index != UNKNOWN_ID
         text = self._processor.id_to_piece(index)
-        return text.removeprefix(_WORD_START), text.startswith(_WORD_START)
+        return text.removeprefix(WORD_START), text.startswith(WORD_START)
 
 
 VOCABULARIES: dict[str, type[Vocabulary]] = {

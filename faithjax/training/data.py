@@ -1,7 +1,6 @@
 """The training pairs as ids."""
 
 import logging
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from faithjax.errors import InputError
@@ -14,10 +13,11 @@ _log = logging.getLogger(__name__)
 
 
 class WordPairs(NamedTuple):
-    """Sentence pairs as words."""
+    """Sentence pairs as words, and as the lines that they came from."""
 
     sources: list[list[str]]
     targets: list[list[str]]
+    lines: list[tuple[str, str]]
 
 
 class TrainingData(NamedTuple):
@@ -30,7 +30,7 @@ class TrainingData(NamedTuple):
 
 def split_pairs(split: Split, source: Splitter, target: Splitter, max_words: int) -> WordPairs:
     """Splits into words, and leaves out pairs with an empty or overlong side."""
-    pairs, empty, long = WordPairs([], []), 0, 0
+    pairs, empty, long = WordPairs([], [], []), 0, 0
     for source_line, target_line in zip(split.source, split.target, strict=True):
         sides = source.words(source_line), target.words(target_line)
         if not all(sides):
@@ -40,6 +40,7 @@ def split_pairs(split: Split, source: Splitter, target: Splitter, max_words: int
         else:
             pairs.sources.append(sides[0])
             pairs.targets.append(sides[1])
+            pairs.lines.append((source_line, target_line))
     skipped = f"{empty:,} with an empty side and {long:,} over {max_words} words (data.max_words)"
     if not pairs.sources:
         raise InputError(f"no training pair is left after skipping {skipped}")
@@ -48,18 +49,14 @@ def split_pairs(split: Split, source: Splitter, target: Splitter, max_words: int
 
 
 def encode_pairs(translator: Translator, pairs: WordPairs) -> TrainingData:
-    return TrainingData(
-        [translator.source.ids(words) for words in pairs.sources],
-        [translator.target.ids(words) for words in pairs.targets],
-        [_not_function(translator, words) for words in pairs.targets],
-    )
-
-
-def _not_function(translator: Translator, words: Sequence[str]) -> bytes:
-    classes = translator.word_classes.classify(words)
-    piece_classes = [
-        kind
-        for word, kind in zip(words, classes, strict=True)
-        for _ in translator.target.vocabulary.split(word)
-    ]
-    return bytes(kind != FUNCTION for kind in [*piece_classes, translator.word_classes.end_class])
+    data, word_classes = TrainingData([], [], []), translator.word_classes
+    for source, target, (source_line, target_line) in zip(*pairs, strict=True):
+        pieces, classes = (
+            translator.target.numbered(target_line, target),
+            word_classes.classify(target),
+        )
+        kinds = (word_classes.end_class if word is None else classes[word] for _, word in pieces)
+        data.sources.append([index for index, _ in translator.source.numbered(source_line, source)])
+        data.targets.append([index for index, _ in pieces])
+        data.not_function.append(bytes(kind != FUNCTION for kind in kinds))
+    return data

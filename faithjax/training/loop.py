@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from faithjax.analysis.heads import choose_heads, describe_heads
 from faithjax.errors import InputError
 from faithjax.files import Json
 from faithjax.progress import progress_bar
@@ -56,6 +57,7 @@ def train(
     )
     total = regime.total_steps(schedule.steps_per_epoch)
     stage_key = jax.random.fold_in(jax.random.key(stage.seed[0]), stage.seed[1])
+    heads = choose_heads(translator, stage.heads)
 
     def advance(state: TrainState, step: int) -> tuple[TrainState, dict[str, Array]]:
         indices, shape = schedule[step]
@@ -70,6 +72,7 @@ def train(
             learning_rate=regime.rate(step, total),
             gradient_clip=regime.gradient_clip,
             saliency=regime.saliency,
+            heads=heads,
         )
         return state, figures
 
@@ -106,6 +109,7 @@ def train(
     training = {
         "objective": {"name": stage.objective_name, **dataclasses.asdict(stage.objective)},
         "exempt_function_words": stage.exempt_function_words,
+        "heads": describe_heads(heads),
         "seed": stage.seed[0],
         "steps": history[-1]["step"],
         "selected_step": chosen["step"],

@@ -54,6 +54,7 @@ class Stage:
         objective_name: The entry of `OBJECTIVES` that `objective` was made from.
         objective: The loss.
         exempt_function_words: Function words get no faithfulness penalty.
+        heads: The heads that the penalty perturbs, as `choose_heads` reads them.
         regime: Its length, batches and learning rate.
         seed: Seeds the order of batches, dropout and the shuffles.
         bleu_margin: The most faithful checkpoint within this much of the best BLEU is kept.
@@ -63,6 +64,7 @@ class Stage:
     objective_name: str
     objective: Objective
     exempt_function_words: bool
+    heads: str
     regime: Regime
     seed: tuple[int, int]
     bleu_margin: float

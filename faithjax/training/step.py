@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from faithjax.attribution.saliency import top_position
 from faithjax.batch import Batch
 from faithjax.faithfulness.objectives import Objective
-from faithjax.models.interface import Model, Params
+from faithjax.models.interface import Heads, Model, Params
 from faithjax.one_step import StepOutput, faithful_step
 
 
@@ -41,6 +41,7 @@ def train_step(
     learning_rate: ArrayLike,
     gradient_clip: ArrayLike,
     saliency: bool,
+    heads: Heads,
 ) -> tuple[TrainState, StepOutput, dict[str, Float[Array, ""]]]:
     """One Adam step. Returns the new state, the step's whole output, and its figures to log.
 
@@ -49,7 +50,14 @@ def train_step(
 
     def loss(params: Params) -> tuple[Array, StepOutput]:
         output = faithful_step(
-            model, params, batch, key=key, objective=objective, dropout=True, saliency=saliency
+            model,
+            params,
+            batch,
+            key=key,
+            objective=objective,
+            dropout=True,
+            saliency=saliency,
+            heads=heads,
         )
         return output.loss, output
 

@@ -1,0 +1,23 @@
+"""Check that a Hugging Face model gives the same results here as in `transformers`."""
+
+import argparse
+
+from faithjax.cli import shared
+from faithjax.files import to_json
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model_flags(parser)
+    shared.add_source_flag(parser)
+    shared.add_file_flags(parser, "the differences as JSON")
+
+
+def run(flags: argparse.Namespace) -> int:
+    sources = shared.read_inputs(flags, "source")["source"]
+
+    from faithjax.pretrained.loading import Request
+    from faithjax.pretrained.verification import verify
+
+    result = verify(Request(flags.model, **shared.model_options(flags)), sources)
+    shared.emit(flags.output, [to_json(result)])
+    return 0 if result["matches"] else 1

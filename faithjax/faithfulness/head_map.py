@@ -1,0 +1,58 @@
+"""How much each head's attention matters, when all other heads are left to react."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from faithjax.batch import Batch
+from faithjax.faithfulness.perturbations import can_perturb, perturb
+from faithjax.faithfulness.stress import read_output
+from faithjax.models.interface import Model, Params, teacher_force
+
+HEAD_TESTS = ("zero_out_max", "uniform")
+"""The stress tests that take one pass each. `random_permute` would take k for every head."""
+
+
+class HeadEffects(struct.PyTreeNode):
+    """One test on each head alone. Both are 0 on tokens that cannot be tested.
+
+    Attributes:
+        changed: Whether the most probable token changed.
+        drop: The probability of the target token, clean minus perturbed.
+    """
+
+    changed: Bool[Array, "batch layer head target"]
+    drop: Float[Array, "batch layer head target"]
+
+
+def head_map(
+    model: Model, params: Params, batch: Batch, *, renormalize: bool = True
+) -> dict[str, HeadEffects]:
+    """`zero_out_max` and `uniform`, as `stress_test` runs them with `heads` set to a single one."""
+    trace = teacher_force(model, params, batch)
+    unused = jax.random.split(jax.random.key(0), len(batch.source))
+    perturbed = perturb(
+        HEAD_TESTS, trace.log_attention, batch.perturbable, unused, renormalize=renormalize
+    )
+    predicted, log_probs = read_output(model, params, trace.features, batch.target)
+    tested = batch.target_mask & can_perturb(batch.perturbable)[:, None]
+    layers, heads = trace.attention.shape[1:3]
+
+    def effects(weights: Array, chosen: Bool[Array, "layer head"]) -> HeadEffects:
+        features = model.replay(params, trace, weights, heads=chosen)
+        token, log_prob = read_output(model, params, features, batch.target)
+        return HeadEffects(
+            tested & (token != predicted), tested * (jnp.exp(log_probs) - jnp.exp(log_prob))
+        )
+
+    found = jax.lax.map(
+        lambda chosen: jax.vmap(effects, in_axes=(0, None))(perturbed, chosen),
+        jnp.eye(layers * heads, dtype=bool).reshape(-1, layers, heads),
+    )
+
+    def arrange(values: Array) -> Float[Array, "test batch layer head target"]:
+        return values.reshape(layers, heads, *values.shape[1:]).transpose(2, 3, 0, 1, 4)
+
+    by_test = map(HeadEffects, arrange(found.changed), arrange(found.drop))
+    return dict(zip(HEAD_TESTS, by_test, strict=True))

@@ -1,0 +1,81 @@
+"""Dot-product attention, with weights that can be replaced."""
+
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from faithjax.models.interface import Heads
+from faithjax.models.layers import MASKED
+
+PerHead: TypeAlias = Float[Array, "batch head length size"]
+Weights: TypeAlias = Float[Array, "batch head span source"]
+
+
+class Table(NamedTuple):
+    """What attention looks things up in."""
+
+    keys: PerHead
+    values: PerHead
+
+
+class Override(NamedTuple):
+    """Weights to use in place of those of the chosen heads. The default replaces nothing."""
+
+    attention: Float[Array, "batch layer head span source"] | None = None
+    heads: Heads = None
+
+    def apply(self, layer: int, own: Weights) -> Weights:
+        if self.attention is None:
+            return own
+        given = self.attention[:, layer]
+        if self.heads is None:
+            return given
+        return jnp.where(self.heads[layer][None, :, None, None], given, own)
+
+
+def step_override(
+    attention: Float[Array, "batch layer head source"] | None, heads: Heads
+) -> Override:
+    """The override for a span of one step."""
+    return Override(None if attention is None else attention[:, :, :, None], heads)
+
+
+def log_weights(
+    queries: PerHead,
+    keys: PerHead,
+    mask: Bool[Array, "batch source"],
+    bias: Float[Array, "1 head span source"] | float = 0.0,
+) -> Weights:
+    scores = jnp.einsum("bhtd,bhsd->bhts", queries, keys) + bias
+    return jax.nn.log_softmax(jnp.where(mask[:, None, None], scores, MASKED))
+
+
+def attend_to_past(
+    queries: PerHead,
+    own: Table,
+    past: Table,
+    behind: Int[Array, "span past"],
+    bias: Float[Array, "1 head span past"] | float,
+) -> PerHead:
+    """Causal attention in which a step finds itself in `own`, and all earlier steps in `past`.
+
+    Teacher forcing passes one table as both. Decoding passes its cache as `past`, and `replay`
+    the clean pass, so that no perturbed step is seen by a later one.
+    """
+    behind = behind[None, None]
+    to_past = jnp.einsum("bhtd,bhpd->bhtp", queries, past.keys)
+    to_self = jnp.sum(queries * own.keys, axis=-1, keepdims=True)
+    scores = jnp.where(behind == 0, to_self, to_past) + bias
+    weights = jax.nn.softmax(jnp.where(behind >= 0, scores, MASKED))
+    on_self = jnp.sum(weights * (behind == 0), axis=-1, keepdims=True)
+    return (weights * (behind > 0)) @ past.values + on_self * own.values
+
+
+def split_heads(rows: Float[Array, "batch length inner"], heads: int) -> PerHead:
+    return rows.reshape(*rows.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def join_heads(rows: PerHead) -> Float[Array, "batch length inner"]:
+    return rows.swapaxes(1, 2).reshape(len(rows), rows.shape[2], -1)

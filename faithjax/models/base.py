@@ -1,0 +1,102 @@
+"""What the built-in architectures have in common: named layers, embeddings and the output layer."""
+
+import abc
+import dataclasses
+import functools
+from typing import Any, TypeAlias
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from faithjax.models.interface import Params, Tokens
+from faithjax.models.layers import Embedding
+
+LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
+"""Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderDecoder(abc.ABC):
+    """A subclass lists its layers, and writes the parts of `Model` that involve attention.
+
+    With `tied_output`, the output layer uses the target embeddings as its weights.
+    """
+
+    source_vocabulary: int
+    target_vocabulary: int
+    width: int
+    encoder_layers: int
+    decoder_layers: int
+    dropout: float
+    tied_output: bool = False
+    start_id: int = 1
+    end_id: int = 2
+
+    def __post_init__(self) -> None:
+        if min(self.width, self.encoder_layers, self.decoder_layers) < 1:
+            raise ValueError("width, encoder_layers and decoder_layers must be at least 1")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout}")
+
+    def init(self, key: PRNGKeyArray) -> Params:
+        params = {}
+        for index, (name, (layer, inputs)) in enumerate(_table(self).items()):
+            example = jnp.zeros((1, 1, inputs)) if inputs else jnp.zeros((1, 1), jnp.int32)
+            params[name] = layer.init(jax.random.fold_in(key, index), example)["params"]
+        if self.tied_output:
+            del params["output"]["kernel"]
+        return {name: leaves for name, leaves in params.items() if leaves}
+
+    def embed_source(self, params: Params, tokens: Tokens) -> Float[Array, "batch source width"]:
+        return self._apply(params, "source_embedding", tokens)
+
+    def embed_target(self, params: Params, tokens: Tokens) -> Float[Array, "batch target width"]:
+        return self._apply(params, _target_embedding(params), tokens)
+
+    def logits(
+        self, params: Params, features: Float[Array, "*shape width"]
+    ) -> Float[Array, "*shape vocabulary"]:
+        if self.tied_output:
+            kernel = params[_target_embedding(params)]["table"].T
+            params = {"output": {**params.get("output", {}), "kernel": kernel}}
+        return self._rows(params, "output", features)
+
+    @abc.abstractmethod
+    def _layers(self) -> LayerTable:
+        """All layers, those of `_outer_layers` included."""
+
+    def _outer_layers(self, *, scaled: bool = True, bias: bool = True) -> LayerTable:
+        return {
+            "source_embedding": (
+                Embedding(self.source_vocabulary, self.width, scaled, parent=None),
+                0,
+            ),
+            "target_embedding": (
+                Embedding(self.target_vocabulary, self.width, scaled, parent=None),
+                0,
+            ),
+            "output": (nn.Dense(self.target_vocabulary, bias, parent=None), self.width),
+        }
+
+    def _apply(self, params: Params, name: str, *args: Any, **kwargs: Any) -> Any:
+        layer, _ = _table(self)[name]
+        return layer.apply({"params": params[name]}, *args, **kwargs)
+
+    def _rows(
+        self, params: Params, name: str, inputs: Float[Array, "*shape inputs"]
+    ) -> Float[Array, "*shape outputs"]:
+        """A dense layer as one plain matrix product, whose gradient is quickest on a CPU."""
+        rows = self._apply(params, name, inputs.reshape(-1, inputs.shape[-1]))
+        return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
+
+
+@functools.lru_cache(maxsize=16)
+def _table(model: EncoderDecoder) -> LayerTable:
+    return model._layers()
+
+
+def _target_embedding(params: Params) -> str:
+    """A model with one table for both languages keeps it under the source's name."""
+    return "target_embedding" if "target_embedding" in params else "source_embedding"

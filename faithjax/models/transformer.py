@@ -1,0 +1,199 @@
+"""The Transformer (Vaswani et al., 2017), which also runs T5, Marian and M2M100."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key
+
+from faithjax.models.attention import Override, Table, attend_to_past, log_weights, step_override
+from faithjax.models.interface import Heads, Params, Trace
+from faithjax.models.layers import dropout_scale
+from faithjax.models.transformer_layers import States, TransformerLayers
+
+
+class _Memory(NamedTuple):
+    tables: tuple[Table, ...]  # One for each decoder layer.
+    mask: Bool[Array, "batch source"]
+
+
+class _Cache(NamedTuple):
+    past: tuple[Table, ...]
+    position: Int[Array, " batch"]  # The same in every row.
+
+
+class _Inputs(NamedTuple):
+    """A span of the decoder's input, with a dropout mask for it and for each sublayer."""
+
+    embeddings: States
+    dropout: list[States]
+
+
+class _History(NamedTuple):
+    memory: _Memory
+    inputs: _Inputs
+    past: tuple[Table, ...]
+
+
+class _Pass(NamedTuple):
+    features: States
+    attention: Float[Array, "batch layer head span source"]
+    log_attention: Float[Array, "batch layer head span source"]
+    tables: tuple[Table, ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Transformer(TransformerLayers):
+    """Implements `Model`, with the decoder's attention over the source as its attention.
+
+    Dropout applies to the embeddings and to each sublayer's output, and never to attention
+    weights. `TransformerLayers` lists the settings.
+    """
+
+    def encode(
+        self,
+        params: Params,
+        embeddings: Float[Array, "batch source width"],
+        mask: Bool[Array, "batch source"],
+        *,
+        key: Key[Array, " batch"] | None = None,
+    ) -> _Memory:
+        sites = range(1 + 2 * self.encoder_layers)
+        keep = (dropout_scale(key, 2 * site, self.dropout, embeddings) for site in sites)
+        positions = jnp.arange(embeddings.shape[1])
+        bias = self._distance_bias(params, "encoder", positions[:, None] - positions[None])
+        states = self._with_positions(embeddings) * next(keep)
+        for layer in range(self.encoder_layers):
+            name = f"encoder.{layer}.self"
+            inputs = self._enter(params, name, states)
+            keys, values = self._keys_and_values(params, name, inputs)
+            weights = jnp.exp(log_weights(self._queries(params, name, inputs), keys, mask, bias))
+            states = self._add_context(params, name, states, weights @ values, next(keep))
+            states = self._feed_forward(params, f"encoder.{layer}.forward", states, next(keep))
+        states = self._enter(params, "encoder", states)
+        names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
+        return _Memory(tuple(self._keys_and_values(params, name, states) for name in names), mask)
+
+    def decode(
+        self,
+        params: Params,
+        memory: _Memory,
+        target_embeddings: Float[Array, "batch target width"],
+        *,
+        key: Key[Array, " batch"] | None = None,
+        value_norms: bool = False,
+    ) -> Trace:
+        skip, embeddings = len(self.prompt_ids), target_embeddings
+        if skip:
+            prompt = jnp.tile(jnp.array([self.prompt_ids]), (len(embeddings), 1))
+            embeddings = jnp.concatenate([self.embed_target(params, prompt), embeddings], axis=1)
+        inputs = self._inputs(embeddings, key)
+        run = self._run_decoder(params, memory, inputs, 0, None, Override())
+        return Trace(
+            features=run.features[:, skip:],
+            attention=run.attention[:, :, :, skip:],
+            log_attention=run.log_attention[:, :, :, skip:],
+            history=_History(memory, jax.tree.map(lambda x: x[:, skip:], inputs), run.tables),
+            value_norms=self._value_norms(params, memory) if value_norms else None,
+        )
+
+    def replay(
+        self,
+        params: Params,
+        trace: Trace,
+        attention: Float[Array, "batch layer head target source"],
+        *,
+        heads: Heads = None,
+    ) -> Float[Array, "batch target width"]:
+        memory, inputs, past = trace.history
+        start, override = len(self.prompt_ids), Override(attention, heads)
+        return self._run_decoder(params, memory, inputs, start, past, override).features
+
+    def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
+        rows = len(memory.mask)
+        shape = (rows, self.heads, len(self.prompt_ids) + max_length, self._head_width)
+        empty = jnp.zeros(shape, memory.tables[0].keys.dtype)
+        cache = _Cache((Table(empty, empty),) * self.decoder_layers, jnp.zeros(rows, jnp.int32))
+        for token in self.prompt_ids:
+            _, _, cache = self.step(params, memory, cache, jnp.full(rows, token))
+        return cache
+
+    def step(
+        self,
+        params: Params,
+        memory: _Memory,
+        cache: _Cache,
+        token: Int[Array, " batch"],
+        *,
+        attention: Float[Array, "batch layer head source"] | None = None,
+        heads: Heads = None,
+    ) -> tuple[Float[Array, "batch width"], Float[Array, "batch layer head source"], _Cache]:
+        inputs, now = self._inputs(self.embed_target(params, token[:, None])), cache.position[0]
+        override = step_override(attention, heads)
+        run = self._run_decoder(params, memory, inputs, now, cache.past, override)
+        past = jax.tree.map(
+            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, now, axis=2),
+            cache.past,
+            run.tables,
+        )
+        return run.features[:, 0], run.attention[:, :, :, 0], _Cache(past, cache.position + 1)
+
+    def attention_score(
+        self, attention: Float[Array, "batch layer head target source"]
+    ) -> Float[Array, "batch target source"]:
+        return attention[:, -1].mean(axis=1)
+
+    def _inputs(self, embeddings: States, key: Key[Array, " batch"] | None = None) -> _Inputs:
+        sites = range(1 + 3 * self.decoder_layers)  # Odd numbers: the encoder has the even ones.
+        masks = [dropout_scale(key, 2 * site + 1, self.dropout, embeddings) for site in sites]
+        return _Inputs(embeddings, masks)
+
+    def _run_decoder(
+        self,
+        params: Params,
+        memory: _Memory,
+        span: _Inputs,
+        start: Int[Array, ""] | int,
+        past: tuple[Table, ...] | None,
+        override: Override,
+    ) -> _Pass:
+        """The span from position `start`. Its steps see `past`, or without one each other."""
+        keep, length = iter(span.dropout), span.embeddings.shape[1]
+        limit = length if past is None else past[0].keys.shape[2]
+        positions = start + jnp.arange(length)
+        behind = positions[:, None] - jnp.arange(limit)[None]
+        bias = self._distance_bias(params, "decoder", behind)
+        states = self._with_positions(span.embeddings, start) * next(keep)
+        used, logs, tables = [], [], []
+        for layer, source in enumerate(memory.tables):
+            name = f"decoder.{layer}.self"
+            inputs = self._enter(params, name, states)
+            own = self._keys_and_values(params, name, inputs)
+            earlier = own if past is None else past[layer]
+            queries = self._queries(params, name, inputs)
+            context = attend_to_past(queries, own, earlier, behind, bias)
+            states = self._add_context(params, name, states, context, next(keep))
+            tables.append(own)
+
+            name = f"decoder.{layer}.cross"
+            queries = self._queries(params, name, self._enter(params, name, states))
+            logs.append(log_weights(queries, source.keys, memory.mask))
+            used.append(override.apply(layer, jnp.exp(logs[-1])))
+            states = self._add_context(params, name, states, used[-1] @ source.values, next(keep))
+            states = self._feed_forward(params, f"decoder.{layer}.forward", states, next(keep))
+        features = self._enter(params, "decoder", states)
+        if self.scale_features:
+            features *= self.width**-0.5
+        return _Pass(features, jnp.stack(used, axis=1), jnp.stack(logs, axis=1), tuple(tables))
+
+    def _value_norms(
+        self, params: Params, memory: _Memory
+    ) -> Float[Array, "batch layer head source"]:
+        norms = []
+        for layer, table in enumerate(memory.tables):
+            kernel = params[f"decoder.{layer}.cross.out"]["kernel"]
+            by_head = kernel.reshape(self.heads, self._head_width, self.width)
+            passed_on = jnp.einsum("bhsd,hdw->bhsw", table.values, by_head)
+            norms.append(jnp.linalg.norm(passed_on, axis=-1))
+        return jnp.stack(norms, axis=1)

@@ -1,0 +1,169 @@
+"""The Transformer's settings and sublayers. Its passes are in transformer.py."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
+import flax.linen as nn
+from jaxtyping import Array, Float, Int
+
+from faithjax.models.attention import PerHead, Table, join_heads, split_heads
+from faithjax.models.base import EncoderDecoder, LayerTable
+from faithjax.models.interface import Params
+from faithjax.models.positions import RelativeBias, add_sinusoids
+
+States: TypeAlias = Float[Array, "batch length width"]
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": nn.relu,
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu_tanh": nn.gelu,
+    "silu": nn.silu,
+}
+_POSITIONS = ("sinusoids", "fairseq", "relative")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransformerLayers(EncoderDecoder):
+    """The defaults are the size of Ding et al. (2019). The later settings serve pretrained models.
+
+    Attributes:
+        heads: In each attention layer.
+        feed_forward: The width inside the feed-forward layers.
+        pre_norm: Normalise each sublayer's input and each stack's output, not each residual sum.
+        head_width: By default `width / heads`.
+        activation: `relu`, `gelu`, `gelu_tanh` or `silu`.
+        gated: Multiply the activation by a second projection.
+        positions: `sinusoids`, their `fairseq` form, or T5's `relative` scores.
+        relative_buckets: How many distances `relative` tells apart.
+        relative_distance: The distance beyond which it tells none apart.
+        rms_norm: Normalise without centring and without a bias.
+        norm_epsilon: Added to the variance.
+        bias: Whether the sublayers' projections have biases.
+        output_bias: Whether the output layer has one.
+        scale_embeddings: Multiply them by √width.
+        scale_scores: Divide attention scores by √head_width.
+        scale_features: Divide the output layer's input by √width.
+        shared_embeddings: One table serves both languages.
+        prompt_ids: Tokens that the decoder reads before `start_id`. They appear in no result.
+    """
+
+    width: int = 512
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    dropout: float = 0.1
+    heads: int = 4
+    feed_forward: int = 1024
+    pre_norm: bool = True
+
+    head_width: int = 0
+    activation: str = "relu"
+    gated: bool = False
+    positions: str = "sinusoids"
+    relative_buckets: int = 32
+    relative_distance: int = 128
+    rms_norm: bool = False
+    norm_epsilon: float = 1e-5
+    bias: bool = True
+    output_bias: bool = True
+    scale_embeddings: bool = True
+    scale_scores: bool = True
+    scale_features: bool = False
+    shared_embeddings: bool = False
+    prompt_ids: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "prompt_ids", tuple(self.prompt_ids))  # JSON gives a list.
+        if min(self.heads, self.feed_forward) < 1:
+            raise ValueError("heads and feed_forward must be at least 1")
+        if self.width % 2 or (self.width % self.heads and not self.head_width):
+            raise ValueError(f"width must be even and a multiple of {self.heads}, the heads")
+        for value, choices in ((self.activation, ACTIVATIONS), (self.positions, _POSITIONS)):
+            if value not in choices:
+                raise ValueError(f"{value!r} is not one of {', '.join(choices)}")
+        if self.shared_embeddings and self.source_vocabulary != self.target_vocabulary:
+            raise ValueError("shared embeddings need vocabularies of one size")
+
+    @property
+    def _head_width(self) -> int:
+        return self.head_width or self.width // self.heads
+
+    def _with_positions(self, embeddings: States, start: Int[Array, ""] | int = 0) -> States:
+        if self.positions == "relative":
+            return embeddings
+        return add_sinusoids(embeddings, start, fairseq=self.positions == "fairseq")
+
+    def _distance_bias(
+        self, params: Params, stack: str, behind: Int[Array, "query key"]
+    ) -> Float[Array, "1 head query key"] | float:
+        if self.positions != "relative":
+            return 0.0
+        return self._apply(params, f"{stack}.distances", behind)[None]
+
+    def _enter(self, params: Params, name: str, states: States) -> States:
+        """The input of a sublayer, or the output of a stack."""
+        return self._apply(params, f"{name}.norm", states) if self.pre_norm else states
+
+    def _leave(self, params: Params, name: str, total: States) -> States:
+        """Finishes a sublayer's residual sum."""
+        return total if self.pre_norm else self._apply(params, f"{name}.norm", total)
+
+    def _queries(self, params: Params, name: str, inputs: States) -> PerHead:
+        queries = split_heads(self._rows(params, f"{name}.query", inputs), self.heads)
+        return queries * self._head_width**-0.5 if self.scale_scores else queries
+
+    def _keys_and_values(self, params: Params, name: str, inputs: States) -> Table:
+        parts = (self._rows(params, f"{name}.{part}", inputs) for part in ("key", "value"))
+        return Table(*(split_heads(part, self.heads) for part in parts))
+
+    def _add_context(
+        self, params: Params, name: str, states: States, context: PerHead, keep: States
+    ) -> States:
+        update = self._rows(params, f"{name}.out", join_heads(context))
+        return self._leave(params, name, states + keep * update)
+
+    def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
+        inputs = self._enter(params, name, states)
+        hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))
+        if self.gated:
+            hidden *= self._rows(params, f"{name}.gate", inputs)
+        return self._leave(params, name, states + keep * self._rows(params, f"{name}.out", hidden))
+
+    def _layers(self) -> LayerTable:
+        width, inner = self.width, self.heads * self._head_width
+        kind = nn.RMSNorm if self.rms_norm else nn.LayerNorm
+        norm = kind(self.norm_epsilon, use_fast_variance=False, parent=None), width
+
+        def dense(inputs: int, outputs: int, variance: float = 1.0) -> tuple[nn.Module, int]:
+            initializer = nn.initializers.variance_scaling(variance, "fan_in", "uniform")
+            return nn.Dense(outputs, self.bias, kernel_init=initializer, parent=None), inputs
+
+        # Sublayers start small beside the residual path, so that training needs little warm-up.
+        attention = dict.fromkeys(("query", "key", "value"), dense(width, inner, 0.5))
+        attention |= {"out": dense(inner, width, 0.5), "norm": norm}
+        forward = dict.fromkeys(("in", "gate")[: 1 + self.gated], dense(width, self.feed_forward))
+        forward |= {"out": dense(self.feed_forward, width, 0.25), "norm": norm}
+        encoder = {"self": attention, "forward": forward}
+
+        layers = self._outer_layers(scaled=self.scale_embeddings, bias=self.output_bias)
+        if self.shared_embeddings:
+            del layers["target_embedding"]
+        for stack, depth, sublayers in (
+            ("encoder", self.encoder_layers, encoder),
+            ("decoder", self.decoder_layers, {**encoder, "cross": attention}),
+        ):
+            layers |= {
+                f"{stack}.{number}.{sublayer}.{part}": layer
+                for number in range(depth)
+                for sublayer, parts in sublayers.items()
+                for part, layer in parts.items()
+            }
+            if self.pre_norm:
+                layers[f"{stack}.norm"] = norm
+            if self.positions == "relative":
+                sizes = self.heads, self.relative_buckets, self.relative_distance
+                bias = RelativeBias(*sizes, both_ways=stack == "encoder", parent=None)
+                layers[f"{stack}.distances"] = bias, 0
+        return layers

@@ -1,0 +1,1 @@
+"""Hugging Face checkpoints as our Transformer, and back."""

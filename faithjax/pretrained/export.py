@@ -1,0 +1,32 @@
+"""Writing a fine-tuned model back as a folder that `transformers` loads."""
+
+import json
+from pathlib import Path
+
+import safetensors.numpy
+
+from faithjax.errors import InputError
+from faithjax.files import staged
+from faithjax.models.transformer import Transformer
+from faithjax.pretrained.conversion import to_tensors
+from faithjax.pretrained.families import family_of
+from faithjax.pretrained.weights import SAFETENSORS
+from faithjax.translator import Translator
+
+
+def export(translator: Translator, folder: Path) -> None:
+    """The weights in float32, beside the config and tokeniser that the model came with."""
+    files, model = translator.original_files, translator.model
+    if "config.json" not in files or not isinstance(model, Transformer):
+        raise InputError("only a model that started as a Hugging Face checkpoint can be exported")
+    if folder.exists():
+        raise InputError(f"{folder} exists already, and a model is never overwritten")
+    config = json.loads(files["config.json"])
+    tensors = to_tensors(translator.params, model, family_of(config, "the model"))
+    config |= {key: "float32" for key in ("dtype", "torch_dtype") if key in config}
+    with staged(folder) as draft:
+        draft.mkdir()
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+        (draft / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
+        safetensors.numpy.save_file(tensors, draft / SAFETENSORS, metadata={"format": "pt"})

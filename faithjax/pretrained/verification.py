@@ -1,0 +1,104 @@
+"""Running a checkpoint both here and in `transformers`, and measuring the difference."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from faithjax.analysis.pairs import map_pairs
+from faithjax.analysis.translation import length_limit, make_pairs
+from faithjax.batch import Batch
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.models.interface import Model, Params, teacher_force
+from faithjax.pretrained.hub import Repository
+from faithjax.pretrained.languages import Task
+from faithjax.pretrained.loading import Request, find_repository, load_pretrained
+from faithjax.text.words import clean_line
+
+TOLERANCE = 1e-4
+
+_BATCH_TOKENS = 128
+
+
+def verify(request: Request, sources: Sequence[str]) -> Json:
+    """Compares token ids, greedy output, and log-probabilities and attention on that output."""
+    try:
+        import torch
+        import transformers
+    except ImportError as error:
+        raise InputError(
+            "to compare with transformers, install the extra faithjax[verify]"
+        ) from error
+    if (repository := find_repository(request)) is None:
+        raise InputError(f"{request.name} is no Hugging Face model; `export` makes one of a run")
+    translator, task = load_pretrained(repository, request)
+    peer, tokenizer = _load_peer(transformers, repository, task)
+    generation, context = translator.generation, list(translator.generation.context)
+    options: Json = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
+    if len(context) > 1:
+        options["forced_bos_token_id"] = context[1]
+    if not generation.max_length:
+        options["forced_eos_token_id"] = None
+    # Marian's tag is part of the text, and the other families' tokenisers add their own.
+    lead = f"{'' if task.target_tag else task.source_tag or ''} {task.prefix}"
+
+    pairs = make_pairs(translator, sources)
+    if all(pair.is_empty for pair in pairs):
+        raise InputError("there is no sentence to compare")
+    lines: Json = {"tokens": [], "greedy_output": []}
+    gaps = {"log_probs": 0.0, "attention": 0.0}
+    run = functools.partial(_outputs, translator.model, translator.params)
+    for index, ours in map_pairs(translator, pairs, run, tokens=_BATCH_TOKENS, label="verify"):
+        source, target = (side.ids for side in pairs[index])
+        if tokenizer(clean_line(f"{lead} {sources[index]}"))["input_ids"] != source:
+            lines["tokens"].append(index + 1)
+        limit = (generation.max_length or length_limit(len(source))) + len(context) - 1
+        with torch.no_grad():
+            ids = torch.tensor([source])
+            mask = torch.ones_like(ids)
+            output = peer.generate(ids, attention_mask=mask, max_new_tokens=limit, **options)
+            inputs = torch.tensor([context + target[:-1]])
+            theirs = peer(ids, mask, decoder_input_ids=inputs, output_attentions=True)
+        if output[0, len(context) :].tolist() != target:
+            lines["greedy_output"].append(index + 1)
+        expected = (
+            theirs.logits[0, -len(target) :].double().log_softmax(-1).numpy(),
+            torch.cat(theirs.cross_attentions)[:, :, -len(target) :].numpy(),
+        )
+        for name, own, other in zip(gaps, ours, expected, strict=True):
+            gap = np.abs(own[tuple(map(slice, other.shape))] - other).max()
+            gaps[name] = max(gaps[name], float(np.nan_to_num(gap, nan=1e30)))
+    return {
+        "model": translator.origin,
+        "transformers": transformers.__version__,
+        "sentences": sum(not pair.is_empty for pair in pairs),
+        "largest_difference": gaps,
+        "lines_that_differ": {name: sorted(numbers) for name, numbers in lines.items()},
+        "tolerance": TOLERANCE,
+        "matches": max(gaps.values()) <= TOLERANCE and not any(lines.values()),
+    }
+
+
+def _load_peer(transformers: Any, repository: Repository, task: Task) -> tuple[Any, Any]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    options = (
+        {"src_lang": task.source_tag.strip("_")} if task.source_tag and task.target_tag else {}
+    )
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        repository.folder, attn_implementation="eager", dtype="float32"
+    )
+    return model.eval(), transformers.AutoTokenizer.from_pretrained(repository.folder, **options)
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _outputs(
+    model: Model, params: Params, batch: Batch
+) -> tuple[Float[Array, "batch target vocabulary"], Float[Array, "batch layer head target source"]]:
+    with jax.default_matmul_precision("highest"):  # Accelerators round more by default.
+        trace = teacher_force(model, params, batch)
+        return jax.nn.log_softmax(model.logits(params, trace.features)), trace.attention

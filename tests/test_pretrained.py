@@ -1,0 +1,214 @@
+"""Small random checkpoints of each family, against `transformers`."""
+
+import functools
+import json
+import pickle
+import shutil
+import sys
+
+import checkpoints
+import jax
+import numpy as np
+import pytest
+from helpers import lines_of, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import faithjax
+from faithjax.pretrained.loading import Request, open_model
+from faithjax.text.corpus import write_corpus
+from faithjax.text.demo_corpus import demo_corpus
+
+pytestmark = pytest.mark.xdist_group("pretrained")
+
+FAMILIES = {
+    "marian": (checkpoints.marian, {}),
+    "tagged": (
+        functools.partial(checkpoints.marian, tags=(">>eng<<", ">>fra<<")),
+        {"languages": "de-fr"},
+    ),
+    "m2m100": (checkpoints.m2m100, {"languages": "de-zu"}),
+    "nllb": (checkpoints.nllb, {"languages": "de-eng_Latn"}),
+    "mt5": (checkpoints.mt5, {"languages": "de-en", "prefix": "der Hund"}),
+}
+SOURCES = ["der Hund sieht die Katze .", "", "die Frau schläft ."]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Gives a family's folder."""
+    return functools.cache(lambda name: FAMILIES[name][0](tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="module")
+def opened(saved):
+    return functools.cache(lambda name: open_model(Request(str(saved(name)), **FAMILIES[name][1])))
+
+
+def flags(name):
+    return [f"--{key}={value}" for key, value in FAMILIES[name][1].items()]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_matches_transformers(name, saved, cli, tmp_path):
+    source = write(tmp_path / "source", SOURCES)
+    status, output, _ = cli("verify", f"--model={saved(name)}", f"--source={source}", *flags(name))
+    result = json.loads(output)
+    assert result["lines_that_differ"] == {"tokens": [], "greedy_output": []}
+    assert 0 < max(result["largest_difference"].values()) < 1e-4
+    assert (status, result["sentences"]) == (0, 2)
+
+
+def test_verify_notices_a_difference(saved, cli, tmp_path, monkeypatch):
+    from faithjax.models.transformer_layers import ACTIVATIONS
+
+    monkeypatch.setitem(ACTIVATIONS, "gelu", jax.nn.relu)
+    folder = shutil.copytree(saved("marian"), tmp_path / "model")
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace('"swish"', '"gelu"'))
+    source = write(tmp_path / "source", SOURCES[:1])
+    status, output, _ = cli("verify", f"--model={folder}", f"--source={source}")
+    assert (status, json.loads(output)["matches"]) == (1, False)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_saved_model_is_exported_with_the_same_weights(name, saved, opened, tmp_path):
+    import torch
+    from transformers import AutoModelForSeq2SeqLM
+
+    opened(name).save(tmp_path / "ours")
+    model = faithjax.load(tmp_path / "ours")
+    model.export(tmp_path / "theirs")
+    before, after = (
+        AutoModelForSeq2SeqLM.from_pretrained(folder).state_dict()
+        for folder in (saved(name), tmp_path / "theirs")
+    )
+    torch.testing.assert_close(after, before, rtol=0, atol=0)
+    assert model.model == opened(name).model
+    sentence = opened(name).source.encode(SOURCES[0])
+    assert model.batch(SOURCES[:1], ["dog"]).source[0].tolist() == sentence.ids
+    with pytest.raises(faithjax.InputError, match="never overwritten"):
+        model.export(tmp_path / "theirs")
+
+
+@pytest.mark.parametrize("name", ["tagged", "nllb", "mt5"])
+def test_a_prefix_is_neither_perturbed_nor_aligned(name, saved):
+    model = faithjax.load(saved(name), **FAMILIES[name][1])
+    source, target = SOURCES[:1], ["the dog sees the cat ."]
+    (links,), (record,) = model.align(source, target, method="attention")
+    start, end = record["source"]["span"]
+    pieces = record["source"]["pieces"]
+    assert start > 0
+    assert [bool(piece["words"]) for piece in pieces] == [start <= i < end - 1 for i in range(end)]
+    assert model.batch(source, target).perturbable[0].tolist() == [bool(p["words"]) for p in pieces]
+    assert {j for _, j in links} == set(range(6))
+    assert "".join(piece["text"] for piece in record["target"]["pieces"]) == "thedogseesthecat.</s>"
+
+
+@pytest.mark.parametrize("name", ["marian", "nllb", "mt5"])
+@given(
+    line=st.text(max_size=20)
+    | st.lists(st.sampled_from(["</s>", "<pad>", " ", "½", "der", "eng_Latn", "\u200b"])).map(
+        "".join
+    )
+)
+def test_any_text_gives_ordered_pieces_and_no_special_id(name, opened, line):
+    tokenizer = opened(name).source
+    body = tokenizer.encode(line).pieces[len(tokenizer.prefix_ids) : -1]
+    shown = {tokenizer.vocabulary.piece(piece.id)[0] for piece in body}
+    assert not shown & {"</s>", "<pad>", "eng_Latn"}
+    edges = [0, *(edge for piece in body for edge in piece.span[1:]), len(line)]
+    assert edges == sorted(edges)
+
+
+def test_byte_pieces_become_their_characters(opened):
+    tokenizer = opened("mt5").target
+    sentence = tokenizer.decode(tokenizer.encode("the 猫, žluťoučký").ids)
+    assert (sentence.text, sentence.words) == ("the 猫, žluťoučký", ["the", "猫", ",", "žluťoučký"])
+
+
+def test_translate_takes_the_generation_configs_beam(saved):
+    model = faithjax.load(saved("marian"))
+    default, wide, greedy = (model.translate(SOURCES, beam=beam) for beam in (None, 3, 1))
+    assert default == wide != greedy
+
+
+def test_fine_tuning_changes_what_transformers_loads(saved, cli, tmp_path):
+    write_corpus(tmp_path / "data", ("de", "en"), demo_corpus(20))
+    settings = {"init": saved("m2m100"), "data.dir": tmp_path / "data", "train.objective": "all"}
+    settings |= {
+        "pretrained.languages": "de-zu",
+        "train.steps": 3,
+        "train.checkpoints": 1,
+        "stress.valid_sentences": 1,
+    }
+    overrides = (f"--config.{key}={value}" for key, value in settings.items())
+    status, folder, _ = cli("train", f"--workdir={tmp_path / 'run'}", *overrides)
+    assert status == 0
+    assert cli("export", f"--model={folder.strip()}", f"--output={tmp_path / 'out'}")[0] == 0
+
+    source = write(tmp_path / "source", lines_of(tmp_path / "data/test.de")[:1])
+    assert (
+        cli("verify", f"--model={tmp_path / 'out'}", f"--source={source}", *flags("m2m100"))[0] == 0
+    )
+    start, tuned, exported = (
+        faithjax.load(model, languages="de-zu").params
+        for model in (saved("m2m100"), folder.strip(), tmp_path / "out")
+    )
+    jax.tree.map(np.testing.assert_array_equal, exported, tuned)
+    assert not np.allclose(*(p["decoder.0.cross.query"]["kernel"] for p in (start, tuned)))
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "fault"),
+    [
+        ("m2m100", [], "with --languages"),
+        ("tagged", [], "with --languages"),
+        ("m2m100", ["--languages=de"], "source-target"),
+        ("nllb", ["--languages=de-zh"], "zho_Han"),
+        ("marian", ["--languages=en-de"], "translates de-en, not en-de"),
+        ("mt5", ["--languages=de-en"], "--prefix="),
+        ("marian", ["--revision=main"], "only a hub model has revisions"),
+    ],
+)
+def test_a_task_that_is_not_clear_is_refused(name, given, fault, saved, refused, tmp_path):
+    source = write(tmp_path / "source", SOURCES)
+    assert fault in refused("translate", f"--model={saved(name)}", f"--source={source}", *given)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "fault"),
+    [
+        ("config.json", lambda b: b.replace(b'"marian"', b'"bart"'), "architecture 'bart'"),
+        ("config.json", lambda b: b.replace(b'"d_model": 16', b'"d_model": 8'), "does not fit"),
+        ("config.json", lambda b: b.replace(b'"d_model"', b'"width"'), "lack 'd_model'"),
+        ("config.json", lambda b: b[:50], "damaged"),
+        ("model.safetensors", lambda b: b[:-9], "damaged"),
+        ("model.safetensors", None, "has neither"),
+        ("source.spm", lambda b: b[:50], "cannot load"),
+        ("vocab.json", None, "with its tokeniser"),
+    ],
+)
+def test_a_broken_folder_is_named(file, change, fault, saved, tmp_path):
+    path = shutil.copytree(saved("marian"), tmp_path / "model") / file
+    path.write_bytes(change(path.read_bytes())) if change else path.unlink()
+    with pytest.raises(faithjax.InputError, match=fault):
+        faithjax.load(path.parent)
+
+
+def test_pytorch_weights_run_no_code_and_need_the_extra(saved, tmp_path, monkeypatch):
+    class MakesAFolder:
+        def __reduce__(self):
+            return shutil.copytree, (str(saved("mt5")), str(tmp_path / "ran"))
+
+    folder = shutil.copytree(saved("mt5"), tmp_path / "model")
+    (folder / "pytorch_model.bin").write_bytes(pickle.dumps(MakesAFolder(), protocol=2))
+    with pytest.raises(faithjax.InputError, match="more than weights"):
+        faithjax.load(folder, **FAMILIES["mt5"][1])
+    assert not (tmp_path / "ran").exists()
+
+    marian = saved("marian")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert faithjax.load(marian).languages == ("de", "en")
+    with pytest.raises(faithjax.InputError, match=r"faithjax\[torch\]"):
+        faithjax.load(saved("mt5"), **FAMILIES["mt5"][1])
