@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("NO_GCE_CHECK", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import hypothesis
 import jax

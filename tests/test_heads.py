@@ -10,6 +10,8 @@ import faithjax
 from faithjax.analysis.heads import choose_heads, describe_heads
 from faithjax.cli.main import run
 from faithjax.files import read_json
+from faithjax.text.corpus import Corpus, Split, write_corpus
+from faithjax.text.demo_corpus import demo_corpus
 from faithjax.translator import Translator
 
 KEY = jax.random.key(0)
@@ -74,7 +76,18 @@ def test_the_penalty_on_chosen_heads_is_their_stress_test(transformer, batch):
 def folder(tmp_path_factory):
     """A short experiment with a Transformer, whose penalty is on the last layer."""
     folder = tmp_path_factory.mktemp("transformer") / "run"
+    splits = dict(demo_corpus(3000).splits)
+    for name in ("valid", "test"):  # Few and short, so that one shape is compiled.
+        short = [pair for pair in zip(*splits[name][:2], strict=True) if len(pair[0].split()) < 9]
+        splits[name] = Split(*map(list, zip(*short[:40], strict=True)))
+    data = folder.with_name("data")
+    write_corpus(data, ("de", "en"), Corpus(splits))
     settings = {
+        "data.dir": data,
+        "train.checkpoints": 1,
+        "finetune.checkpoints": 1,
+        "train.batch_tokens": 384,
+        "finetune.batch_tokens": 384,
         "model.architecture": "transformer",
         "model.heads": 2,
         "model.feed_forward": 32,
@@ -87,7 +100,6 @@ def folder(tmp_path_factory):
         "stress.heads": 1,
         "stress.by_head": True,
         "stress.k": 2,
-        "align.methods": "attention",
         "runs": "all",
     }
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
@@ -111,7 +123,7 @@ def test_an_experiment_makes_the_chosen_heads_more_faithful(folder):
 
 @one_worker
 def test_the_commands_map_agrees_with_testing_one_head(folder, cli, tmp_path):
-    source = write(tmp_path / "source", lines_of(folder / "data/test.de")[:4])
+    source = write(tmp_path / "source", lines_of(folder.with_name("data") / "test.de")[:4])
     flags = f"--model={folder}/models/all", f"--source={source}", "--skip_unseen", "--k=1"
     status, output, log = cli("stress", *flags, "--by_head", "--heads=1.0")
     summary = json.loads(output)

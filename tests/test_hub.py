@@ -99,7 +99,7 @@ def test_what_the_hub_lacks_is_named(failing_hub, error, advice):
     failing_hub.error = error
     with pytest.raises(faithjax.InputError, match=advice):
         faithjax.load("someone/model", revision="v2")
-    assert "someone/model/revision/v2" in failing_hub.paths[0]
+    assert "/api/models/someone/model/revision/v2" in failing_hub.paths
 
 
 def test_no_network_says_what_to_do(failing_hub, monkeypatch):
