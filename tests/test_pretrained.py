@@ -10,6 +10,7 @@ import checkpoints
 import jax
 import numpy as np
 import pytest
+import safetensors.numpy
 from helpers import lines_of, write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -127,6 +128,31 @@ def test_byte_pieces_become_their_characters(opened):
     assert (sentence.text, sentence.words) == ("the 猫, žluťoučký", ["the", "猫", ",", "žluťoučký"])
 
 
+def test_offsets_survive_characters_that_are_spelt_out(opened):
+    line = "他说……½我们"
+    pieces = opened("mt5").target.encode(line).pieces[:-1]
+    covered = {piece.span.text: line[piece.span.start : piece.span.end] for piece in pieces}
+    assert [covered[character] for character in "他说2我们"] == list("他说½我们")
+
+
+def test_a_stray_output_layer_of_marian_is_ignored(saved, opened, tmp_path):
+    path = shutil.copytree(saved("marian"), tmp_path / "model") / "model.safetensors"
+    tensors = safetensors.numpy.load_file(path)
+    tensors["lm_head.weight"] = np.zeros_like(tensors["model.shared.weight"])
+    safetensors.numpy.save_file(tensors, path)
+    assert faithjax.load(path.parent).model == opened("marian").model
+
+
+def test_two_letters_find_a_languages_standard_variety(saved):
+    assert open_model(Request(str(saved("nllb")), "en-sw")).origin["target_tag"] == "swh_Latn"
+
+
+def test_languages_against_the_corpus_are_refused(saved, refused, tmp_path):
+    given = f"--config.init={saved('nllb')}", "--config.pretrained.languages=eng_Latn-deu_Latn"
+    small = "--config.data.synthetic_pairs=9"
+    assert "the corpus is de-en" in refused("train", f"--workdir={tmp_path}", small, *given)
+
+
 def test_translate_takes_the_generation_configs_beam(saved):
     model = faithjax.load(saved("marian"))
     default, wide, greedy = (model.translate(SOURCES, beam=beam) for beam in (None, 3, 1))
@@ -167,6 +193,7 @@ def test_fine_tuning_changes_what_transformers_loads(saved, cli, tmp_path):
         ("m2m100", ["--languages=de"], "source-target"),
         ("nllb", ["--languages=de-zh"], "zho_Han"),
         ("marian", ["--languages=en-de"], "translates de-en, not en-de"),
+        ("tagged", ["--languages=cs-fr"], "not cs-fr"),
         ("mt5", ["--languages=de-en"], "--prefix="),
         ("marian", ["--revision=main"], "only a hub model has revisions"),
     ],

@@ -52,7 +52,7 @@ def bleu(translations: Sequence[str], references: Sequence[str], splitter: Split
     """sacreBLEU from 0 to 100, with its signature. Case and tokenisation follow the model's."""
     if len(translations) != len(references):
         raise InputError(f"{len(translations)} sources but {len(references)} references")
-    by_language = {"zh": "zh", "ja": "char"}.get(splitter.language, "13a")
+    by_language = {"zh": "zh", "yue": "zh", "ja": "char"}.get(splitter.language, "13a")
     tokenize = "none" if splitter.tokenized else by_language
     metric = sacrebleu.BLEU(lowercase=splitter.lowercase, tokenize=tokenize, force=True)
     score = metric.corpus_score(

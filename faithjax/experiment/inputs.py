@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from faithjax.analysis.pairs import encode_lines
 from faithjax.errors import InputError
 from faithjax.experiment.plan import build_model
+from faithjax.pretrained.languages import short_code
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import Corpus, read_corpus
 from faithjax.text.demo_corpus import demo_corpus
@@ -110,7 +111,14 @@ def _initial_model(config: ConfigDict) -> Translator | None:
             raise InputError("config: the section pretrained needs a model in init")
         return None
     languages = options.languages or (config.data.source, config.data.target)
-    return open_model(Request(config.init, languages, options.revision or None, options.prefix))
+    model = open_model(Request(config.init, languages, options.revision or None, options.prefix))
+    source, target = map(short_code, model.languages)
+    if source == short_code(config.data.target) or target == short_code(config.data.source):
+        raise InputError(
+            f"config: pretrained.languages is {options.languages}, "
+            f"but the corpus is {config.data.source}-{config.data.target}"
+        )
+    return model
 
 
 def _check_lengths(translator: Translator, corpus: Corpus) -> None:

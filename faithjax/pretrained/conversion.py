@@ -1,5 +1,6 @@
 """A checkpoint's tensors as our parameters, and back."""
 
+import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from faithjax.pretrained.weights import Tensors
 
 _OUTPUT, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"
 
+_log = logging.getLogger(__name__)
+
 
 class _Place(NamedTuple):
     """One of our arrays, with the names under which a checkpoint may hold it."""
@@ -25,14 +28,19 @@ class _Place(NamedTuple):
     names: list[str]
 
 
-def embedding_settings(tensors: Tensors, family: Family) -> Json:
-    """Sizes and sharing. They come from the weights, since configs are unreliable on both."""
+def embedding_settings(tensors: Tensors, family: Family, config: Json) -> Json:
+    """Sizes and sharing. They come from the weights, since T5's configs are unreliable on both."""
     source, target = (_find(tensors, _table_names(family, s)) for s in ("encoder", "decoder"))
+    tied = _OUTPUT not in tensors or np.array_equal(tensors[_OUTPUT], target)
+    if not tied and config["model_type"] == "marian" and config.get("tie_word_embeddings", True):
+        # Some converted OPUS-MT models were saved with a stray output layer.
+        _log.warning("Ignoring %s, since config.json ties it to the embeddings", _OUTPUT)
+        tied = True
     return {
         "source_vocabulary": len(source),
         "target_vocabulary": len(target),
         "shared_embeddings": np.array_equal(source, target),
-        "tied_output": _OUTPUT not in tensors or np.array_equal(tensors[_OUTPUT], target),
+        "tied_output": tied,
     }
 
 

@@ -12,6 +12,12 @@ from faithjax.files import Json
 Languages: TypeAlias = str | tuple[str, str] | None
 """`en-de`, or the two codes, if the user named any."""
 
+_MAIN_VARIETIES = {
+    **{"arb": "ar", "azj": "az", "cmn": "zh", "khk": "mn", "lvs": "lv", "npi": "ne", "als": "sq"},
+    **{"pbt": "ps", "pes": "fa", "plt": "mg", "swh": "sw", "uzn": "uz", "ydd": "yi", "zsm": "ms"},
+}
+"""Models tag the standard variety of these languages, whose two letters name the whole group."""
+
 
 class Task(NamedTuple):
     """What the tokenisers need in order to ask for a translation.
@@ -41,7 +47,9 @@ def parse_languages(text: str | tuple[str, str]) -> tuple[str, str]:
 def short_code(code: str) -> str:
     """`de` for `deu` or `deu_Latn`. A language without two letters keeps its three."""
     base = code.partition("_")[0]
-    return getattr(pycountry.languages.get(alpha_3=base), "alpha_2", base)
+    return getattr(
+        pycountry.languages.get(alpha_3=base), "alpha_2", _MAIN_VARIETIES.get(base, base)
+    )
 
 
 def t5_task(name: str, config: Json, languages: Languages, prefix: str | None) -> Task:
@@ -55,7 +63,7 @@ def t5_task(name: str, config: Json, languages: Languages, prefix: str | None) -
         raise InputError(
             f"{name} lists no prefix for {'-'.join(pair)} (it has: {', '.join(known) or 'none'}); "
             "give the text that it expects, as in --prefix='translate German to English:' "
-            "or --prefix=''"
+            "or --prefix='' (in a config: pretrained.prefix)"
         )
     return Task(pair, prefix)
 
@@ -63,14 +71,14 @@ def t5_task(name: str, config: Json, languages: Languages, prefix: str | None) -
 def marian_task(name: str, tokenizer: Json, tags: Collection[str], languages: Languages) -> Task:
     """A model with several target languages takes the target's tag before the source."""
     own = tokenizer.get("source_lang") or "", tokenizer.get("target_lang") or ""
-    if tags:
-        pair = _required(name, languages, f"en-{_code(min(tags))}")
-        return Task(pair, source_tag=_find_tag(name, pair[1], tags))
-    pair = own if all(own) and not languages else _required(name, languages, "en-de")
-    for asked, stated in zip(map(short_code, pair), map(short_code, own), strict=True):
-        if len(stated) == 2 and asked != stated:  # Longer codes may name groups of languages.
+    if all(own) and not languages and not tags:
+        return Task(own)
+    pair = _required(name, languages, f"en-{_code(min(tags, default='de'))}")
+    for asked, stated in zip(pair, own[:1] if tags else own, strict=False):
+        # Longer codes may name groups of languages.
+        if len(short_code(stated)) == 2 and short_code(asked) != short_code(stated):
             raise InputError(f"{name} translates {'-'.join(own)}, not {'-'.join(pair)}")
-    return Task(pair)
+    return Task(pair, source_tag=_find_tag(name, pair[1], tags) if tags else None)
 
 
 def m2m_task(name: str, tags: Collection[str], languages: Languages) -> Task:

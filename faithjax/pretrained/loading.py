@@ -61,7 +61,7 @@ def load_pretrained(repository: Repository, request: Request) -> tuple[Translato
         tensors = read_tensors(repository)
         model = Transformer(
             **settings,
-            **embedding_settings(tensors, family),
+            **embedding_settings(tensors, family, config),
             prompt_ids=generation.context[:-1],
             start_id=generation.context[-1],
             end_id=end_id,

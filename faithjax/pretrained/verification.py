@@ -36,7 +36,10 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
     if (repository := find_repository(request)) is None:
         raise InputError(f"{request.name} is no Hugging Face model; `export` makes one of a run")
     translator, task = load_pretrained(repository, request)
-    peer, tokenizer = _load_peer(transformers, repository, task)
+    try:
+        peer, tokenizer = _load_peer(transformers, repository, task)
+    except Exception as error:  # It raises errors of many kinds.
+        raise InputError(f"transformers cannot load {request.name}: {error}") from error
     generation, context = translator.generation, list(translator.generation.context)
     options: Json = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
     if len(context) > 1:

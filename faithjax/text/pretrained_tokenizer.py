@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -37,9 +38,10 @@ class PretrainedTokenizer:
 
     def encode(self, line: str) -> Sentence:
         cleaned, offsets = clean_with_offsets(line)
-        chunks = locate(cleaned.split(), cleaned)
-        splits = [self.vocabulary.split(chunk.text) for chunk in chunks]
-        words, pieces = self._by_word(line, place_pieces(chunks, splits, offsets))
+        pieces = []
+        for chunk in locate(cleaned.split(), cleaned):
+            pieces += _place(chunk, self.vocabulary.split(chunk.text), offsets)
+        words, pieces = self._by_word(line, pieces)
         if not pieces:
             return Sentence(line, [], [])
         prefix = [Piece(i, Span(self.vocabulary.piece(i)[0], 0, 0), None) for i in self.prefix_ids]
@@ -81,3 +83,14 @@ class PretrainedTokenizer:
             piece._replace(word=bisect.bisect(ends, piece.span.start) if words else None)
             for piece in pieces
         ]
+
+
+def _place(chunk: Span, split: Sequence[tuple[int, str]], offsets: Sequence[int]) -> list[Piece]:
+    """The pieces of text without spaces. Tokenisers spell out characters such as `…` and `½`."""
+    respelt = sum(len(characters) for _, characters in split) != len(chunk.text)
+    places = [
+        offsets[at]
+        for at, character in enumerate(chunk.text, chunk.start)
+        for _ in (unicodedata.normalize("NFKC", character) if respelt else character)
+    ]
+    return place_pieces([Span(chunk.text, 0, len(places))], [split], [*places, offsets[chunk.end]])
