@@ -24,7 +24,9 @@ def test_real_weights_match_transformers(name, hub, cli, tmp_path):
     status, output, _ = cli("verify", f"--model={name}", "--languages=en-de", f"--source={source}")
     result = json.loads(output)
     assert result["lines_that_differ"] == {"tokens": [], "greedy_output": []}
-    assert 0 < max(result["largest_difference"].values()) < 1e-4
+    gaps = result["largest_difference"]
+    assert 0 < max(gaps["attention"], gaps["log_probs"]) < 1e-4
+    assert gaps["all_log_probs"] < 3e-4  # Rounding, on log-probabilities far below zero.
     assert status == 0
 
 

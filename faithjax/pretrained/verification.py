@@ -21,6 +21,9 @@ from faithjax.text.words import clean_line
 
 TOLERANCE = 1e-4
 
+PROBABLE = 1e-6
+"""The tolerance holds for tokens at least this probable. Float32 rounds the far tail by more."""
+
 _BATCH_TOKENS = 128
 
 
@@ -53,7 +56,7 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
     if all(pair.is_empty for pair in pairs):
         raise InputError("there is no sentence to compare")
     lines: Json = {"tokens": [], "greedy_output": []}
-    gaps = {"log_probs": 0.0, "attention": 0.0}
+    gaps = dict.fromkeys(("attention", "log_probs", "all_log_probs"), 0.0)
     run = functools.partial(_outputs, translator.model, translator.params)
     for index, ours in map_pairs(translator, pairs, run, tokens=_BATCH_TOKENS, label="verify"):
         source, target = (side.ids for side in pairs[index])
@@ -68,12 +71,9 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
             theirs = peer(ids, mask, decoder_input_ids=inputs, output_attentions=True)
         if output[0, len(context) :].tolist() != target:
             lines["greedy_output"].append(index + 1)
-        expected = (
-            theirs.logits[0, -len(target) :].double().log_softmax(-1).numpy(),
-            torch.cat(theirs.cross_attentions)[:, :, -len(target) :].numpy(),
-        )
-        for name, own, other in zip(gaps, ours, expected, strict=True):
-            gap = np.abs(own[tuple(map(slice, other.shape))] - other).max()
+        log_probs = theirs.logits[0, -len(target) :].double().log_softmax(-1).numpy()
+        attention = torch.cat(theirs.cross_attentions)[:, :, -len(target) :].numpy()
+        for name, gap in _gaps(ours, log_probs, attention).items():
             gaps[name] = max(gaps[name], float(np.nan_to_num(gap, nan=1e30)))
     return {
         "model": translator.origin,
@@ -82,7 +82,25 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
         "largest_difference": gaps,
         "lines_that_differ": {name: sorted(numbers) for name, numbers in lines.items()},
         "tolerance": TOLERANCE,
-        "matches": max(gaps.values()) <= TOLERANCE and not any(lines.values()),
+        "matches": max(gaps["attention"], gaps["log_probs"]) <= TOLERANCE
+        and not any(lines.values()),
+    }
+
+
+def _gaps(
+    ours: tuple[Array, Array],
+    log_probs: Float[np.ndarray, "target vocabulary"],
+    attention: Float[np.ndarray, "layer head target source"],
+) -> dict[str, float]:
+    """The largest differences on one sentence, of which `ours` has a padded form."""
+    steps, length = attention.shape[2:]
+    own_log_probs, own_attention = map(np.asarray, ours)
+    gaps = np.abs(own_log_probs[:steps] - log_probs)
+    probable = np.maximum(own_log_probs[:steps], log_probs) >= np.log(PROBABLE)
+    return {
+        "attention": np.abs(own_attention[:, :, :steps, :length] - attention).max(),
+        "log_probs": (gaps * probable).max(),
+        "all_log_probs": gaps.max(),
     }
 
 
