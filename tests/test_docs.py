@@ -12,6 +12,12 @@ from faithjax.experiment.plan import make_plan
 from faithjax.files import read_json
 from faithjax.report import tables
 
+RESULTS = {
+    "multi30k": "multi30k.py:de-en",
+    "multi30k.transformer": "multi30k.py:de-en,transformer",
+    "hansards": "alignment.py:hansards,lstm",
+}
+
 
 def examples(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
@@ -61,9 +67,7 @@ def test_the_config_with_several_runs(tmp_path):
 
 def test_the_tables_of_results_are_those_of_their_files():
     folder = ROOT / "docs/results"
-    multi30k, hansards = (
-        read_json(folder / f"{name}.json")["runs"] for name in ("multi30k", "hansards")
-    )
+    multi30k, transformer, hansards = (read_json(folder / f"{n}.json")["runs"] for n in RESULTS)
     other_list = {name: read_json(folder / f"multi30k.other-list.{name}.json") for name in multi30k}
     page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     for table in (
@@ -72,16 +76,16 @@ def test_the_tables_of_results_are_those_of_their_files():
         tables.unseen_table(multi30k),
         tables.pos_table(multi30k),
         tables.faithfulness_table(other_list),
+        tables.faithfulness_table(transformer),
+        tables.quality_table(transformer),
+        tables.unseen_table(transformer),
         tables.alignment_table(hansards),
         tables.quality_table(hansards),
     ):
         assert table.markdown() in page
 
 
-@pytest.mark.parametrize(
-    ("name", "config"),
-    [("multi30k", "multi30k.py:de-en"), ("hansards", "alignment.py:hansards,lstm")],
-)
+@pytest.mark.parametrize(("name", "config"), RESULTS.items())
 def test_the_results_come_from_todays_configs(name, config):
     stored = dict(flatten(read_json(ROOT / f"docs/results/{name}.json")["config"]))
     today = load_config(f"configs/{config}", {"data.dir": stored["data.dir"]})
