@@ -1,8 +1,14 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
 os.environ.setdefault("NO_GCE_CHECK", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The workers share the cores.
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks.
+    os.environ.setdefault(  # These compile tiny models faster.
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    )
 
 import hypothesis
 import jax

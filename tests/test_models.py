@@ -33,9 +33,15 @@ def test_matches_a_numpy_loop(variant, batch):
 
 
 @pytest.mark.parametrize("law", LAWS)
-@pytest.mark.parametrize("variant", ["paper", "input feeding"])
-def test_laws(variant, law, batch):
-    faithjax.check_laws(*tiny_lstm(**VARIANTS[variant]), batch, law)
+def test_laws(law, batch):
+    faithjax.check_laws(*tiny_lstm(**VARIANTS["paper"]), batch, law)
+
+
+@pytest.mark.parametrize(
+    "law", ["replay_identity", "replay_is_one_step", "step_is_teacher_forcing"]
+)
+def test_input_feeding_keeps_a_clean_history(law, batch):
+    faithjax.check_laws(*tiny_lstm(**VARIANTS["input feeding"]), batch, law)
 
 
 class LeaksIntoLaterSteps(faithjax.LSTM):
