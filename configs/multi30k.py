@@ -75,13 +75,16 @@ def _short_schedule(config: ConfigDict) -> None:
 def _t5(config: ConfigDict) -> None:
     config.init = "google-t5/t5-small"
     config.data.max_words = 20
-    config.finetune.steps = 200
+    config.finetune.steps = 150
     config.finetune.batch_tokens = 384
     config.finetune.buckets = 2
     config.finetune.learning_rate = 0.0003
     config.finetune.warmup_steps = 10
     config.finetune.checkpoints = 1
-    config.stress.valid_sentences = 200
+    config.stress.valid_sentences = 50
+    config.stress.test_sentences = 100  # The head map takes 96 passes for each.
+    config.stress.by_head, config.stress.unseen = True, False
+    config.align.calibrate = False
 
 
 MODELS = {"lstm": None, "transformer": _transformer, "convs2s": _convs2s, "t5": _t5}

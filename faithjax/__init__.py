@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from faithjax.api import TextModel as TextModel
-    from faithjax.api import aer as aer
-    from faithjax.api import load as load
+    from faithjax.alignment.aligner import Aligner as Aligner
+    from faithjax.api.links import aer as aer
+    from faithjax.api.loading import load as load
+    from faithjax.api.text_model import TextModel as TextModel
+    from faithjax.attribution.deletion import erasure as erasure
     from faithjax.attribution.methods import attribute as attribute
     from faithjax.attribution.saliency import word_saliency as word_saliency
     from faithjax.batch import Batch as Batch
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from faithjax.one_step import faithful_step as faithful_step
 
 _HOMES = {
+    "Aligner": "alignment.aligner",
     "Batch": "batch",
     "ConvS2S": "models.convs2s",
     "InputError": "errors",
@@ -43,19 +46,20 @@ _HOMES = {
     "Model": "models.interface",
     "OBJECTIVES": "faithfulness.objectives",
     "Objective": "faithfulness.objectives",
-    "TextModel": "api",
+    "TextModel": "api.text_model",
     "Trace": "models.interface",
     "Transformer": "models.transformer",
-    "aer": "api",
+    "aer": "api.links",
     "attribute": "attribution.methods",
     "beam_search": "decoding.beam",
     "check_laws": "laws",
     "default_config": "config",
+    "erasure": "attribution.deletion",
     "faithful_step": "one_step",
     "faithfulness_penalty": "faithfulness.penalty",
     "greedy_search": "decoding.greedy",
     "head_map": "faithfulness.head_map",
-    "load": "api",
+    "load": "api.loading",
     "make_batch": "batch",
     "stress_test": "faithfulness.stress",
     "teacher_force": "models.interface",

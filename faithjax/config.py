@@ -91,6 +91,8 @@ def default_config() -> ConfigDict:
                 "renormalize": True,
                 "beam": 1,
                 "valid_sentences": 0,
+                "test_sentences": 0,
+                "unseen": True,
                 "heads": "all",
                 "by_head": False,
                 "positions": "words",
@@ -106,6 +108,8 @@ def default_config() -> ConfigDict:
                 ),
                 "samples": 30,
                 "sigma": 0.15,
+                "noise": "",
+                "calibrate": True,
             },
         }
     )

@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """A file, flag or setting cannot be used. The message is one line that says why."""
+
+
+class DirectionError(InputError):
+    """A model does not translate the languages that it was asked to, at least in that order."""

@@ -8,7 +8,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 from faithjax.errors import InputError
 
@@ -39,17 +39,33 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_dir() and (is_descriptor or not path.is_file())
 
 
-def write_lines(path: Path, lines: Iterable[str]) -> None:
-    """Writes UTF-8 lines, all or none. A stream cannot be replaced, so it is appended to."""
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """`staged`, for a model's folder."""
+    if path.exists():
+        raise InputError(f"{path} exists already, and a model is never overwritten")
+    with staged(path) as draft:
+        draft.mkdir()
+        yield draft
+
+
+@contextlib.contextmanager
+def text_output(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file that appears whole or not at all. A stream is appended to instead."""
     stream = is_stream(path)
     with (
         contextlib.nullcontext(path) if stream else staged(path) as draft,
         draft.open("a", encoding="utf-8", newline="\n") as file,
     ):
-        file.writelines(f"{line}\n" for line in lines)
+        yield file
         if not stream:
             file.flush()
             os.fsync(file.fileno())
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with text_output(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
 
 
 def to_json(content: Json) -> str:
@@ -58,9 +74,9 @@ def to_json(content: Json) -> str:
     return json.dumps(versioned, indent=1, ensure_ascii=False, allow_nan=False)
 
 
-def to_json_lines(records: Iterable[Json]) -> Iterator[str]:
-    """One line per record. It is ASCII, so that no reader finds a line break inside a text."""
-    return (json.dumps(record, separators=(",", ":"), allow_nan=False) for record in records)
+def to_json_line(record: Json) -> str:
+    """It is ASCII, so that no reader finds a line break inside a text."""
+    return json.dumps(record, separators=(",", ":"), allow_nan=False)
 
 
 def write_json(path: Path, content: Json) -> None:
@@ -72,7 +88,7 @@ def read_json(path: Path) -> Json:
     try:
         content = json.loads(path.read_bytes())
         newer = content["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or was not written by faithjax") from error
     if newer:
         raise InputError(f"{path} has format version {content['format_version']}: upgrade faithjax")

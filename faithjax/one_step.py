@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from faithjax.attribution.saliency import traced_pass
+from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.batch import Batch
 from faithjax.faithfulness.entropy import attention_entropy
 from faithjax.faithfulness.objectives import OBJECTIVES, Objective
@@ -73,9 +73,9 @@ def faithful_step(
     )
     keys = dropout_keys if dropout else None
     if saliency:
-        embeddings = model.embed_source(params, batch.source)
+        embeddings = embed(model, params, batch)
         trace, gradients = traced_pass(model, params, batch, embeddings, key=keys)
-        scores = gradients(embeddings).saliency
+        scores = gradients(embeddings).saliency.source
     else:
         trace, scores = teacher_force(model, params, batch, key=keys), None
 

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from faithjax.alignment.aligner import Aligner
 from faithjax.batch import Batch, make_batch
 from faithjax.decoding.generation import Generation
 from faithjax.errors import InputError
-from faithjax.files import Json, fingerprint, read_json, staged, write_json
+from faithjax.files import Json, fingerprint, new_folder, read_json, write_json
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model, Params
 from faithjax.text.pretrained_tokenizer import PRETRAINED, PretrainedTokenizer
@@ -38,6 +39,7 @@ class Translator:
         generation: The rules by which it translates.
         origin: For a pretrained model, its name and commit, and the task that it was given.
         original_files: Its config and tokeniser files, which an export needs.
+        aligner: Its calibration, if it has one.
     """
 
     model: Model
@@ -49,6 +51,7 @@ class Translator:
     generation: Generation = dataclasses.field(default_factory=Generation)
     origin: Json | None = None
     original_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
+    aligner: Aligner | None = None
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -77,13 +80,10 @@ class Translator:
 
     def save(self, folder: Path) -> None:
         """Writes a new model folder, whole or not at all."""
-        if folder.exists():
-            raise InputError(f"{folder} exists already, and a model is never overwritten")
         architecture = next(
             name for name, kind in ARCHITECTURES.items() if kind is type(self.model)
         )
-        with staged(folder) as draft:
-            draft.mkdir()
+        with new_folder(folder) as draft:
             np.savez(draft / "params.npz", **traverse_util.flatten_dict(self.params, sep="/"))
             description = {
                 "architecture": architecture,
@@ -98,6 +98,8 @@ class Translator:
             for name, content in self.original_files.items():
                 (draft / _ORIGINAL).mkdir(exist_ok=True)
                 (draft / _ORIGINAL / name).write_bytes(content)
+            if self.aligner:
+                self.aligner.save(draft / _ALIGNER)
             write_json(draft / "model.json", description)
 
     @classmethod
@@ -124,6 +126,7 @@ class Translator:
                 Generation(**description.get("generation", {})),
                 description.get("origin"),
                 {path.name: path.read_bytes() for path in (folder / _ORIGINAL).glob("*")},
+                Aligner.load(folder / _ALIGNER) if (folder / _ALIGNER).exists() else None,
             )
         except _DAMAGE as error:
             raise InputError(f"the model folder {folder} is damaged: {error}") from error
@@ -131,6 +134,7 @@ class Translator:
 
 _SIDES = ("source", "target")
 _ORIGINAL = "original"
+_ALIGNER = "aligner.json"
 _DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
 
 

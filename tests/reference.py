@@ -19,8 +19,11 @@ def _cell(weights, x, c, h):
     return c, _sigmoid(o) * np.tanh(c)
 
 
-def forward(model, params, source, target, *, step=None, weights=None, embeddings=None):
-    """Log-probabilities and attention of each step. `weights` replaces attention at `step`."""
+def forward(model, params, source, target, *, step=None, weights=None, embeddings=None, gates=None):
+    """Log-probabilities and attention of each step. `weights` replaces attention at `step`.
+
+    `gates` scale the embeddings of the decoder's inputs.
+    """
     p = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
     scale = model.width**0.5
     states = p["source_embedding"]["table"][source] * scale if embeddings is None else embeddings
@@ -42,7 +45,7 @@ def forward(model, params, source, target, *, step=None, weights=None, embedding
     stack = ([finals[0]] * model.decoder_layers + finals)[-model.decoder_layers :]
     features, log_probs, attention = np.zeros(model.width), [], []
     for t, token in enumerate([model.start_id, *target[:-1]]):
-        x = p["target_embedding"]["table"][token] * scale
+        x = p["target_embedding"]["table"][token] * scale * (1 if gates is None else gates[t])
         if model.input_feeding:
             x = np.concatenate([x, features])
         for layer in range(model.decoder_layers):

@@ -98,7 +98,8 @@ def test_aer_command(cli, refused, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("heuristic", "published", "tolerance"),
     [
-        (None, 16.4, 0.05),
+        ("forward", 16.4, 0.05),
+        ("backward", 15.9, 0.05),
         ("intersection", 11.2, 0.05),
         ("union", 19.5, 0.05),
         ("strict-grow-diag", 10.5, 0.2),
@@ -106,13 +107,30 @@ def test_aer_command(cli, refused, tmp_path, monkeypatch):
     ],
 )
 def test_published_aer_of_fast_align(corpora, cli, tmp_path, heuristic, published, tolerance):
-    links = corpora / "aligner-output/fast_align.enfr.forward"
-    if heuristic:
+    links, test = corpora / "aligner-output/fast_align.enfr.forward", corpora / "hansards/test"
+    texts = [f"--source={test}.en", f"--target={test}.fr"]
+    if heuristic == "backward":
+        links = links.with_suffix(".backward")
+        texts = [f"--source={test}.fr", f"--target={test}.en", "--swap_gold"]
+    elif heuristic != "forward":
         directions = [f"--forward={links}", f"--backward={links.with_suffix('.backward')}"]
         links = tmp_path / "links"
         cli("symmetrize", *directions, f"--heuristic={heuristic}", f"--output={links}")
-    test = corpora / "hansards/test"
-    texts = [f"--source={test}.en", f"--target={test}.fr"]
     _, output, error = cli("aer", f"--gold={test}.gold", f"--links={links}", *texts)
     assert "counts words from 1" in error
     assert 100 * json.loads(output)["aer"] == pytest.approx(published, abs=tolerance)
+
+
+def test_a_statistical_aligners_two_files_serve_as_the_reference(cli, refused, tmp_path):
+    contents = {"forward": "0-0 1-2", "backward": "0-0 1-1", "links": "1-1 1-2 0-1"}
+    flags = [f"--{name}={write(tmp_path / name, [line])}" for name, line in contents.items()]
+    expected = {"format_version": 1, "aer": 1 - 2 / 4, "precision": 2 / 3, "recall": 0}
+    assert json.loads(cli("aer", *flags)[1]) == pytest.approx(expected)
+    assert "both --forward and --backward" in refused("aer", *flags[1:])
+    assert "give --gold" in refused("aer", flags[2])
+    write(tmp_path / "backward", ["1-2"])
+    texts = [
+        f"--source={write(tmp_path / 's', ['a b'])}",
+        f"--target={write(tmp_path / 't', ['x y z'])}",
+    ]
+    assert "write them as target-source" in refused("aer", *flags, *texts)

@@ -32,8 +32,8 @@ def test_the_objective_raises_faithfulness_in_equal_steps(workdir):
     assert faithful > baseline + 0.1
     assert runs["baseline"]["training"]["steps"] == runs["all"]["training"]["steps"] == 150
     methods = runs["all"]["alignment"]["test"]["methods"]
-    assert len(methods) == 6
-    assert min(scores["aer"] for scores in methods.values()) < 0.4
+    assert len(methods) == 7
+    assert methods.pop("aligner")["aer"] < min(s["aer"] for s in methods.values()) < 0.4
 
 
 def test_a_finished_experiment_prints_its_table_again_without_training(workdir, cli):
@@ -80,9 +80,9 @@ def test_the_commands_reproduce_the_experiments_figures(workdir, cli, flags, tmp
     )
     assert bleu.score == pytest.approx(expected["bleu"])
 
-    cli("align", *flags, f"--target={data}/test.en", "--samples=3", f"--output={links}")
+    cli("align", *flags, f"--target={data}/test.en", f"--output={links}")
     scores = json.loads(cli("aer", f"--gold={data}/test.gold", f"--links={links}")[1])
-    aer = expected["alignment"]["test"]["methods"]["smoothgrad"]["aer"]
+    aer = expected["alignment"]["test"]["methods"]["aligner"]["aer"]
     assert scores["aer"] == pytest.approx(aer, abs=0.002)
 
 
@@ -92,7 +92,8 @@ def test_aer_from_python_with_arrays_of_text(workdir, trained):
     links, _ = trained.align(sources, targets, method="attention")
     scores = faithjax.aer(links, workdir / "data/test.gold")
     assert scores == pytest.approx(expected["alignment"]["test"]["methods"]["attention"])
-    assert trained.stress(sources, references=targets).summary["bleu"] == expected["bleu"]
+    summary = trained.stress(sources, references=targets, sentences=150).summary
+    assert (summary["bleu"], summary["sentences"]) == (expected["bleu"], 150)
 
 
 def test_records_agree_with_their_own_scores(workdir):
@@ -177,6 +178,7 @@ def test_a_reverse_model_symmetrises(workdir, trained, tmp_path):
         ("params.npz", "cut", "damaged"),
         ("model.json", "{", "damaged"),
         ("model.json", '{"format_version": 2}', "upgrade faithjax"),
+        ("aligner.json", '{"format_version": 1}', "damaged"),
         ("target.words.json", '{"format_version": 1}', "damaged"),
         ("target.words.json", '{"format_version": 1, "words": ["a"]}', "damaged"),
     ],

@@ -1,6 +1,8 @@
 import gzip
 import itertools
+import tracemalloc
 import unicodedata
+import unittest.mock
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from faithjax import InputError
 from faithjax.text.batching import TrainingSchedule, _least_padding, inference_groups
-from faithjax.text.reading import read_lines, same_length
+from faithjax.text.reading import LineFile, read_lines, same_length
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.vocabulary import END_ID, UNKNOWN_ID, VOCABULARIES
 from faithjax.text.words import Splitter, clean_line, link_words
@@ -46,6 +48,30 @@ TOKENIZERS = {kind: tokenizer(kind) for kind in VOCABULARIES}
 def test_other_forms_of_a_file_read_the_same(tmp_path, data):
     (tmp_path / "text").write_bytes(data)
     assert read_lines(tmp_path / "text") == ["Größe zählt", "", "nein"]
+
+
+@given(
+    st.lists(st.text("aß€ \u2028😀", max_size=5), min_size=1, max_size=6),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    st.integers(4, 9),
+)
+def test_blocks_may_end_anywhere(tmp_path_factory, lines, end, encoding, block):
+    path = tmp_path_factory.getbasetemp() / "blocks"
+    path.write_bytes("".join(line + end for line in lines).encode(encoding))
+    with unittest.mock.patch("faithjax.text.reading._BLOCK_BYTES", block):
+        file = LineFile(path)
+    assert (len(file), list(file), list(file)) == (len(lines), lines, lines)
+
+
+def test_a_large_file_takes_no_memory(tmp_path):
+    (tmp_path / "text").write_bytes(b"word " * 40 + b"\n" + (b"x" * 199 + b"\n") * 100_000)
+    tracemalloc.start()
+    count = sum(1 for _ in LineFile(tmp_path / "text"))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 100_001
+    assert peak < 8e6
 
 
 def test_only_real_line_ends_split(tmp_path):

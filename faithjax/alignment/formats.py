@@ -24,8 +24,9 @@ class Gold(NamedTuple):
     possible: frozenset[Link]
 
 
-def word_counts(sources: Sequence[str], targets: Sequence[str]) -> Lengths:
-    return [(len(s.split()), len(t.split())) for s, t in zip(sources, targets, strict=True)]
+def swapped(gold: Gold) -> Gold:
+    """The same links with the other word first."""
+    return Gold(*(frozenset((j, i) for i, j in part) for part in gold))
 
 
 def format_links(links: Iterable[Link]) -> str:
@@ -39,11 +40,11 @@ def format_gold(gold: Gold) -> str:
 
 
 def parse_links(
-    lines: Sequence[str], name: str, *, lengths: Lengths | None = None
+    lines: Sequence[str], name: str, *, lengths: Lengths | None = None, order: str = "source-target"
 ) -> list[frozenset[Link]]:
     """An aligner's links, which count from 0."""
     links = [sentence.possible for sentence in _parse(lines, name)]
-    _check_range(links, name, lengths, base=0, remedy="write them as source-target")
+    _check_range(links, name, lengths, base=0, remedy=f"write them as {order}")
     return links
 
 
@@ -66,7 +67,7 @@ def parse_gold(
     """
     gold = _parse(lines, name)
     if swap:
-        gold = [Gold(*(frozenset((j, i) for i, j in part) for part in links)) for links in gold]
+        gold = list(map(swapped, gold))
     everything = [sentence.possible for sentence in gold]
     if not any(everything):
         raise InputError(f"{name} holds no links")

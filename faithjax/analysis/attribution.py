@@ -2,40 +2,44 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from faithjax.alignment.formats import Link
+from faithjax.alignment.aligner import Rule, links_above
+from faithjax.alignment.evidence import HEADS, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links
-from faithjax.alignment.symmetrize import symmetrize
-from faithjax.analysis.pairs import map_pairs
-from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
-from faithjax.analysis.translation import make_pairs
+from faithjax.analysis.heads import ALL_HEADS, attention_shape, choose_heads
+from faithjax.analysis.pairs import Pair, map_pairs
+from faithjax.analysis.records import add_result, rounded, source_words, units, words_by_piece
+from faithjax.attribution.attention import head_readings
+from faithjax.attribution.case import Scores
 from faithjax.attribution.methods import METHODS, attribute
+from faithjax.attribution.noise import NOISE_SCALES
+from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json
+from faithjax.models.interface import Model, Params
+from faithjax.text.words import link_words
 from faithjax.translator import Translator
 
-SYMMETRIZED = "symmetrized"
+ALIGNER = "aligner"
+"""The name under which a calibration, or else the fixed rule, stands among the score methods."""
+
+ALL_METHODS = (*METHODS, ALIGNER)
 
 _BATCH_TOKENS = 384
-_attribute = jax.jit(attribute, static_argnames=("model", "methods", "samples"))
+_Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
+"""The methods' scores, and perhaps the readings of the heads."""
 
 
 @dataclasses.dataclass(frozen=True)
 class AttributionSettings:
-    """How to score and link.
-
-    Attributes:
-        methods: Names of score methods.
-        samples: The number of noisy copies for the smoothed methods.
-        sigma: The noise, as a share of the range of a sentence's embeddings.
-        seed: Seeds the noise.
-        words: What links count: `whitespace`, `auto` or `chars`.
-        beam: The beam with which the model translates, if no target is given.
-    """
+    """How to score. `ScoreOptions` in api/options.py describes each."""
 
     methods: tuple[str, ...]
     samples: int = 30
@@ -43,80 +47,138 @@ class AttributionSettings:
     seed: int = 0
     words: str = "whitespace"
     beam: int = 1
+    noise: str | None = None
+    steps: int = 50
+    heads: str | None = None
+    target_prefix: bool = False
 
     def __post_init__(self) -> None:
-        if unknown := [name for name in self.methods if name not in METHODS]:
-            raise InputError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
-        if self.samples < 1 or not 0 <= self.sigma < np.inf or not 0 <= self.seed < 2**32:
-            raise InputError(
-                "samples must be above 0, sigma at least 0, the seed from 0 to 2**32 - 1"
-            )
+        if unknown := [name for name in self.methods if name not in ALL_METHODS]:
+            raise InputError(f"unknown method {unknown[0]!r}; choose from {', '.join(ALL_METHODS)}")
+        if self.noise not in (None, *NOISE_SCALES):
+            raise InputError(f"unknown noise {self.noise!r}; choose from {', '.join(NOISE_SCALES)}")
+        if min(self.samples, self.steps, self.beam) < 1:
+            raise InputError("samples, steps and the beam must be above 0")
+        if not (0 <= self.sigma < np.inf and 0 <= self.seed < 2**32):
+            raise InputError("sigma must be at least 0, and the seed from 0 to 2**32 - 1")
+        link_words("", self.words)
+
+    def describe(self, translator: Translator) -> Json:
+        """A pretrained model's embeddings may have outliers, so it gets the robust noise."""
+        own = ("seed", "samples", "sigma", "words", "steps", "heads", "target_prefix")
+        noise = self.noise or ("robust" if translator.origin else "range")
+        return {**{name: getattr(self, name) for name in own}, "noise": noise}
 
 
-def attribute_text(
+def add_scores(
     translator: Translator,
-    sources: Sequence[str],
-    targets: Sequence[str] | None,
+    pairs: Sequence[Pair],
+    records: Sequence[Json],
     settings: AttributionSettings,
+    rule: Rule,
+    foils: Sequence[Sequence[int]] | None = None,
+) -> None:
+    """Adds each method's scores and links to the records. `rule` is the method `aligner`."""
+    for record in records:
+        for method in settings.methods:
+            add_result(record, method, np.zeros((0, 0)), {})
+    if methods := [name for name in settings.methods if name != ALIGNER]:
+        for index, (found, _) in _read(translator, pairs, records, settings, methods, foils=foils):
+            for method, scores in found.items():
+                _add_method(translator, records[index], method, scores)
+    if ALIGNER in settings.methods:
+        for index, evidence in read_evidence(translator, pairs, records, rule.signals):
+            probabilities, source = rule.probabilities(evidence), evidence.source.pieces
+            first_pieces = source & (source.cumsum(axis=0) == 1)
+            by_piece = evidence.target.pieces @ probabilities @ first_pieces.T
+            links = links_above(probabilities, rule.threshold, evidence)
+            add_result(records[index], ALIGNER, by_piece, links)
+
+
+def read_evidence(
+    translator: Translator, pairs: Sequence[Pair], records: Sequence[Json], signals: Sequence[str]
+) -> Iterator[tuple[int, Evidence]]:
+    """The index and evidence of each pair with words on both sides.
+
+    Signals always have the default settings, so that they are those that were calibrated.
+    """
+    methods, settings = [name for name in signals if name in METHODS], AttributionSettings(())
+    for index, (found, readings) in _read(
+        translator, pairs, records, settings, methods, with_heads=HEADS in signals
+    ):
+        source, target = (units(records[index], side) for side in ("source", "target"))
+        if source.words and target.words:
+            shares = {name: scores.shares for name, scores in found.items()} | readings
+            yield index, gather(source, target, jax.tree.map(np.asarray, shares))
+
+
+def check_signals(signals: Sequence[str]) -> None:
+    known = (HEADS, SPELLING, *METHODS)
+    if unknown := [name for name in signals if name not in known]:
+        raise InputError(f"unknown signal {unknown[0]!r}; choose from {', '.join(known)}")
+
+
+def _read(
+    translator: Translator,
+    pairs: Sequence[Pair],
+    records: Sequence[Json],
+    settings: AttributionSettings,
+    methods: Sequence[str],
     *,
-    name: str,
-) -> list[Json]:
-    """One record for each source, with every method's signed scores and links."""
-    pairs = make_pairs(translator, sources, targets, beam=settings.beam)
-    described = {
-        **describe_inputs(translator, name, sources, targets, settings.beam),
-        **{key: getattr(settings, key) for key in ("seed", "samples", "sigma", "words")},
-    }
-    records = [
-        {
-            **new_record(line, pair, described, settings.words),
-            "scores": {method: [] for method in settings.methods},
-            "links": {method: [] for method in settings.methods},
-        }
-        for line, pair in enumerate(pairs, 1)
-    ]
-    score = functools.partial(
-        _attribute,
+    with_heads: bool = False,
+    foils: Sequence[Sequence[int]] | None = None,
+) -> Iterator[tuple[int, _Measures]]:
+    heads = None if settings.heads is None else choose_heads(translator, settings.heads)
+    if settings.heads == ALL_HEADS:
+        heads = jnp.ones(attention_shape(translator), bool)
+    measure = functools.partial(
+        _measure,
         translator.model,
         translator.params,
-        methods=settings.methods,
+        methods=tuple(sorted(set(methods))),
+        with_heads=with_heads,
         key=jax.random.key(settings.seed),
         samples=settings.samples,
         sigma=settings.sigma,
+        noise=settings.describe(translator)["noise"],
+        steps=settings.steps,
+        baseline_id=translator.source.unknown_id,
+        heads=heads,
+        prefix=settings.target_prefix,
     )
-    for index, found in map_pairs(translator, pairs, score, tokens=_BATCH_TOKENS, label="align"):
-        record = records[index]
-        words = (
-            [piece["words"] for piece in record[side]["pieces"]] for side in ("source", "target")
-        )
-        source_words, target_words = words
-        for method, scores in found.items():
-            shares, signed = np.asarray(scores.shares), np.asarray(scores.signed)
-            links = extract_links(shares, signed, source_words, target_words)
-            record["scores"][method] = score_matrix(signed, pairs[index])
-            record["links"][method] = _link_entries(links)
-    return records
+    extras = {"words": [source_words(record) for record in records]}
+    if foils is not None:
+        extras["foils"] = [np.array(own, np.int32) for own in foils]
+    return map_pairs(translator, pairs, measure, tokens=_BATCH_TOKENS, label="score", extras=extras)
 
 
-def add_symmetrized(record: Json, reverse: Json, method: str, heuristic: str) -> None:
-    """Adds the links `symmetrized`, each with the mean of its two directions' confidence."""
-    forward, backward = record_links(record, method), record_links(reverse, method)
-    added = {"reverse_revision": reverse["settings"]["revision"], "heuristic": heuristic}
-    record["settings"] = record["settings"] | added
-    record["links"][SYMMETRIZED] = _link_entries(
-        {
-            (i, j): (forward.get((i, j), 0) + backward.get((j, i), 0)) / 2
-            for i, j in symmetrize(forward, backward, heuristic)
+@functools.partial(
+    jax.jit,
+    static_argnames=("model", "methods", "with_heads", "samples", "noise", "steps", "prefix"),
+)
+def _measure(
+    model: Model,
+    params: Params,
+    batch: Batch,
+    *,
+    methods: tuple[str, ...],
+    with_heads: bool,
+    **options: Any,
+) -> _Measures:
+    readings = {HEADS: head_readings(model, params, batch)} if with_heads else {}
+    return attribute(model, params, batch, methods, **options), readings
+
+
+def _add_method(translator: Translator, record: Json, method: str, scores: Scores) -> None:
+    signed, shares = np.asarray(scores.signed), np.asarray(scores.shares)
+    words = (words_by_piece(record, side) for side in ("source", "target"))
+    add_result(record, method, signed, extract_links(shares, signed, *words))
+    length = len(record["target"]["pieces"])
+    if scores.prefix is not None and scores.source_share is not None:
+        record.setdefault("target_prefix", {})[method] = {
+            "scores": [list(map(rounded, scores.prefix[t, :t])) for t in range(length)],
+            "source_share": list(map(rounded, scores.source_share[:length])),
         }
-    )
-
-
-def record_links(record: Json, method: str) -> dict[Link, float]:
-    """A record's links as (source word, target word), each with its confidence."""
-    return {
-        (link["source"], link["target"]): link["confidence"] for link in record["links"][method]
-    }
-
-
-def _link_entries(links: dict[Link, float]) -> list[Json]:
-    return [{"source": i, "target": j, "confidence": rounded(c)} for (i, j), c in links.items()]
+    if scores.foils is not None:
+        piece = translator.target.vocabulary.piece
+        record["foils"] = [{"id": i, "text": piece(i)[0]} for i in scores.foils[:length].tolist()]

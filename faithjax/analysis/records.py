@@ -1,27 +1,32 @@
 """The record: one sentence's results as plain JSON. docs/files.md describes its fields."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from faithjax.alignment.evidence import Units
+from faithjax.alignment.formats import Link
 from faithjax.analysis.pairs import Pair
 from faithjax.files import FORMAT_VERSION, Json, fingerprint
 from faithjax.text.tokenizer import Sentence
 from faithjax.text.words import clean_line, link_words
 from faithjax.translator import Translator
 
+_SIDES = ("source", "target")
+
 
 def describe_inputs(
     translator: Translator,
     name: str,
-    sources: Sequence[str],
-    targets: Sequence[str] | None,
+    sources: Iterable[str],
+    targets: Iterable[str] | None,
     beam: int,
 ) -> Json:
     """The settings that say which model examined which text."""
-    lines = sources if targets is None else [*sources, *targets]
+    lines = sources if targets is None else itertools.chain(sources, targets)
     return {
         "model": name,
         "revision": translator.revision(),
@@ -50,10 +55,78 @@ def rounded(value: Any) -> float:
     return float(f"{value:.5g}")
 
 
-def score_matrix(scores: Float[np.ndarray, "target source"], pair: Pair) -> list[list[float]]:
+def score_matrix(scores: Float[np.ndarray, "target source"], record: Json) -> list[list[float]]:
     """One row for each target piece and one column for each source piece."""
-    real = scores[: len(pair.target.pieces), : len(pair.source.pieces)]
+    real = scores[: len(record["target"]["pieces"]), : len(record["source"]["pieces"])]
     return [[rounded(score) for score in row] for row in real.tolist()]
+
+
+def add_result(
+    record: Json, method: str, scores: Float[np.ndarray, "target source"], links: dict[Link, float]
+) -> None:
+    """A source word has the sum of its pieces' scores, and a target word the mean of its own."""
+    by_word = scores
+    if scores.size:
+        source, target = (_members(record[side]) for side in _SIDES)
+        real = scores[: len(target), : len(source)]
+        by_word = (target / np.maximum(target.sum(axis=0), 1)).T @ real @ source
+    record.setdefault("scores", {})[method] = score_matrix(scores, record)
+    record.setdefault("word_scores", {})[method] = [
+        [*map(rounded, row)] for row in by_word.tolist()
+    ]
+    record.setdefault("links", {})[method] = link_entries(links)
+
+
+def link_entries(links: dict[Link, float]) -> list[Json]:
+    return [{"source": i, "target": j, "confidence": rounded(c)} for (i, j), c in links.items()]
+
+
+def record_links(record: Json, method: str) -> dict[Link, float]:
+    """A record's links as (source word, target word), each with its confidence."""
+    return {
+        (link["source"], link["target"]): link["confidence"] for link in record["links"][method]
+    }
+
+
+def flipped(record: Json) -> Json:
+    """The record with its source and target changed over, and its scores and links turned."""
+    turned = {
+        key: {
+            method: [list(column) for column in zip(*rows, strict=True)]
+            for method, rows in record[key].items()
+        }
+        for key in ("scores", "word_scores")
+    }
+    links = {
+        method: link_entries({(j, i): c for (i, j), c in record_links(record, method).items()})
+        for method in record["links"]
+    }
+    for entries in links.values():
+        entries.sort(key=lambda link: (link["source"], link["target"]))
+    return (
+        record | turned | {"source": record["target"], "target": record["source"], "links": links}
+    )
+
+
+def words_by_piece(record: Json, side: str) -> list[list[int]]:
+    return [piece["words"] for piece in record[side]["pieces"]]
+
+
+def units(record: Json, side: str) -> Units:
+    return Units.of([word["text"] for word in record[side]["words"]], words_by_piece(record, side))
+
+
+def source_words(record: Json) -> Int[np.ndarray, " source"]:
+    """A number for each source piece that the pieces of one word share, and -1 outside words."""
+    members = units(record, "source").pieces
+    return (members @ np.arange(1, members.shape[1] + 1) - 1).astype(np.int32)
+
+
+def _members(side: Json) -> Float[np.ndarray, "piece word"]:
+    members = np.zeros((len(side["pieces"]), len(side["words"])))
+    for row, piece in zip(members, side["pieces"], strict=True):
+        row[piece["words"]] = 1
+    return members
 
 
 def _side(sentence: Sentence, mode: str) -> Json:

@@ -14,7 +14,8 @@ from faithjax.analysis.pairs import Pair, map_pairs
 from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
 from faithjax.analysis.totals import stress_totals
 from faithjax.analysis.translation import bleu, make_pairs
-from faithjax.attribution.saliency import Matrix, top_position, word_saliency
+from faithjax.attribution.case import Matrix
+from faithjax.attribution.saliency import top_position, word_saliency
 from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
@@ -41,6 +42,7 @@ class StressSettings:
         heads: The heads to perturb, as `choose_heads` reads them.
         by_head: Whether to add the map of what each head does alone.
         positions: What may be perturbed: the source `words`, or `all` positions.
+        sentences: If above 0, only the first so many are tested. BLEU is still that of all.
     """
 
     k: int = 10
@@ -51,10 +53,13 @@ class StressSettings:
     heads: str = ALL_HEADS
     by_head: bool = False
     positions: str = "words"
+    sentences: int = 0
 
     def __post_init__(self) -> None:
         if min(self.k, self.beam) < 1 or not 0 <= self.seed < 2**32:
             raise InputError("k and the beam must be at least 1, and the seed from 0 to 2**32 - 1")
+        if self.sentences < 0:
+            raise InputError(f"sentences must be at least 0, not {self.sentences}")
         if self.positions not in ("words", "all"):
             raise InputError(f"positions must be `words` or `all`, not {self.positions!r}")
 
@@ -92,11 +97,12 @@ def stress(
     if attention_shape(translator) != (1, 1):
         tests += (AVERAGE_TEST,)
     pairs = make_pairs(translator, sources, targets, beam=settings.beam)
-    if all(pair.is_empty for pair in pairs):
-        raise InputError("there is no sentence to test")
     quality: Json = {"bleu": None}
     if references is not None:
         quality = bleu([pair.target.text for pair in pairs], references, translator.target.splitter)
+    pairs = pairs[: settings.sentences or None]
+    if all(pair.is_empty for pair in pairs):
+        raise InputError("there is no sentence to test")
 
     described = {
         **describe_inputs(translator, name, sources, targets, settings.beam),
@@ -118,14 +124,16 @@ def stress(
         key=jax.random.key(settings.seed),
         heads=heads,
         tests=tests,
-        settings=dataclasses.replace(settings, seed=0, heads=ALL_HEADS),  # Neither recompiles.
+        settings=dataclasses.replace(
+            settings, seed=0, heads=ALL_HEADS, sentences=0
+        ),  # No recompiling.
     )
     for index, found in map_pairs(translator, pairs, measure, tokens=_BATCH_TOKENS, label="stress"):
         pair = pairs[index]
         scores = {"attention": found.stress.attention, "saliency": found.saliency}
         records[index]["tokens"] = _tokens(translator, pair, found)
         records[index]["scores"] = {
-            name: score_matrix(matrix, pair)
+            name: score_matrix(matrix, records[index])
             for name, matrix in scores.items()
             if matrix is not None
         }

@@ -33,18 +33,22 @@ def make_pairs(
     targets: Sequence[str] | None = None,
     *,
     beam: int = 1,
+    first: int = 1,
 ) -> list[Pair]:
-    """Pairs each source with the given translation, or else with the model's own."""
+    """Pairs each source with the given translation, or else with the model's own.
+
+    `first` is the number of the first line, for messages.
+    """
     if beam < 1:
         raise InputError(f"the beam must be at least 1, not {beam}")
     if targets is not None and len(sources) != len(targets):
         raise InputError(f"{len(sources)} sources but {len(targets)} targets")
-    sentences = encode_lines(translator.source, sources, "the source")
+    sentences = encode_lines(translator.source, sources, "the source", first)
     if targets is None:
         outputs = _translate(translator, [sentence.ids for sentence in sentences], beam)
         translations = [translator.target.decode(ids) for ids in outputs]
     else:
-        translations = encode_lines(translator.target, targets, "the target")
+        translations = encode_lines(translator.target, targets, "the target", first)
     return list(map(Pair, sentences, translations))
 
 

@@ -1,13 +1,12 @@
-"""Link each target word to the source word that drove it."""
+"""Link the words of each sentence pair."""
 
 import argparse
+import contextlib
 
-import faithjax
 from faithjax.alignment.formats import format_links
-from faithjax.cli import shared
+from faithjax.cli import scoring, shared
 from faithjax.cli.symmetrize import add_heuristic_flag
-from faithjax.files import to_json_lines
-from faithjax.text.words import WORD_SPLITS
+from faithjax.files import to_json_line
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -15,46 +14,38 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_analysis_flags(parser)
     shared.add_file_flags(parser, "the links, as source-target pairs counted from 0")
     parser.add_argument(
-        "--method",
-        default="smoothgrad",
-        help="attention, smoothed_attention, li, li_smoothgrad, saliency or smoothgrad (default)",
-    )
-    parser.add_argument("--samples", type=int, default=30, help="noisy copies (default: 30)")
-    parser.add_argument("--sigma", type=float, default=0.15, help="the noise (default: 0.15)")
-    parser.add_argument(
-        "--words",
-        choices=WORD_SPLITS,
-        default="whitespace",
-        help="what links count: your own tokens (default), punctuation apart, or characters",
+        "--translations", type=shared.path_of, help="also write the target text that was aligned"
     )
     parser.add_argument(
-        "--reverse_model", help="a model of the other direction, to symmetrise with"
+        "--method", default="aligner", help=f"{scoring.METHODS_HELP} (default: aligner)"
     )
-    parser.add_argument("--reverse_prefix", help="--prefix for that model")
+    parser.add_argument("--contrast", help="for `contrastive`: other translations to hold against")
+    scoring.add_score_flags(parser)
     add_heuristic_flag(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
-    lines = shared.read_inputs(flags, "source", "target")
-    model, reverse = faithjax.load(flags.model, **shared.model_options(flags)), None
-    if flags.reverse_model:
-        languages = flags.languages and "-".join(flags.languages.split("-")[::-1])
-        revision = flags.revision if flags.reverse_model == flags.model else None
-        reverse = faithjax.load(
-            flags.reverse_model, languages=languages, revision=revision, prefix=flags.reverse_prefix
-        )
-    links, records = model.align(
+    lines = shared.open_inputs(flags, "source", "target", "contrast")
+    model, swap = scoring.load_either_way(flags)
+    aligned = model.align_lazily(
         lines["source"],
         lines.get("target"),
         method=flags.method,
-        reverse_model=reverse,
+        contrasts=lines.get("contrast"),
+        reverse_model=scoring.load_reverse(flags, swap),
         heuristic=flags.heuristic,
-        beam=flags.beam,
-        samples=flags.samples,
-        sigma=flags.sigma,
-        words=flags.words,
-        seed=flags.seed,
+        swap=swap,
+        **scoring.score_options(flags),
     )
-    if flags.records:
-        shared.emit(flags.records, to_json_lines(records))
-    shared.emit(flags.output, map(format_links, links))
+    with contextlib.ExitStack() as stack:
+        output = stack.enter_context(shared.open_output(flags.output))
+        records, translations = (
+            path and stack.enter_context(shared.open_output(path))
+            for path in (flags.records, flags.translations)
+        )
+        for links, record in aligned:
+            print(format_links(links), file=output)
+            if records:
+                print(to_json_line(record), file=records)
+            if translations:
+                print(record["target"]["text"], file=translations)

@@ -11,6 +11,8 @@ from faithjax import __version__
 from faithjax.cli import (
     aer,
     align,
+    calibrate,
+    evaluate,
     experiment,
     export,
     stress,
@@ -28,6 +30,8 @@ COMMANDS = {
     "translate": translate,
     "stress": stress,
     "align": align,
+    "calibrate": calibrate,
+    "evaluate": evaluate,
     "symmetrize": symmetrize,
     "aer": aer,
     "export": export,

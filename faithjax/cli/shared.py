@@ -1,16 +1,17 @@
 """Flags and file handling that several commands share."""
 
 import argparse
+import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from faithjax.errors import InputError
-from faithjax.files import is_stream, write_lines
-from faithjax.text.reading import read_parallel
+from faithjax.files import is_stream, text_output
+from faithjax.text.reading import LineFile, open_parallel
 
 _INPUTS = (
     "source",
@@ -22,8 +23,11 @@ _INPUTS = (
     "backward",
     "function_words",
     "tags",
+    "contrast",
+    "aligner",
+    "reverse_aligner",
 )
-_OUTPUTS = ("output", "records")
+_OUTPUTS = ("output", "records", "translations")
 
 
 def add_config_flags(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +38,7 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--workdir",
-        type=_path,
+        type=path_of,
         help="where the run is kept and resumed (default: runs/ and the config's name)",
     )
 
@@ -46,7 +50,7 @@ def workdir(flags: argparse.Namespace, suffix: str = "") -> Path:
 
 
 def add_file_flags(parser: argparse.ArgumentParser, output: str) -> None:
-    parser.add_argument("--output", type=_path, help=f"{output} (default: standard output)")
+    parser.add_argument("--output", type=path_of, help=f"{output} (default: standard output)")
     parser.add_argument("--encoding", default="utf-8", help="of the input files (default: utf-8)")
 
 
@@ -71,34 +75,51 @@ def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
     add_source_flag(parser)
     parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
     parser.add_argument("--target", help="the translation to examine (default: the model's own)")
-    parser.add_argument("--records", type=_path, help="JSON Lines, with a record for each sentence")
+    parser.add_argument(
+        "--records", type=path_of, help="JSON Lines, with a record for each sentence"
+    )
     parser.add_argument("--seed", type=int, default=0, help="for the random draws (default: 0)")
 
 
-def read_inputs(flags: argparse.Namespace, *names: str) -> dict[str, list[str]]:
-    """The lines of the files that these flags name. It first checks that outputs can be written."""
+def open_inputs(flags: argparse.Namespace, *names: str) -> dict[str, LineFile]:
+    """The files that these flags name. It first checks that the outputs can be written."""
     _check_outputs(flags)
     paths = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
-    return dict(zip(paths, read_parallel(list(paths.values()), flags.encoding), strict=True))
+    return dict(zip(paths, open_parallel(list(paths.values()), flags.encoding), strict=True))
 
 
-def emit(path: Path | None, lines: Iterable[str]) -> None:
+def read_inputs(flags: argparse.Namespace, *names: str) -> dict[str, list[str]]:
+    return {name: list(lines) for name, lines in open_inputs(flags, *names).items()}
+
+
+@contextlib.contextmanager
+def open_output(path: Path | None) -> Iterator[TextIO]:
     if path is not None and str(path) != "-":
-        write_lines(path, lines)
+        with text_output(path) as file:
+            yield file
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    sys.stdout.writelines(f"{line}\n" for line in lines)
+    yield sys.stdout
     sys.stdout.flush()
 
 
-def _path(text: str) -> Path:
+def emit(path: Path | None, lines: Iterable[str]) -> None:
+    with open_output(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def path_of(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def names_of(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _check_outputs(flags: argparse.Namespace) -> None:
     taken = {
-        _path(path).resolve(): name for name in _INPUTS if (path := getattr(flags, name, None))
+        path_of(path).resolve(): name for name in _INPUTS if (path := getattr(flags, name, None))
     }
     for name in _OUTPUTS:
         path = getattr(flags, name, None)

@@ -5,7 +5,7 @@ import logging
 
 import faithjax
 from faithjax.cli import shared
-from faithjax.files import to_json, to_json_lines
+from faithjax.files import to_json, to_json_line
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         default="words",
         help="what may be perturbed: source words (default), or also a prefix and the end token",
     )
+    parser.add_argument(
+        "--sentences", type=int, default=0, help="test only the first so many; BLEU is of all"
+    )
     parser.add_argument("--function_words", help="a list of the target language's, one a line")
     parser.add_argument("--tags", help="tagged target-language words: `word TAG` lines or CoNLL-U")
 
@@ -59,10 +62,11 @@ def run(flags: argparse.Namespace) -> None:
         heads=flags.heads,
         by_head=flags.by_head,
         positions=flags.positions,
+        sentences=flags.sentences,
         seed=flags.seed,
     )
     if flags.records:
-        shared.emit(flags.records, to_json_lines(records))
+        shared.emit(flags.records, map(to_json_line, records))
     shared.emit(flags.output, [to_json(summary)])
     if "by_head" in summary:
         from faithjax.report.tables import head_table

@@ -112,8 +112,12 @@ def _initial_model(config: ConfigDict) -> Translator | None:
         return None
     languages = options.languages or (config.data.source, config.data.target)
     model = open_model(Request(config.init, languages, options.revision or None, options.prefix))
-    source, target = map(short_code, model.languages)
-    if source == short_code(config.data.target) or target == short_code(config.data.source):
+    own, corpus = (
+        [*map(short_code, pair)]
+        for pair in (model.languages, (config.data.source, config.data.target))
+    )
+    # A pretrained model may spell a language unlike the corpus's file names. Ours never does.
+    if own[0] == corpus[1] or own[1] == corpus[0] or (own != corpus and not model.origin):
         raise InputError(
             f"config: pretrained.languages is {options.languages}, "
             f"but the corpus is {config.data.source}-{config.data.target}"

@@ -16,7 +16,7 @@ from faithjax import __version__
 from faithjax.analysis.heads import choose_heads
 from faithjax.errors import InputError
 from faithjax.experiment import inputs
-from faithjax.experiment.evaluation import evaluate, validate
+from faithjax.experiment.evaluation import calibrate_model, evaluate, validate
 from faithjax.experiment.plan import Plan, make_plan
 from faithjax.experiment.workdir import check_owner, claim
 from faithjax.files import Json, fingerprint, read_json_lines, write_json, write_lines
@@ -45,7 +45,10 @@ class _Job:
         if not folder.exists():
             score = functools.partial(validate, split=self.valid, settings=self.plan.stress)
             checkpoints = self.workdir / "checkpoints" / stage.name
-            train(start, self.data, stage, checkpoints, score).save(folder)
+            trained = train(start, self.data, stage, checkpoints, score)
+            name = f"models/{stage.name}"
+            aligner = calibrate_model(trained, name, self.corpus) if self.plan.calibrate else None
+            dataclasses.replace(trained, aligner=aligner).save(folder)
         return Translator.load(folder)
 
 

@@ -36,12 +36,14 @@ class Plan:
         runs: The stages that give the results.
         stress: How to test them.
         attribution: How to align with them.
+        calibrate: Whether each model gets a calibration.
     """
 
     pretraining: Stage | None
     runs: tuple[Stage, ...]
     stress: StressSettings
     attribution: AttributionSettings
+    calibrate: bool
 
 
 def make_plan(config: ConfigDict, command: str) -> Plan:
@@ -57,18 +59,23 @@ def make_plan(config: ConfigDict, command: str) -> Plan:
     with _blame("stress"):
         options = config.stress.to_dict()
         del options["valid_sentences"]
+        options["sentences"] = options.pop("test_sentences")
         stress = StressSettings(**options, seed=config.seed)
     with _blame("align"):
         section = config.align
         attribution = AttributionSettings(
-            section.methods, section.samples, section.sigma, config.seed
+            section.methods,
+            section.samples,
+            section.sigma,
+            config.seed,
+            noise=section.noise or None,
         )
 
     with _blame("train"):
         options = config.train.to_dict()
         first = _stage(config, options.pop("objective"), Regime(**options), phase=0)
     if command == "train":
-        return Plan(None, (first,), stress, attribution)
+        return Plan(None, (first,), stress, attribution, section.calibrate)
     if first.objective_name != "baseline":
         raise InputError("config: train.objective is for `train`; list an experiment's under runs")
 
@@ -80,7 +87,7 @@ def make_plan(config: ConfigDict, command: str) -> Plan:
         if not runs or len(set(names)) < len(names):
             raise InputError(f"list runs with different names, none of them {PRETRAINING!r}")
     pretraining = dataclasses.replace(first, name=PRETRAINING, bleu_margin=0.0)
-    return Plan(None if config.init else pretraining, runs, stress, attribution)
+    return Plan(None if config.init else pretraining, runs, stress, attribution, section.calibrate)
 
 
 def build_model(config: ConfigDict, source_vocabulary: int, target_vocabulary: int) -> Model:

@@ -6,7 +6,7 @@ from pathlib import Path
 import safetensors.numpy
 
 from faithjax.errors import InputError
-from faithjax.files import staged
+from faithjax.files import new_folder
 from faithjax.models.transformer import Transformer
 from faithjax.pretrained.conversion import to_tensors
 from faithjax.pretrained.families import family_of
@@ -19,13 +19,10 @@ def export(translator: Translator, folder: Path) -> None:
     files, model = translator.original_files, translator.model
     if "config.json" not in files or not isinstance(model, Transformer):
         raise InputError("only a model that started as a Hugging Face checkpoint can be exported")
-    if folder.exists():
-        raise InputError(f"{folder} exists already, and a model is never overwritten")
     config = json.loads(files["config.json"])
     tensors = to_tensors(translator.params, model, family_of(config, "the model"))
     config |= {key: "float32" for key in ("dtype", "torch_dtype") if key in config}
-    with staged(folder) as draft:
-        draft.mkdir()
+    with new_folder(folder) as draft:
         for name, content in files.items():
             (draft / name).write_bytes(content)
         (draft / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")

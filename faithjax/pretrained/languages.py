@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import pycountry
 
-from faithjax.errors import InputError
+from faithjax.errors import DirectionError, InputError
 from faithjax.files import Json
 
 Languages: TypeAlias = str | tuple[str, str] | None
@@ -60,7 +60,7 @@ def t5_task(name: str, config: Json, languages: Languages, prefix: str | None) -
     }
     pair = _required(name, languages, ", ".join(known) or "en-de")
     if prefix is None and (prefix := known.get("-".join(map(short_code, pair)))) is None:
-        raise InputError(
+        raise DirectionError(
             f"{name} lists no prefix for {'-'.join(pair)} (it has: {', '.join(known) or 'none'}); "
             "give the text that it expects, as in --prefix='translate German to English:' "
             "or --prefix='' (in a config: pretrained.prefix)"
@@ -77,7 +77,7 @@ def marian_task(name: str, tokenizer: Json, tags: Collection[str], languages: La
     for asked, stated in zip(pair, own[:1] if tags else own, strict=False):
         # Longer codes may name groups of languages.
         if len(short_code(stated)) == 2 and short_code(asked) != short_code(stated):
-            raise InputError(f"{name} translates {'-'.join(own)}, not {'-'.join(pair)}")
+            raise DirectionError(f"{name} translates {'-'.join(own)}, not {'-'.join(pair)}")
     return Task(pair, source_tag=_find_tag(name, pair[1], tags) if tags else None)
 
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from faithjax.errors import InputError
+from faithjax.errors import DirectionError, InputError
 from faithjax.models.transformer import Transformer
 from faithjax.pretrained.conversion import embedding_settings, to_params
 from faithjax.pretrained.families import family_of
 from faithjax.pretrained.generation_config import read_generation
 from faithjax.pretrained.hub import SMALL_FILES, Repository, is_hub_name
-from faithjax.pretrained.languages import Languages, Task, parse_languages, short_code
+from faithjax.pretrained.languages import Languages, parse_languages, short_code
 from faithjax.pretrained.tokenizers import choose_task, make_tokenizer, read_subwords
 from faithjax.pretrained.weights import read_tensors
 from faithjax.text.word_classes import WordClasses
@@ -27,14 +27,14 @@ class Request(NamedTuple):
 
 def open_model(request: Request) -> Translator:
     if repository := find_repository(request):
-        return load_pretrained(repository, request)[0]
+        return load_pretrained(repository, request)
     translator = Translator.load(Path(request.name).expanduser())
     if request.prefix is not None:
         raise InputError(f"{request.name} was saved by faithjax, so its prefix cannot be changed")
     own = translator.languages
     asked = parse_languages(request.languages) if request.languages else own
     if [*map(short_code, asked)] != [*map(short_code, own)]:
-        raise InputError(f"{request.name} translates {'-'.join(own)}, not {'-'.join(asked)}")
+        raise DirectionError(f"{request.name} translates {'-'.join(own)}, not {'-'.join(asked)}")
     return translator
 
 
@@ -48,7 +48,7 @@ def find_repository(request: Request) -> Repository | None:
     return repository if "model_type" in repository.json("config.json") else None
 
 
-def load_pretrained(repository: Repository, request: Request) -> tuple[Translator, Task]:
+def load_pretrained(repository: Repository, request: Request) -> Translator:
     """Everything that can be refused without the weights is checked before they are fetched."""
     config = repository.json("config.json")
     family = family_of(config, repository.name)
@@ -89,4 +89,4 @@ def load_pretrained(repository: Repository, request: Request) -> tuple[Translato
         original_files={
             file: repository.read(file) for file in SMALL_FILES if repository.has(file)
         },
-    ), task
+    )

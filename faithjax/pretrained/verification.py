@@ -38,7 +38,8 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
         ) from error
     if (repository := find_repository(request)) is None:
         raise InputError(f"{request.name} is no Hugging Face model; `export` makes one of a run")
-    translator, task = load_pretrained(repository, request)
+    translator = load_pretrained(repository, request)
+    task = Task(*((translator.origin or {})[field] for field in Task._fields))
     try:
         peer, tokenizer = _load_peer(transformers, repository, task)
     except Exception as error:  # It raises errors of many kinds.

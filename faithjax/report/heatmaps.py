@@ -34,7 +34,11 @@ def heatmap(run: str, record: Json, method: str, gold: Collection[Link] = ()) ->
     sources, rows = record["source"]["pieces"], []
     for t, piece in enumerate(record["target"]["pieces"]):
         scores = record["scores"][method][t]
-        scale = 1.0 if "attention" in method else max(map(abs, scores)) or 1.0
+        scale = (
+            1.0
+            if method.endswith("attention") and method != "norm_attention"
+            else max(map(abs, scores)) or 1.0
+        )
         cells = [
             Cell(
                 score,

@@ -38,7 +38,7 @@ def render_page(
             first.stress[index],
             [
                 heatmap(name, run.stress[index], method)
-                for method in ("attention", "saliency")
+                for method in first.stress[index]["scores"]
                 for name, run in records.items()
             ],
         )

@@ -9,7 +9,8 @@ from faithjax.faithfulness.perturbations import AVERAGE_TEST
 from faithjax.files import Json
 from faithjax.text.word_classes import TAGS
 
-_MISSING = "-"
+MISSING = "-"
+RATES = ("aer", "precision", "recall")
 _HEADINGS = {
     "zero_out_max": "ZeroOutMax",
     "uniform": "Uniform",
@@ -69,7 +70,7 @@ def head_table(runs: Runs) -> Table:
     """The map of `stress --by_head`, with a row for each layer."""
     maps = {name: run["by_head"] for name, run in runs.items() if "by_head" in run}
     rows = [
-        [name, str(layer), *(f"{_percent(a)} / {_percent(b)}" for a, b in zip(*row, strict=True))]
+        [name, str(layer), *(f"{percent(a)} / {percent(b)}" for a, b in zip(*row, strict=True))]
         for name, tests in maps.items()
         for layer, row in enumerate(zip(*(tests[t]["changed"] for t in HEAD_TESTS), strict=True))
     ]
@@ -112,7 +113,7 @@ def alignment_table(runs: Runs) -> Table:
         name: run["alignment"]["test"] for name, run in runs.items() if "test" in run["alignment"]
     }
     rows = [
-        [name, method, *(_percent(scores[key]) for key in ("aer", "precision", "recall"))]
+        [name, method, *(percent(scores[key]) for key in RATES)]
         for name, test in scored.items()
         for method, scores in test["methods"].items()
     ]
@@ -128,7 +129,7 @@ def training_table(runs: Runs) -> Table:
             str(entry["step"])
             + " (selected)" * (entry["step"] == run["training"]["selected_step"]),
             _number(entry["bleu"]),
-            *(_percent(entry["faithfulness"][group].get("all")) for group in GROUPS),
+            *(percent(entry["faithfulness"][group].get("all")) for group in GROUPS),
         ]
         for name, run in runs.items()
         for entry in run["training"]["checkpoints"]
@@ -153,7 +154,7 @@ def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> T
             *(
                 _with_interval(run, section, group, column)
                 if column in ("all", "agreement")
-                else _percent(run[section][group][column])
+                else percent(run[section][group][column])
                 for column in columns
             ),
         ]
@@ -168,14 +169,14 @@ def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> T
 
 def _with_interval(run: Json, section: str, group: str, column: str) -> str:
     if not run[section].get(group):
-        return _MISSING
-    low, high = map(_percent, run["intervals"][section][group][column])
-    return f"{_percent(run[section][group][column])} [{low}, {high}]"
+        return MISSING
+    low, high = map(percent, run["intervals"][section][group][column])
+    return f"{percent(run[section][group][column])} [{low}, {high}]"
 
 
-def _percent(share: float | None) -> str:
-    return _MISSING if share is None else f"{100 * share:.1f}"
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{100 * share:.1f}"
 
 
 def _number(value: float | None) -> str:
-    return _MISSING if value is None else f"{value:.2f}"
+    return MISSING if value is None else f"{value:.2f}"

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from faithjax.alignment.formats import Gold, format_gold, parse_gold, word_counts
+from faithjax.alignment.formats import Gold, format_gold, parse_gold
 from faithjax.errors import InputError
 from faithjax.files import fingerprint, write_lines
 from faithjax.text.reading import read_lines, read_parallel, same_length
+from faithjax.text.words import word_counts
 
 
 class Split(NamedTuple):

@@ -32,6 +32,10 @@ class PretrainedTokenizer:
     end_id: int
     prefix_ids: tuple[int, ...] = ()
 
+    @property
+    def unknown_id(self) -> int:
+        return self.vocabulary.unknown_id
+
     def numbered(self, line: str, words: Sequence[str]) -> list[tuple[int, int | None]]:
         """Each piece's id and word."""
         return [(piece.id, piece.word) for piece in self.encode(line).pieces]

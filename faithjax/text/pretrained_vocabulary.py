@@ -30,7 +30,7 @@ class PretrainedVocabulary:
         self, segmenter: bytes, pieces: Sequence[str], special: Collection[int], unknown_id: int
     ) -> None:
         self._segmenter, self._pieces = segmenter, list(pieces)
-        self._special, self._unknown_id = frozenset(special) | {unknown_id}, unknown_id
+        self._special, self.unknown_id = frozenset(special) | {unknown_id}, unknown_id
         self._ids = {piece: i for i, piece in enumerate(pieces) if i not in self._special}
         read = _from_json if segmenter.startswith(b"{") else _from_sentencepiece
         self._segment = read(segmenter)
@@ -44,7 +44,7 @@ class PretrainedVocabulary:
 
     def save(self, folder: Path, side: str) -> None:
         (folder / f"{side}.segmenter.model").write_bytes(self._segmenter)
-        stored = {"special": sorted(self._special), "unknown_id": self._unknown_id}
+        stored = {"special": sorted(self._special), "unknown_id": self.unknown_id}
         write_json(folder / f"{side}.pieces.json", {**stored, "pieces": self._pieces})
 
     def __len__(self) -> int:
@@ -54,7 +54,7 @@ class PretrainedVocabulary:
         """The id of each piece of a word, with the characters that it covers."""
         if word not in self._known:
             pieces = self._segment(word)
-            ids = [self._ids.get(piece, self._unknown_id) for piece in pieces]
+            ids = [self._ids.get(piece, self.unknown_id) for piece in pieces]
             texts = [text.lstrip(" ") for text in _characters(pieces)]
             self._known[word] = list(zip(ids, texts, strict=True))
         return self._known[word]
@@ -62,7 +62,7 @@ class PretrainedVocabulary:
     def texts(self, ids: Sequence[int]) -> list[str]:
         """What each id adds to a text, with a space where it starts a word."""
         return _characters(
-            SPECIAL_PIECES[UNKNOWN_ID] * (index == self._unknown_id)
+            SPECIAL_PIECES[UNKNOWN_ID] * (index == self.unknown_id)
             if index in self._special
             else self._pieces[index]
             for index in ids

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 from faithjax.files import Json
-from faithjax.text.vocabulary import END_ID, SPECIAL_PIECES, VOCABULARIES, Vocabulary
+from faithjax.text.vocabulary import END_ID, SPECIAL_PIECES, UNKNOWN_ID, VOCABULARIES, Vocabulary
 from faithjax.text.words import Span, Splitter, clean_with_offsets, locate
 
 
@@ -38,6 +38,7 @@ class Tokenizer:
     vocabulary: Vocabulary
     end_token: bool
     prefix_ids: ClassVar[tuple[int, ...]] = ()
+    unknown_id: ClassVar[int] = UNKNOWN_ID
 
     def numbered(self, line: str, words: Sequence[str]) -> list[tuple[int, int | None]]:
         """Each piece's id and word, given `Splitter.words`: the quick `encode`, for training."""

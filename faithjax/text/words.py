@@ -82,6 +82,13 @@ def link_words(line: str, mode: str = "whitespace") -> list[Span]:
     return [Span(match[0], *match.span()) for match in re.finditer(pattern, line)]
 
 
+def word_counts(
+    sources: Sequence[str], targets: Sequence[str], mode: str = "whitespace"
+) -> list[tuple[int, int]]:
+    pairs = zip(sources, targets, strict=True)
+    return [(len(link_words(s, mode)), len(link_words(t, mode))) for s, t in pairs]
+
+
 @dataclasses.dataclass(frozen=True)
 class Splitter:
     """How a model's text is split into words, and joined again.

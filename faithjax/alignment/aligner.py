@@ -1,0 +1,188 @@
+"""Rules that turn evidence into the probability of each link. docs/aligner.md explains them."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Self, TypeAlias
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import softmax
+
+from faithjax.alignment.evidence import HEADS, SPELLING, Evidence
+from faithjax.alignment.formats import Link
+from faithjax.errors import InputError
+from faithjax.files import Json, PathLike, fingerprint, read_json, to_json, write_json
+
+Grid: TypeAlias = Float[np.ndarray, "target source"]
+Features: TypeAlias = Float[np.ndarray, "target source feature"]
+Weights: TypeAlias = Float[np.ndarray, "chooser feature+1"]
+"""For target words choosing a source word, and for the reverse. The last entry is the bias."""
+
+THRESHOLD = 0.4
+"""A link that one of its words is sure of passes, even if the other word has a better one."""
+
+READINGS = ("plain", "shifted")
+_CHOOSERS = ("target_chooses", "source_chooses")
+_NEIGHBOURS = {"diagonal": (1, 1), "antidiagonal": (1, -1), "source": (0, 1), "target": (1, 0)}
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedRule:
+    """The rule for a model that has not been calibrated."""
+
+    threshold: float = THRESHOLD
+    signals: ClassVar[tuple[str, ...]] = (HEADS, "attention_gradient")
+
+    def probabilities(self, evidence: Evidence) -> Grid:
+        shifted = evidence.signals[HEADS][:, :, READINGS.index("shifted")]
+        lower = shifted[:, :, : (shifted.shape[2] + 1) // 2].mean(axis=(2, 3))
+        scores = np.log(lower * evidence.signals["attention_gradient"] + 1e-12)
+        return (softmax(scores, axis=0) + softmax(scores, axis=1)) / 2
+
+    def describe(self) -> Json:
+        return {"calibration": None, "threshold": self.threshold}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Aligner:
+    """A calibration of one model, as `calibrate` makes it.
+
+    Attributes:
+        signals: What it reads: `heads`, `spelling` and any score methods.
+        heads: The model's number of layers, and of heads in each.
+        stages: The weights of the signals, and then of those and the neighbouring links.
+        threshold: Links above this probability are kept.
+        about: The model and the text that it was made from, and its cross-validated AER.
+    """
+
+    signals: tuple[str, ...]
+    heads: tuple[int, int]
+    stages: tuple[Weights, ...]
+    threshold: float = THRESHOLD
+    about: Json = dataclasses.field(default_factory=dict)
+
+    def probabilities(self, evidence: Evidence) -> Grid:
+        return run_stages(features_of(evidence, self.signals), self.stages)
+
+    def describe(self) -> Json:
+        weights = (stage.tobytes() for stage in self.stages)
+        return {"calibration": fingerprint(weights), "threshold": self.threshold}
+
+    def to_json(self) -> str:
+        return to_json(self._content())
+
+    def save(self, path: PathLike) -> None:
+        """Writes the JSON file that `align --aligner` reads."""
+        write_json(Path(path).expanduser(), self._content())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Reads what `save` or the `calibrate` command wrote."""
+        try:
+            stored = read_json(Path(path).expanduser())
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+        try:
+            signals, (layers, heads) = tuple(stored["signals"]), stored["heads"]
+            first, second = stored["stages"]
+            if HEADS in signals and not 0 < layers * heads < len(first[_CHOOSERS[0]]):
+                raise ValueError("its weights do not fit its heads")
+            stages = tuple(
+                map(_read_stage, (first, second), _weight_names(signals, (layers, heads)))
+            )
+            if not (signals and 0 < stored["threshold"] < 1):
+                raise ValueError("it needs a signal, and a threshold between 0 and 1")
+            return cls(signals, (layers, heads), stages, stored["threshold"], {**stored["about"]})
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{path} is no calibration, or is damaged: {reason}") from error
+
+    def strongest(self, count: int) -> list[str]:
+        """The features with the largest weights."""
+        names, _ = _weight_names(self.signals, self.heads)
+        return [names[index] for index in np.argsort(-self.stages[0][:, :-1].sum(axis=0))[:count]]
+
+    def _content(self) -> Json:
+        stages = [
+            {
+                side: dict(zip(names, weights, strict=True))
+                for side, weights in zip(_CHOOSERS, stage.tolist(), strict=True)
+            }
+            for stage, names in zip(
+                self.stages, _weight_names(self.signals, self.heads), strict=True
+            )
+        ]
+        own = {name: getattr(self, name) for name in ("about", "signals", "heads", "threshold")}
+        return {**own, "stages": stages}
+
+
+Rule: TypeAlias = FixedRule | Aligner
+
+
+def features_of(evidence: Evidence, signals: Sequence[str]) -> Features:
+    """Shares go on a log scale that is flat below 1%, since a faint second peak is telling."""
+    parts = []
+    for name in signals:
+        values = evidence.signals[name]
+        values = values.reshape(*values.shape[:2], -1)
+        parts.append(2 * values if name == SPELLING else np.log1p(100 * values) / np.log(101))
+    return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+
+def run_stages(features: Features, stages: Sequence[Weights]) -> Grid:
+    """Each word chooses a partner or none. A link has the mean probability of its two words."""
+    found = _choose(features, stages[0])
+    for weights in stages[1:]:
+        found = _choose(with_neighbours(features, found), weights)
+    return found
+
+
+def with_neighbours(features: Features, links: Grid) -> Features:
+    """Adds the probability of the adjacent links, in each of the four directions."""
+    padded, (rows, columns) = np.pad(links, 1), links.shape
+
+    def at(down: int, right: int) -> Grid:
+        return padded[1 + down : 1 + down + rows, 1 + right : 1 + right + columns]
+
+    around = [at(down, right) + at(-down, -right) for down, right in _NEIGHBOURS.values()]
+    return np.concatenate([features, np.stack(around, axis=-1)], axis=-1, dtype=np.float32)
+
+
+def links_above(probabilities: Grid, threshold: float, evidence: Evidence) -> dict[Link, float]:
+    """The links between words, each with its probability. A word may have none, or several."""
+    links = {
+        link: float(probabilities[j, i])
+        for j, i in np.argwhere(probabilities > threshold)
+        for link in itertools.product(evidence.source.words[i], evidence.target.words[j])
+    }
+    return dict(sorted(links.items()))
+
+
+def _choose(features: Features, weights: Weights) -> Grid:
+    def along_rows(scores: Grid) -> Grid:
+        return softmax(np.pad(scores, ((0, 0), (0, 1))), axis=1)[:, :-1]  # No partner scores 0.
+
+    by_target, by_source = (features @ side[:-1] + side[-1] for side in weights)
+    return (along_rows(by_target) + along_rows(by_source.T).T) / 2
+
+
+def _read_stage(stage: Json, names: Sequence[str]) -> Weights:
+    if any(set(stage[side]) != set(names) for side in _CHOOSERS):
+        raise ValueError("its weights do not fit its signals")
+    weights = np.array([[stage[side][name] for name in names] for side in _CHOOSERS], float)
+    if weights.ndim != 2 or not (np.abs(weights) < 1e6).all():
+        raise ValueError("a weight is no number, or is huge")
+    return weights
+
+
+def _weight_names(signals: Sequence[str], heads: tuple[int, int]) -> tuple[list[str], list[str]]:
+    names = []
+    for signal in signals:
+        if signal == HEADS:
+            every = itertools.product(READINGS, *map(range, heads))
+            names += [f"{reading} {layer}.{head}" for reading, layer, head in every]
+        else:
+            names += ["shared letters", "lone punctuation"] if signal == SPELLING else [signal]
+    return [*names, "bias"], [*names, *(f"{name} neighbours" for name in _NEIGHBOURS), "bias"]

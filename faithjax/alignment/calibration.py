@@ -1,0 +1,134 @@
+"""Fitting an aligner's weights, to human links or to the links on which it agrees with itself."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+from jaxtyping import Bool, Float
+
+from faithjax.alignment.aer import alignment_error_rate
+from faithjax.alignment.aligner import (
+    THRESHOLD,
+    Features,
+    FixedRule,
+    Grid,
+    Weights,
+    features_of,
+    links_above,
+    run_stages,
+    with_neighbours,
+)
+from faithjax.alignment.evidence import Evidence
+from faithjax.alignment.formats import Gold, Link
+
+FOLDS = 4
+
+_RIDGE = 1.0
+_SELF_TRAINING_ROUNDS = 2
+_PLAUSIBLE = 0.3
+_THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6)
+_NOISE = 0.005
+"""A gain in AER that a small gold set cannot tell from chance."""
+
+
+class Fit(NamedTuple):
+    """`held_out` has the cross-validated AER, precision and recall, where there were gold links."""
+
+    stages: tuple[Weights, ...]
+    threshold: float
+    held_out: dict[str, float] | None
+
+
+class _Labels(NamedTuple):
+    sure: Bool[np.ndarray, "target source"]
+    possible: Bool[np.ndarray, "target source"]
+
+
+def fit_to_gold(sentences: Sequence[Evidence], gold: Sequence[Gold], signals: Sequence[str]) -> Fit:
+    """The threshold leaves its default only as far as cross-validation shows a clear gain."""
+    features = [features_of(evidence, signals) for evidence in sentences]
+    labels = [
+        _Labels(*(_as_grid(links, evidence) for links in reference))
+        for evidence, reference in zip(sentences, gold, strict=True)
+    ]
+    kept = [[n for n in range(len(labels)) if n % FOLDS != fold] for fold in range(FOLDS)]
+    without_fold = [_fit_stages([features[n] for n in ns], [labels[n] for n in ns]) for ns in kept]
+    unseen = [run_stages(own, without_fold[n % FOLDS]) for n, own in enumerate(features)]
+    scores = {
+        threshold: alignment_error_rate(
+            [links_above(p, threshold, e) for p, e in zip(unseen, sentences, strict=True)], gold
+        )
+        for threshold in _THRESHOLDS
+    }
+    best = min(found["aer"] for found in scores.values())
+    good = [threshold for threshold, found in scores.items() if found["aer"] <= best + _NOISE]
+    threshold = min(good, key=lambda value: abs(value - THRESHOLD))
+    return Fit(_fit_stages(features, labels), threshold, scores[threshold])
+
+
+def fit_by_agreement(sentences: Sequence[Evidence], signals: Sequence[str]) -> Fit:
+    """Self-training from the fixed rule: a link counts as sure if it is the best of both words."""
+    features = [features_of(evidence, signals) for evidence in sentences]
+    guesses = [FixedRule().probabilities(evidence) for evidence in sentences]
+    for _ in range(_SELF_TRAINING_ROUNDS):
+        stages = _fit_stages(features, [_agreed(guess) for guess in guesses])
+        guesses = [run_stages(own, stages) for own in features]
+    return Fit(stages, THRESHOLD, None)
+
+
+def _agreed(links: Grid) -> _Labels:
+    mutual = (links == links.max(axis=0)) & (links == links.max(axis=1, keepdims=True))
+    return _Labels(mutual, mutual | (links > _PLAUSIBLE))
+
+
+def _as_grid(links: Collection[Link], evidence: Evidence) -> Bool[np.ndarray, "target source"]:
+    return np.array(
+        [
+            [any((i, j) in links for i in column for j in row) for column in evidence.source.words]
+            for row in evidence.target.words
+        ]
+    )
+
+
+def _fit_stages(features: Sequence[Features], labels: Sequence[_Labels]) -> tuple[Weights, ...]:
+    turned = [_Labels(sure.T, possible.T) for sure, possible in labels]
+
+    def stage(grids: Sequence[Features]) -> Weights:
+        by_source = _fit_choices([grid.swapaxes(0, 1) for grid in grids], turned)
+        return np.stack([_fit_choices(grids, labels), by_source])
+
+    first = stage(features)
+    return first, stage([with_neighbours(own, run_stages(own, [first])) for own in features])
+
+
+def _fit_choices(
+    features: Sequence[Features], labels: Sequence[_Labels]
+) -> Float[np.ndarray, " feature+1"]:
+    """Maximises the probability that each row chooses a right column, under a ridge penalty.
+
+    Right are its sure links, or failing those its possible ones, or failing those no link.
+    """
+    cells = np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in features])
+    rows = [s if s.any() else p for sure, maybe in labels for s, p in zip(sure, maybe, strict=True)]
+    right, sizes = np.concatenate(rows), np.array([len(row) for row in rows])
+    starts = np.cumsum(sizes) - sizes
+    unlinked = np.array([not row.any() for row in rows])
+
+    def normalize(scores: np.ndarray, no_link: np.ndarray) -> tuple[float, np.ndarray]:
+        top = np.maximum(np.maximum.reduceat(scores, starts), no_link)
+        odds = np.exp(scores - top.repeat(sizes))
+        totals = np.add.reduceat(odds, starts) + np.exp(no_link - top)
+        return np.sum(top + np.log(totals)), odds / totals.repeat(sizes)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes, bias = weights[:-1], weights[-1]
+        scores = (cells @ slopes.astype(cells.dtype)).astype(float) + bias
+        everything, chosen = normalize(scores, np.zeros(len(rows)))
+        good, wanted = normalize(np.where(right, scores, -np.inf), np.where(unlinked, 0, -np.inf))
+        error = (chosen - wanted).astype(cells.dtype)
+        gradient = np.append(error @ cells + _RIDGE * slopes, error.sum())
+        return everything - good + _RIDGE / 2 * slopes @ slopes, gradient
+
+    start = np.zeros(cells.shape[1] + 1)
+    return scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x

@@ -1,0 +1,209 @@
+"""Aligning a text of any length, in either order and with a model for each direction."""
+
+import dataclasses
+import difflib
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from faithjax.alignment.aligner import Aligner, FixedRule, Rule
+from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS, symmetrize
+from faithjax.analysis.attribution import ALIGNER, AttributionSettings, add_scores, check_signals
+from faithjax.analysis.heads import attention_shape
+from faithjax.analysis.pairs import Pair, encode_lines, refuse_long_lines
+from faithjax.analysis.records import (
+    describe_inputs,
+    flipped,
+    link_entries,
+    new_record,
+    record_links,
+)
+from faithjax.analysis.translation import make_pairs
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.progress import progress_bar
+from faithjax.text.reading import Text
+from faithjax.translator import Translator
+
+SYMMETRIZED = "symmetrized"
+
+CHUNK_LINES = 1000
+"""So many lines are sorted into batches, and held in memory, at a time."""
+
+_log = logging.getLogger(__name__)
+
+
+class Direction(NamedTuple):
+    """A model with its name and the rule of its aligner. `swap` has it read the target."""
+
+    translator: Translator
+    name: str
+    rule: Rule
+    swap: bool = False
+
+
+def choose_rule(
+    translator: Translator, name: str, given: Aligner | None, threshold: float | None = None
+) -> Rule:
+    """The given calibration, or else the model's own, or else the fixed rule."""
+    rule: Rule = given or translator.aligner or FixedRule()
+    if isinstance(rule, Aligner):
+        check_signals(rule.signals)
+        if rule.heads != (shape := attention_shape(translator)):
+            raise InputError(
+                f"the calibration is for {rule.heads[0]} layers of {rule.heads[1]} heads, and "
+                f"{name} has {shape[0]} of {shape[1]}; calibrate this model"
+            )
+        if given and given.about.get("revision") != translator.revision():
+            _log.warning("The calibration was made with other weights than those of %s", name)
+    else:
+        _log.warning("Aligning by a fixed rule. Calibrating %s would help: see `calibrate`.", name)
+    if threshold is None:
+        return rule
+    if not 0 < threshold < 1:
+        raise InputError(f"the threshold must lie between 0 and 1, not {threshold}")
+    return dataclasses.replace(rule, threshold=threshold)
+
+
+def score_text(
+    direction: Direction,
+    sources: Text,
+    targets: Text | None,
+    settings: AttributionSettings,
+    *,
+    contrasts: Text | None = None,
+    reverse: Direction | None = None,
+    heuristic: str = DEFAULT_HEURISTIC,
+) -> Iterator[Json]:
+    """Yields a record for each source, after checking the whole text.
+
+    With a `reverse` direction, the links of the one method are also symmetrised.
+    """
+    if heuristic not in HEURISTICS:
+        raise InputError(f"unknown heuristic {heuristic!r}; choose from {', '.join(HEURISTICS)}")
+    if contrasts is not None and "contrastive" not in settings.methods:
+        raise InputError("a contrast is only for the method `contrastive`")
+    for name, lines in (("targets", targets), ("contrasts", contrasts)):
+        if lines is not None and len(lines) != len(sources):
+            raise InputError(f"{len(sources)} sources but {len(lines)} {name}")
+    for used in filter(None, (direction, reverse)):
+        _check_text(used, sources, targets, is_reverse=used is reverse)
+
+    described = describe(direction, sources, targets, settings)
+    if reverse:
+        described |= {"reverse_revision": reverse.translator.revision(), "heuristic": heuristic}
+    chunks = zip(_chunks(sources), _chunks(targets), _chunks(contrasts), strict=False)
+    with progress_bar("lines", total=len(sources), unit="line", keep=False) as bar:
+        bar.disable = bar.disable or len(sources) <= CHUNK_LINES
+        for number, (source, target, contrast) in enumerate(chunks):
+            first = 1 + number * CHUNK_LINES
+            records = score_chunk(direction, source, target, settings, described, first, contrast)
+            if reverse:
+                translations = [record["target"]["text"] for record in records]
+                backward = score_chunk(reverse, translations, source, settings, {}, first)
+                for record, other in zip(records, backward, strict=True):
+                    _add_symmetrized(record, other, *settings.methods, heuristic=heuristic)
+            yield from records
+            bar.update(len(records))
+
+
+def describe(
+    direction: Direction, sources: Text, targets: Text | None, settings: AttributionSettings
+) -> Json:
+    """The `settings` of the records."""
+    translator, name, rule, swap = direction
+    return {
+        **describe_inputs(translator, name, sources, targets, settings.beam),
+        **settings.describe(translator),
+        **(rule.describe() if ALIGNER in settings.methods else {}),
+        "swapped": swap,
+    }
+
+
+def final_links(record: Json) -> list[tuple[int, int]]:
+    """The links of a record with one method: the symmetrised ones, if there are any."""
+    return list(record_links(record, [*record["links"]][-1]))
+
+
+def score_chunk(
+    direction: Direction,
+    sources: Sequence[str],
+    targets: Sequence[str] | None,
+    settings: AttributionSettings,
+    described: Json,
+    first: int = 1,
+    contrasts: Sequence[str] | None = None,
+) -> list[Json]:
+    """The records of some lines, the first of which has the number `first`."""
+    translator, _, rule, swap = direction
+    pairs, records = read_pairs(direction, sources, targets, settings, described, first)
+    foils = None
+    if contrasts is not None:
+        others = encode_lines(translator.target, contrasts, "the contrast", first)
+        foils = [_foils(p.target.ids, other.ids) for p, other in zip(pairs, others, strict=True)]
+    add_scores(translator, pairs, records, settings, rule, foils)
+    return list(map(flipped, records)) if swap else records
+
+
+def read_pairs(
+    direction: Direction,
+    sources: Sequence[str],
+    targets: Sequence[str] | None,
+    settings: AttributionSettings,
+    described: Json,
+    first: int = 1,
+) -> tuple[list[Pair], list[Json]]:
+    """The pairs and their new records, both in the model's direction."""
+    if direction.swap:
+        if targets is None:
+            raise InputError(
+                f"{direction.name} translates only {'-'.join(direction.translator.languages)}, "
+                "so give the target to align in the other order"
+            )
+        sources, targets = targets, sources
+    pairs = make_pairs(direction.translator, sources, targets, beam=settings.beam, first=first)
+    numbered = enumerate(pairs, first)
+    return pairs, [new_record(line, pair, described, settings.words) for line, pair in numbered]
+
+
+def _chunks(text: Text | None) -> Iterator[Any]:
+    """Lists of lines, or for no text, None without end."""
+    if text is None:
+        return itertools.repeat(None)
+    lines = iter(text)
+    return iter(lambda: list(itertools.islice(lines, CHUNK_LINES)), [])
+
+
+def _check_text(
+    direction: Direction, sources: Text, targets: Text | None, *, is_reverse: bool
+) -> None:
+    sides = direction.translator.source, direction.translator.target
+    for tokenizer, lines, name in zip(
+        sides[::-1] if direction.swap != is_reverse else sides,
+        (sources, targets),
+        ("the source", "the target"),
+        strict=True,
+    ):
+        refuse_long_lines(tokenizer, () if lines is None else lines, name)
+
+
+def _foils(target: Sequence[int], contrast: Sequence[int]) -> list[int]:
+    """Wherever two translations part, the piece that the other one goes on with. Elsewhere -1."""
+    foils = [-1] * len(target)
+    matcher = difflib.SequenceMatcher(None, target, contrast, autojunk=False)
+    for kind, here, _, there, _ in matcher.get_opcodes():
+        if kind != "equal" and here < len(target) and there < len(contrast):
+            foils[here] = -1 if contrast[there] == target[here] else contrast[there]
+    return foils
+
+
+def _add_symmetrized(record: Json, reverse: Json, method: str, *, heuristic: str) -> None:
+    """Each link gets the mean of its two directions' confidence."""
+    forward, backward = record_links(record, method), record_links(reverse, method)
+    record["links"][SYMMETRIZED] = link_entries(
+        {
+            (i, j): (forward.get((i, j), 0) + backward.get((j, i), 0)) / 2
+            for i, j in symmetrize(forward, backward, heuristic)
+        }
+    )

@@ -1,0 +1,1 @@
+"""The public functions at the level of text. The commands call the same ones."""

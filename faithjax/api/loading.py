@@ -1,0 +1,34 @@
+"""Opening a model for use on text."""
+
+import dataclasses
+import os
+
+from faithjax.api.text_model import TextModel
+from faithjax.files import PathLike
+from faithjax.pretrained.loading import Request, open_model
+
+
+def load(
+    model: PathLike,
+    *,
+    languages: str | None = None,
+    revision: str | None = None,
+    prefix: str | None = None,
+    function_words: PathLike | None = None,
+    tags: PathLike | None = None,
+    encoding: str = "utf-8",
+) -> TextModel:
+    """Opens a model.
+
+    Args:
+        model: A folder such as `WORKDIR/models/all`, a Hugging Face folder, or a hub name.
+        languages: What a multilingual model is to translate, such as `en-fr`.
+        revision: A hub model's branch, tag or commit.
+        prefix: The text before each source, for a pretrained model that does not list its own.
+        function_words: A file of target-language function words, in place of the model's.
+        tags: A file of tagged target-language words, in place of the model's.
+        encoding: The encoding of those two files.
+    """
+    translator = open_model(Request(os.fspath(model), languages, revision, prefix))
+    classes = translator.word_classes.with_files(function_words, tags, encoding)
+    return TextModel(dataclasses.replace(translator, word_classes=classes), str(model))

@@ -1,0 +1,73 @@
+"""What every score method takes, and what it gives."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from faithjax.batch import Batch
+from faithjax.models.interface import Heads, Model, Params
+
+Matrix: TypeAlias = Float[Array, "batch target source"]
+
+_T = TypeVar("_T")
+
+
+class Scores(struct.PyTreeNode):
+    """One method's result, 0 on padding.
+
+    Attributes:
+        signed: The score itself; for a smoothed method, its mean over the samples.
+        shares: Each sample clamped at 0 and normalised over the source, then averaged. Links are
+            read from these. A row with no positive score is all 0.
+        prefix: On request, a gradient method's scores for the earlier target tokens.
+        source_share: With `prefix`, the source's part of all absolute scores of each token.
+        foils: For `contrastive`, the token that each target token was held against.
+    """
+
+    signed: Matrix
+    shares: Matrix
+    prefix: Float[Array, "batch target target"] | None = None
+    source_share: Float[Array, "batch target"] | None = None
+    foils: Int[Array, "batch target"] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """A model, a batch and the options of `attribute`, which describes them."""
+
+    model: Model
+    params: Params
+    batch: Batch
+    key: PRNGKeyArray
+    samples: int
+    sigma: ArrayLike
+    noise: str
+    steps: int
+    baseline_id: ArrayLike
+    heads: Heads
+    words: Int[Array, "batch source"] | None
+    foils: Int[Array, "batch target"] | None
+    prefix: bool
+    _done: dict[Any, Any] = dataclasses.field(default_factory=dict)
+
+    def shared(self, work: Callable[["Case"], _T]) -> _T:
+        """Runs a pass once, however many methods read it."""
+        if work not in self._done:
+            self._done[work] = work(self)
+        return self._done[work]
+
+    def scores(self, signed: Matrix, support: Matrix | None = None) -> Scores:
+        """Clears the padding, and makes shares of the positive part of `support` or `signed`."""
+        real = self.batch.target_mask[:, :, None] & self.batch.source_mask[:, None]
+        positive = jnp.maximum(signed if support is None else support, 0)
+        return Scores(jnp.where(real, signed, 0), normalized(jnp.where(real, positive, 0)))
+
+
+def normalized(weights: Float[Array, "*rows source"]) -> Float[Array, "*rows source"]:
+    """Rows that sum to 1. One that is all 0 stays so."""
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights / jnp.where(total > 0, total, 1)

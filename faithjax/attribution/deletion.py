@@ -1,0 +1,127 @@
+"""What happens to a token when source words are deleted: occlusion, and the erasure scores."""
+
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from faithjax.attribution.case import Case, Matrix, Scores
+from faithjax.batch import Batch
+from faithjax.models.interface import Model, Params, decoder_inputs
+from faithjax.probabilities import pick, token_log_probs
+
+Words: TypeAlias = Int[Array, "batch source"]
+"""A number for each position that the pieces of one word share, and -1 outside the words."""
+
+
+class Erasure(struct.PyTreeNode):
+    """Two falls in the examined token's probability. Both are 0 where it was not tested.
+
+    Attributes:
+        comprehensiveness: When its top words are deleted. A faithful score makes this high.
+        sufficiency: When all other words are. A faithful score makes this low.
+        tested: The real tokens of sentences with two words or more.
+    """
+
+    comprehensiveness: Float[Array, "batch steps"]
+    sufficiency: Float[Array, "batch steps"]
+    tested: Bool[Array, "batch steps"]
+
+
+def occlusion(case: Case) -> Scores:
+    """How far log p(y_t) falls when one source word is deleted. It stands on the first piece."""
+    model, params, batch = case.model, case.params, case.batch
+    leaders = _leaders(batch, case.words)
+
+    def without(leader: Array) -> Float[Array, "batch target"]:
+        features = _features_without(model, params, batch, leaders == leader)
+        return token_log_probs(model.logits(params, features), batch.target)
+
+    # Most pieces start no word, so the passes go by word and stop after the longest sentence.
+    positions = jnp.arange(leaders.shape[1])
+    leads = leaders == positions[None]
+    nth = jnp.cumsum(leads, axis=1) - 1
+    clean = without(jnp.array(len(positions)))
+
+    def fall(n: Array) -> Float[Array, "batch target"]:
+        leader = jnp.argmax(leads & (nth == n), axis=1, keepdims=True)
+        return jax.lax.cond(n <= nth.max(), lambda: clean - without(leader), lambda: 0 * clean)
+
+    by_word = jax.lax.map(fall, positions).transpose(1, 2, 0)
+    by_piece = jnp.take_along_axis(by_word, jnp.maximum(nth, 0)[:, None], axis=2)
+    return case.scores(jnp.where(leads[:, None], by_piece, 0))
+
+
+def erasure(
+    model: Model,
+    params: Params,
+    batch: Batch,
+    scores: Matrix,
+    *,
+    top: ArrayLike = 0.2,
+    words: Words | None = None,
+    steps: Int[Array, "batch steps"] | None = None,
+) -> Erasure:
+    """Tests an explanation by deleting the words that it ranks highest, and then all others.
+
+    From DeYoung et al. (2020), "ERASER: A Benchmark to Evaluate Rationalized NLP Models". Each
+    token takes two passes of its own, under the unchanged target prefix.
+
+    Args:
+        model: The architecture.
+        params: Its parameters.
+        batch: Sources with the translations to examine.
+        scores: The explanation. A word has the sum of its pieces, and ties go to the earlier word.
+        top: The share of the words that count as the top. It is at least one word, and never all.
+        words: As for `attribute`.
+        steps: The target positions to test, with -1 for none. By default all.
+    """
+    leaders = _leaders(batch, words)
+    positions = jnp.arange(leaders.shape[1])
+    leads = leaders == positions[None]
+    count = leads.sum(axis=1, keepdims=True)
+    size = jnp.maximum(jnp.minimum(jnp.floor(top * count + 0.5), count - 1), 1)
+    if steps is None:
+        steps = jnp.broadcast_to(jnp.arange(batch.target.shape[1]), batch.target.shape)
+    tested = (steps >= 0) & jnp.take_along_axis(batch.target_mask, steps, axis=1) & (count > 1)
+    rows = jnp.arange(len(leaders))
+    clean = _features_without(model, params, batch, jnp.zeros_like(leads))
+
+    def falls(step: Int[Array, " batch"]) -> Float[Array, "2 batch"]:
+        def probability(features: Array) -> Array:
+            logits = model.logits(params, features[rows, step])
+            return jnp.exp(token_log_probs(logits, pick(batch.target, step)))
+
+        members = leaders[:, None] == positions[None, :, None]
+        by_word = jnp.sum(jnp.asarray(scores)[rows, step][:, None] * members, axis=-1)
+        ranks = jnp.argsort(jnp.argsort(jnp.where(leads, -by_word, jnp.inf)))
+        is_top = jnp.take_along_axis(ranks < size, leaders, axis=1)
+        gone = (leaders >= 0)[None] & jnp.stack([is_top, ~is_top])
+        after = jax.vmap(lambda some: probability(_features_without(model, params, batch, some)))
+        return probability(clean)[None] - after(gone)
+
+    found = jnp.where(tested[None], jax.lax.map(falls, steps.T).transpose(1, 2, 0), 0)
+    return Erasure(found[0], found[1], tested)
+
+
+def _leaders(batch: Batch, words: Words | None) -> Int[Array, "batch source"]:
+    """For each piece, the position of its word's first piece, or -1 if it cannot be deleted."""
+    if words is None:
+        words = jnp.broadcast_to(jnp.arange(batch.source.shape[1]), batch.source.shape)
+    words = jnp.where(batch.perturbable, words, -1)
+    return jnp.where(words < 0, -1, jnp.argmax(words[:, :, None] == words[:, None], axis=-1))
+
+
+def _features_without(
+    model: Model, params: Params, batch: Batch, gone: Bool[Array, "batch source"]
+) -> Float[Array, "batch target width"]:
+    """The later pieces move up. A source that would be empty keeps one embedding of zeros."""
+    kept = batch.source_mask & ~gone
+    order = jnp.argsort(~kept)
+    source, mask = (jnp.take_along_axis(x, order, axis=1) for x in (batch.source, kept))
+    embeddings = model.embed_source(params, source) * mask[..., None]
+    memory = model.encode(params, embeddings, mask.at[:, 0].set(True))
+    inputs = model.embed_target(params, decoder_inputs(model, batch.target))
+    return model.decode(params, memory, inputs).features

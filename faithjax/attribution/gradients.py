@@ -1,0 +1,111 @@
+"""The score methods that differentiate with respect to the embeddings."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from faithjax.attribution.case import Case, Scores
+from faithjax.attribution.noise import smooth
+from faithjax.attribution.saliency import Embeddings, GradientScores, Sides, embed, traced_pass
+from faithjax.models.interface import Trace
+from faithjax.probabilities import top_token
+
+
+def saliency(case: Case) -> Scores:
+    """e_i · ∂ log p(y_t) / ∂e_i (Ding et al., 2019)."""
+    return _with_source_share(_scores(case, case.shared(_clean_gradients).saliency))
+
+
+def li(case: Case) -> Scores:
+    """The mean of |∂ log p(y_t) / ∂e_i| over the embedding's dimensions (Li et al., 2016)."""
+    return _with_source_share(_scores(case, case.shared(_clean_gradients).li))
+
+
+def smoothgrad(case: Case) -> Scores:
+    """The mean of `saliency`, with the gradient taken at noisy copies of the source."""
+    return _with_source_share(case.shared(_smoothed_gradients)["saliency"])
+
+
+def li_smoothgrad(case: Case) -> Scores:
+    """The mean of `li` over the same copies."""
+    return _with_source_share(case.shared(_smoothed_gradients)["li"])
+
+
+def contrastive(case: Case) -> Scores:
+    """`saliency` for log p(y_t) - log p(foil_t) (Yin and Neubig, 2022)."""
+    model, params, batch = case.model, case.params, case.batch
+    trace, gradients = case.shared(_clean_pass)
+    logits = model.logits(params, trace.features)
+    is_target = jax.nn.one_hot(batch.target, logits.shape[-1], dtype=bool)
+    foils = top_token(jnp.where(is_target, -jnp.inf, logits))
+    if case.foils is not None:
+        foils = jnp.where(case.foils < 0, foils, case.foils)
+    found = _scores(case, gradients(embed(model, params, batch), foils).saliency)
+    return _with_source_share(dataclasses.replace(found, foils=foils * batch.target_mask))
+
+
+def integrated_gradients(case: Case) -> Scores:
+    """(e_i - b) · the mean gradient on the line from a baseline b (Sundararajan et al., 2017).
+
+    A token's scores add up to its log-probability less that at the baseline.
+    """
+    model, params, batch = case.model, case.params, case.batch
+    hidden = dataclasses.replace(
+        batch,
+        source=jnp.where(batch.perturbable, case.baseline_id, batch.source),
+        target=jnp.full_like(batch.target, case.baseline_id) if case.prefix else batch.target,
+    )
+    start = embed(model, params, hidden)
+    way = jax.tree.map(jnp.subtract, embed(model, params, batch), start)
+
+    def term(node: Array) -> Sides:
+        place, weight = node
+        point = jax.tree.map(lambda origin, length: origin + place * length, start, way)
+        _, gradients = traced_pass(model, params, batch, point)
+        return jax.tree.map(lambda score: weight * score, gradients(way).saliency)
+
+    places, weights = np.polynomial.legendre.leggauss(case.steps)
+    nodes = jnp.asarray(np.stack([places + 1, weights], axis=1) / 2, start.source.dtype)
+    total = jax.tree.map(lambda terms: terms.sum(axis=0), jax.lax.map(term, nodes))
+    return _with_source_share(_scores(case, total))
+
+
+def _clean_pass(case: Case) -> tuple[Trace, Callable[..., GradientScores]]:
+    inputs = case.model, case.params, case.batch
+    return traced_pass(*inputs, embed(*inputs))
+
+
+def _clean_gradients(case: Case) -> GradientScores:
+    _, gradients = case.shared(_clean_pass)
+    return gradients(embed(case.model, case.params, case.batch))
+
+
+def _smoothed_gradients(case: Case) -> dict[str, Scores]:
+    clean = embed(case.model, case.params, case.batch)
+
+    def score(source: Embeddings) -> dict[str, Scores]:
+        _, gradients = traced_pass(case.model, case.params, case.batch, Sides(source, clean.prefix))
+        return {name: _scores(case, sides) for name, sides in gradients(clean)._asdict().items()}
+
+    return smooth(case, score)
+
+
+def _scores(case: Case, sides: Sides) -> Scores:
+    scores = case.scores(sides.source)
+    if not case.prefix:
+        return scores
+    # Token p is the decoder's input p + 1, and the start token is no part of the translation.
+    by_token = jnp.pad(sides.prefix[:, :, 1:], ((0, 0), (0, 0), (0, 1)))
+    return dataclasses.replace(scores, prefix=by_token)
+
+
+def _with_source_share(scores: Scores) -> Scores:
+    if scores.prefix is None:
+        return scores
+    source, prefix = (jnp.abs(side).sum(axis=-1) for side in (scores.signed, scores.prefix))
+    total = source + prefix
+    return dataclasses.replace(scores, source_share=source / jnp.where(total > 0, total, 1))

@@ -1,0 +1,54 @@
+"""Compare score methods: by AER against reference links, and by erasing their top words."""
+
+import argparse
+import logging
+
+from faithjax.cli import scoring, shared
+from faithjax.files import to_json, to_json_line
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model_flags(parser)
+    shared.add_analysis_flags(parser)
+    shared.add_file_flags(parser, "the totals as JSON")
+    parser.add_argument(
+        "--methods",
+        type=shared.names_of,
+        help=f"any of {scoring.METHODS_HELP}, with commas (default: all)",
+    )
+    parser.add_argument(
+        "--erasure_tokens",
+        type=int,
+        default=4,
+        help="target pieces of each sentence to test by erasure (default: 4; 0 for none)",
+    )
+    parser.add_argument(
+        "--top", type=float, default=0.2, help="the share of source words to erase (default: 0.2)"
+    )
+    scoring.add_reference_flags(parser)
+    scoring.add_score_flags(parser)
+
+
+def run(flags: argparse.Namespace) -> None:
+    lines = shared.read_inputs(flags, "source", "target")
+    model, swap = scoring.load_either_way(flags)
+    summary, records = model.evaluate(
+        lines["source"],
+        lines.get("target"),
+        methods=flags.methods,
+        erasure_tokens=flags.erasure_tokens,
+        top=flags.top,
+        reverse_model=scoring.load_reverse(flags, swap),
+        swap=swap,
+        **scoring.score_options(flags),
+        **scoring.reference_options(flags),
+    )
+    if flags.records:
+        shared.emit(flags.records, map(to_json_line, records))
+    shared.emit(flags.output, [to_json(summary)])
+
+    from faithjax.report.method_tables import direction_table, method_table
+
+    for table in (method_table(summary), direction_table(summary)):
+        if table.rows:
+            logging.getLogger(__name__).info("%s\n", table.markdown())

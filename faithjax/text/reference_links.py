@@ -1,0 +1,49 @@
+"""The links that an alignment is scored against: human ones, or a statistical aligner's."""
+
+import dataclasses
+
+from faithjax.alignment.formats import Gold, Lengths, parse_gold, parse_links
+from faithjax.errors import InputError
+from faithjax.files import PathLike
+from faithjax.text.reading import read_lines, same_length
+
+
+@dataclasses.dataclass(frozen=True)
+class ReferenceLinks:
+    """Files of links. `ReferenceOptions` in api/options.py describes each."""
+
+    gold: PathLike | None = None
+    gold_base: int | None = None
+    swap_gold: bool = False
+    forward: PathLike | None = None
+    backward: PathLike | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if (self.forward is None) != (self.backward is None) or (self.gold and self.forward):
+            raise InputError("give either --gold, or both --forward and --backward")
+        if self.gold_base not in (None, 0, 1):
+            raise InputError(f"gold links count from 0 or 1, not {self.gold_base!r}")
+
+    def __bool__(self) -> bool:
+        return bool(self.gold or self.forward)
+
+    def for_text(self, lengths: Lengths) -> list[Gold]:
+        """The links of sentences of these lengths, checked against them."""
+        return self.read("the text", ["text" * any(pair) for pair in lengths], lengths)
+
+    def read(self, name: str, partner: list[str], lengths: Lengths | None = None) -> list[Gold]:
+        """One entry for each line of the file `name`, whose lines are `partner`."""
+        paths = [str(path) for path in (self.gold, self.forward, self.backward) if path]
+        sides = [(path, read_lines(path, self.encoding)) for path in paths]
+        _, *files = same_length([(name, partner), *sides])
+        files = [lines + [""] * (len(partner) - len(lines)) for lines in files]
+        if self.gold:
+            return parse_gold(
+                files[0], paths[0], base=self.gold_base, swap=self.swap_gold, lengths=lengths
+            )
+        turned = lengths and [(target, source) for source, target in lengths]
+        forward = parse_links(files[0], paths[0], lengths=lengths)
+        backward = parse_links(files[1], paths[1], lengths=turned, order="target-source")
+        flipped = ({(i, j) for j, i in links} for links in backward)
+        return [Gold(one & other, one | other) for one, other in zip(forward, flipped, strict=True)]
