@@ -67,7 +67,7 @@ def test_the_fit_is_the_minimum_of_a_plain_loop():
     labels = [calibration._Labels(draw < 0.15, draw < 0.3) for draw in draws]
 
     def loss(weights):
-        total = weights[:3] @ weights[:3] / 2
+        total = weights[:3] @ weights[:3]
         for grid, label in zip(grids, labels, strict=True):
             for row, sure, possible in zip(grid, *label, strict=True):
                 odds = np.exp(row @ weights[:3] + weights[3])

@@ -24,7 +24,7 @@ from faithjax.alignment.formats import Gold, Link
 
 FOLDS = 4
 
-_RIDGE = 1.0
+_RIDGE = 2.0
 _SELF_TRAINING_ROUNDS = 2
 _PLAUSIBLE = 0.3
 _THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6)
