@@ -5,7 +5,8 @@ inseq needs transformers 4, so give it an environment of its own:
     pip install -e . inseq==0.7.1 transformers==4.57.6 torch==2.13.0
     python benchmarks/inseq_agreement.py
 
-It prints the largest differences as JSON, and fails if one is above a thousandth of the largest score.
+It prints the largest differences as JSON, and fails if one is above a thousandth of the largest
+score. It also checks that integrated gradients add up to the gain over their baseline.
 """
 
 import dataclasses
@@ -25,6 +26,12 @@ PREFIX = "translate English to German: "
 SOURCE, TARGET, CONTRAST = "The dog sleeps.", "Der Hund schläft.", "Die Hund schläft."
 STEPS = 50
 TOLERANCE = 1e-3
+
+
+def log_probs(model: faithjax.TextModel, batch: faithjax.Batch) -> np.ndarray:
+    trace = jax.jit(faithjax.teacher_force, static_argnums=0)(model.model, model.params, batch)
+    found = jax.nn.log_softmax(model.model.logits(model.params, trace.features[0]))
+    return np.asarray(found)[range(len(found)), batch.target[0]]
 
 
 def main() -> int:
@@ -57,7 +64,9 @@ def main() -> int:
     product, product_prefix = theirs("input_x_gradient", attribute_target=True)
     assert product_prefix is not None
     contrast = {"contrast_targets": CONTRAST, "contrast_force_inputs": True}
-    difference, _ = theirs("input_x_gradient", attributed_fn="contrast_prob_diff", contrast=contrast)
+    difference, _ = theirs(
+        "input_x_gradient", attributed_fn="contrast_prob_diff", contrast=contrast
+    )
     pairs = {
         "attention": (plain["attention"].signed, theirs("attention")[0][:, :, -1].mean(-1)),
         "saliency": (plain["saliency"].signed, product.sum(-1)),
@@ -70,6 +79,9 @@ def main() -> int:
             theirs("integrated_gradients", n_steps=STEPS)[0].sum(-1),
         ),
     }
+    blank = jax.numpy.where(batch.perturbable, peer.tokenizer.unk_token_id, batch.source)
+    gain = log_probs(model, batch) - log_probs(model, dataclasses.replace(batch, source=blank))
+    pairs["completeness"] = (path["integrated_gradients"].signed.sum(-1), gain)
     gaps = {
         name: {"difference": float(np.abs(a - b).max()), "largest": float(np.abs(b).max())}
         for name, (a, b) in pairs.items()

@@ -75,7 +75,7 @@ def _short_schedule(config: ConfigDict) -> None:
 def _t5(config: ConfigDict) -> None:
     config.init = "google-t5/t5-small"
     config.data.max_words = 20
-    config.finetune.steps = 150
+    config.finetune.steps = 100
     config.finetune.batch_tokens = 384
     config.finetune.buckets = 2
     config.finetune.learning_rate = 0.0003

@@ -109,7 +109,7 @@ class Translator:
             inside = sorted(path.parent for path in folder.glob("models/[!.]*/model.json"))
             hint = f"; try {inside[0]}" if inside else ""
             raise InputError(f"{folder} is not a model folder, as it has no model.json{hint}")
-        description = read_json(folder / "model.json")
+        description, aligner = read_json(folder / "model.json"), stored_aligner(folder)
         try:
             model = ARCHITECTURES[description["architecture"]](**description["model"])
             source, target = (_read_tokenizer(folder, side, description[side]) for side in _SIDES)
@@ -126,7 +126,7 @@ class Translator:
                 Generation(**description.get("generation", {})),
                 description.get("origin"),
                 {path.name: path.read_bytes() for path in (folder / _ORIGINAL).glob("*")},
-                Aligner.load(folder / _ALIGNER) if (folder / _ALIGNER).exists() else None,
+                aligner,
             )
         except _DAMAGE as error:
             raise InputError(f"the model folder {folder} is damaged: {error}") from error
@@ -136,6 +136,13 @@ _SIDES = ("source", "target")
 _ORIGINAL = "original"
 _ALIGNER = "aligner.json"
 _DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
+
+
+def stored_aligner(folder: Path) -> Aligner | None:
+    try:
+        return Aligner.load(folder / _ALIGNER) if (folder / _ALIGNER).exists() else None
+    except InputError as error:
+        raise InputError(f"{error}; delete it to use the model without a calibration") from error
 
 
 def _read_tokenizer(folder: Path, side: str, settings: Json) -> AnyTokenizer:

@@ -106,6 +106,8 @@ def test_links_project_onto_raw_text(trained):
         )
     (by_letter,) = trained.align([source], [target], words="chars").links
     assert {(i, j) for i in range(3, 7) for j in range(3, 6)} <= set(by_letter)
+    plain, escaped = trained.align(['" Hund'] * 2, ['" dog', "&quot; dog"], words="auto").records
+    assert plain["word_scores"] == escaped["word_scores"]
     assert trained.align(["", "\u200b", "Hund"], ["dog", "dog", ""]).links == [[], [], []]
 
 
@@ -168,6 +170,7 @@ def test_mistakes_are_named(workdir, refused, texts, tmp_path):
     assert "only for the method" in refused(
         "align", model, *texts, "--method=li", "--threshold=0.5"
     )
+    assert "heads is only for" in refused("align", model, *texts, "--heads=0")
     assert "between 0 and 1" in refused("align", model, *texts, "--threshold=2")
     assert "cannot read" in refused("align", model, *texts, f"--aligner={tmp_path}/none")
     assert "no calibration" in refused("align", model, *texts, f"--aligner={workdir}/results.json")

@@ -102,6 +102,15 @@ def test_probabilities_are_probabilities(aligner, rows, columns, scale, seed):
         assert found.sum() <= (rows + columns) / 2 + 1e-6
 
 
+def test_a_lone_word_is_not_linked_to_everything():
+    shares = {
+        "heads": np.tile([0.9, 0.05, 0.05], (2, 1, 1, 1, 1)),
+        "attention_gradient": np.ones((1, 3)),
+    }
+    evidence = gather(whole_words(3, "a"), whole_words(1, "x"), shares)
+    assert list(links_above(FixedRule().probabilities(evidence), 0.4, evidence)) == [(0, 0)]
+
+
 def test_a_saved_calibration_is_the_same(aligner, tmp_path):
     aligner.save(tmp_path / "file")
     loaded, ((evidence,), _) = Aligner.load(tmp_path / "file"), made_up(1, 2)

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ import pytest
 from helpers import ROOT
 
 import faithjax
+from faithjax.analysis.attribution import ALL_METHODS
+from faithjax.cli.scoring import METHODS_HELP
 from faithjax.files import write_lines
 
 LAYERS = """errors randomness probabilities batch models decoding attribution faithfulness
@@ -43,6 +46,10 @@ def test_the_core_loads_no_text_library():
 
 def test_the_command_line_starts_without_jax():
     assert "jax" not in loaded_by("import faithjax.cli.main")
+
+
+def test_the_help_lists_every_method():
+    assert set(re.findall(r"\w+", METHODS_HELP)) == {*ALL_METHODS, "or"}
 
 
 def test_every_public_name_is_documented():

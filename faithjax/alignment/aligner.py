@@ -39,7 +39,9 @@ class FixedRule:
         shifted = evidence.signals[HEADS][:, :, READINGS.index("shifted")]
         lower = shifted[:, :, : (shifted.shape[2] + 1) // 2].mean(axis=(2, 3))
         scores = np.log(lower * evidence.signals["attention_gradient"] + 1e-12)
-        return (softmax(scores, axis=0) + softmax(scores, axis=1)) / 2
+        # A word with a single candidate has no choice, so it has no vote.
+        axes = [axis for axis in (0, 1) if scores.shape[axis] > 1] or [0]
+        return np.mean([softmax(scores, axis=axis) for axis in axes], axis=0)
 
     def describe(self) -> Json:
         return {"calibration": None, "threshold": self.threshold}

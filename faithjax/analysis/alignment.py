@@ -84,15 +84,17 @@ def score_text(
         raise InputError(f"unknown heuristic {heuristic!r}; choose from {', '.join(HEURISTICS)}")
     if contrasts is not None and "contrastive" not in settings.methods:
         raise InputError("a contrast is only for the method `contrastive`")
+    if contrasts is not None and (direction.swap or reverse):
+        raise InputError("a contrast needs one model, which translates from source to target")
     for name, lines in (("targets", targets), ("contrasts", contrasts)):
         if lines is not None and len(lines) != len(sources):
             raise InputError(f"{len(sources)} sources but {len(lines)} {name}")
     for used in filter(None, (direction, reverse)):
         _check_text(used, sources, targets, is_reverse=used is reverse)
 
-    described = describe(direction, sources, targets, settings)
+    described = describe(direction, reverse, sources, targets, settings)
     if reverse:
-        described |= {"reverse_revision": reverse.translator.revision(), "heuristic": heuristic}
+        described["heuristic"] = heuristic
     chunks = zip(_chunks(sources), _chunks(targets), _chunks(contrasts), strict=False)
     with progress_bar("lines", total=len(sources), unit="line", keep=False) as bar:
         bar.disable = bar.disable or len(sources) <= CHUNK_LINES
@@ -109,14 +111,24 @@ def score_text(
 
 
 def describe(
-    direction: Direction, sources: Text, targets: Text | None, settings: AttributionSettings
+    direction: Direction,
+    reverse: Direction | None,
+    sources: Text,
+    targets: Text | None,
+    settings: AttributionSettings,
 ) -> Json:
     """The `settings` of the records."""
     translator, name, rule, swap = direction
+    aligns = ALIGNER in settings.methods
+    other = {}
+    if reverse:
+        other = {"revision": reverse.translator.revision()}
+        other |= reverse.rule.describe() if aligns else {}
     return {
         **describe_inputs(translator, name, sources, targets, settings.beam),
         **settings.describe(translator),
-        **(rule.describe() if ALIGNER in settings.methods else {}),
+        **(rule.describe() if aligns else {}),
+        **{f"reverse_{key}": value for key, value in other.items()},
         "swapped": swap,
     }
 
@@ -158,9 +170,11 @@ def read_pairs(
     if direction.swap:
         if targets is None:
             raise InputError(
-                f"{direction.name} translates only {'-'.join(direction.translator.languages)}, "
-                "so give the target to align in the other order"
+                f"{direction.name} can read these languages as "
+                f"{'-'.join(direction.translator.languages)} but not translate them in your order, "
+                "so give the target too (or, if it has one for that order, its --prefix)"
             )
+        _check_text(direction, sources, targets, is_reverse=False)  # It names the user's sides.
         sources, targets = targets, sources
     pairs = make_pairs(direction.translator, sources, targets, beam=settings.beam, first=first)
     numbered = enumerate(pairs, first)

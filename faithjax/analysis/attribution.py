@@ -16,7 +16,7 @@ from faithjax.alignment.links import extract_links
 from faithjax.analysis.heads import ALL_HEADS, attention_shape, choose_heads
 from faithjax.analysis.pairs import Pair, map_pairs
 from faithjax.analysis.records import add_result, rounded, source_words, units, words_by_piece
-from faithjax.attribution.attention import head_readings
+from faithjax.attribution import attention, gradients
 from faithjax.attribution.case import Scores
 from faithjax.attribution.methods import METHODS, attribute
 from faithjax.attribution.noise import NOISE_SCALES
@@ -62,6 +62,12 @@ class AttributionSettings:
         if not (0 <= self.sigma < np.inf and 0 <= self.seed < 2**32):
             raise InputError("sigma must be at least 0, and the seed from 0 to 2**32 - 1")
         link_words("", self.words)
+        for option, readers in (("heads", attention), ("target_prefix", gradients)):
+            own = [
+                name for name, method in METHODS.items() if method.__module__ == readers.__name__
+            ]
+            if getattr(self, option) and set(own).isdisjoint(self.methods):
+                raise InputError(f"{option} is only for the methods {', '.join(own)}")
 
     def describe(self, translator: Translator) -> Json:
         """A pretrained model's embeddings may have outliers, so it gets the robust noise."""
@@ -165,7 +171,7 @@ def _measure(
     with_heads: bool,
     **options: Any,
 ) -> _Measures:
-    readings = {HEADS: head_readings(model, params, batch)} if with_heads else {}
+    readings = {HEADS: attention.head_readings(model, params, batch)} if with_heads else {}
     return attribute(model, params, batch, methods, **options), readings
 
 

@@ -47,6 +47,8 @@ def calibrate(
         )
     if gold:
         own = [swapped(gold[index]) if direction.swap else gold[index] for index in evidence]
+        if not any(links.sure for links in own):
+            raise InputError(f"the first {len(sources)} pairs have no sure link to calibrate on")
         fit = fit_to_gold(list(evidence.values()), own, signals)
     else:
         fit = fit_by_agreement(list(evidence.values()), signals)

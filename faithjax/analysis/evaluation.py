@@ -62,12 +62,10 @@ def evaluate_methods(
     """Forced decoding with targets, and free decoding without."""
     if not settings.methods or not (reference or erasing.tokens):
         raise InputError("there is nothing to measure: give methods, and links or tokens to erase")
-    described = describe(direction, sources, targets, settings)
+    described = describe(direction, reverse, sources, targets, settings)
     described |= {"erasure_tokens": erasing.tokens, "top": erasing.top}
     if reference.gold and targets is None:
         raise InputError("gold links belong to a given translation, so give the target too")
-    if reverse:
-        described["reverse_revision"] = reverse.translator.revision()
     pairs, records = read_pairs(direction, sources, targets, settings, described)
     if all(pair.is_empty for pair in pairs):
         raise InputError("there is no sentence to evaluate")

@@ -12,7 +12,7 @@ from faithjax.alignment.formats import Link
 from faithjax.analysis.pairs import Pair
 from faithjax.files import FORMAT_VERSION, Json, fingerprint
 from faithjax.text.tokenizer import Sentence
-from faithjax.text.words import clean_line, link_words
+from faithjax.text.words import clean_line, clean_word, link_words
 from faithjax.translator import Translator
 
 _SIDES = ("source", "target")
@@ -113,7 +113,9 @@ def words_by_piece(record: Json, side: str) -> list[list[int]]:
 
 
 def units(record: Json, side: str) -> Units:
-    return Units.of([word["text"] for word in record[side]["words"]], words_by_piece(record, side))
+    return Units.of(
+        [clean_word(word["text"]) for word in record[side]["words"]], words_by_piece(record, side)
+    )
 
 
 def source_words(record: Json) -> Int[np.ndarray, " source"]:

@@ -111,6 +111,7 @@ def stress(
         "zero_out_max": "renormalized" if settings.renormalize else "literal",
         "heads": describe_heads(heads),
         "positions": settings.positions,
+        **({"first_sentences": len(pairs)} if len(pairs) < len(sources) else {}),
         **translator.word_classes.describe(),
     }
     records = [

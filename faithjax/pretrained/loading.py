@@ -13,7 +13,7 @@ from faithjax.pretrained.languages import Languages, parse_languages, short_code
 from faithjax.pretrained.tokenizers import choose_task, make_tokenizer, read_subwords
 from faithjax.pretrained.weights import read_tensors
 from faithjax.text.word_classes import WordClasses
-from faithjax.translator import Translator
+from faithjax.translator import Translator, stored_aligner
 
 
 class Request(NamedTuple):
@@ -89,4 +89,5 @@ def load_pretrained(repository: Repository, request: Request) -> Translator:
         original_files={
             file: repository.read(file) for file in SMALL_FILES if repository.has(file)
         },
+        aligner=stored_aligner(repository.folder),
     )

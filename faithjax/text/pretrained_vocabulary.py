@@ -1,6 +1,7 @@
 """A pretrained model's subwords, from its SentencePiece model or its tokenizer.json."""
 
 import codecs
+import functools
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -11,7 +12,7 @@ import sentencepiece
 import tokenizers
 
 from faithjax.files import read_json, write_json
-from faithjax.text.vocabulary import SPECIAL_PIECES, UNKNOWN_ID, WORD_START
+from faithjax.text.vocabulary import CACHED_WORDS, SPECIAL_PIECES, UNKNOWN_ID, WORD_START
 
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 
@@ -34,7 +35,7 @@ class PretrainedVocabulary:
         self._ids = {piece: i for i, piece in enumerate(pieces) if i not in self._special}
         read = _from_json if segmenter.startswith(b"{") else _from_sentencepiece
         self._segment = read(segmenter)
-        self._known: dict[str, list[tuple[int, str]]] = {}
+        self.split = functools.lru_cache(CACHED_WORDS)(self._split)
 
     @classmethod
     def load(cls, folder: Path, side: str) -> Self:
@@ -50,14 +51,11 @@ class PretrainedVocabulary:
     def __len__(self) -> int:
         return len(self._pieces)
 
-    def split(self, word: str) -> list[tuple[int, str]]:
+    def _split(self, word: str) -> list[tuple[int, str]]:
         """The id of each piece of a word, with the characters that it covers."""
-        if word not in self._known:
-            pieces = self._segment(word)
-            ids = [self._ids.get(piece, self.unknown_id) for piece in pieces]
-            texts = [text.lstrip(" ") for text in _characters(pieces)]
-            self._known[word] = list(zip(ids, texts, strict=True))
-        return self._known[word]
+        pieces = self._segment(word)
+        ids = [self._ids.get(piece, self.unknown_id) for piece in pieces]
+        return list(zip(ids, (text.lstrip(" ") for text in _characters(pieces)), strict=True))
 
     def texts(self, ids: Sequence[int]) -> list[str]:
         """What each id adds to a text, with a space where it starts a word."""

@@ -22,6 +22,8 @@ class ReferenceLinks:
     def __post_init__(self) -> None:
         if (self.forward is None) != (self.backward is None) or (self.gold and self.forward):
             raise InputError("give either --gold, or both --forward and --backward")
+        if not self.gold and (self.gold_base is not None or self.swap_gold):
+            raise InputError("--gold_base and --swap_gold are only for --gold")
         if self.gold_base not in (None, 0, 1):
             raise InputError(f"gold links count from 0 or 1, not {self.gold_base!r}")
 
@@ -45,5 +47,7 @@ class ReferenceLinks:
         turned = lengths and [(target, source) for source, target in lengths]
         forward = parse_links(files[0], paths[0], lengths=lengths)
         backward = parse_links(files[1], paths[1], lengths=turned, order="target-source")
+        if not any(forward + backward):
+            raise InputError(f"{paths[0]} and {paths[1]} hold no links")
         flipped = ({(i, j) for j, i in links} for links in backward)
         return [Gold(one & other, one | other) for one, other in zip(forward, flipped, strict=True)]

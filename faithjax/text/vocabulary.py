@@ -1,6 +1,7 @@
 """Vocabularies of whole words or of SentencePiece subwords."""
 
 import collections
+import functools
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,9 @@ SPECIAL_PIECES = ("<pad>", "<s>", "</s>", "⁇")
 """How the special ids are shown. The unknown word is one character, so BLEU counts one error."""
 
 WORD_START = "▁"
+
+CACHED_WORDS = 50_000
+"""A bound, so that memory does not grow with the corpus."""
 
 
 class Vocabulary(Protocol):
@@ -76,7 +80,7 @@ class SubwordVocabulary:
     def __init__(self, proto: bytes) -> None:
         self._proto = proto
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
-        self._known: dict[str, list[tuple[int, str]]] = {}
+        self._cached_split = functools.lru_cache(CACHED_WORDS)(self._split)
 
     @classmethod
     def learn(cls, sentences: Sequence[Sequence[str]], size: int, min_count: int) -> Self:
@@ -112,11 +116,12 @@ class SubwordVocabulary:
         return self._processor.get_piece_size()
 
     def split(self, word: str) -> list[tuple[int, str]]:
-        if word not in self._known:
-            ids, texts = (self._processor.encode(word, out_type=kind) for kind in (int, str))
-            texts[:1] = [text.removeprefix(WORD_START) for text in texts[:1]]
-            self._known[word] = list(zip(ids, texts, strict=True))
-        return self._known[word]
+        return self._cached_split(word)
+
+    def _split(self, word: str) -> list[tuple[int, str]]:
+        ids, texts = (self._processor.encode(word, out_type=kind) for kind in (int, str))
+        texts[:1] = [text.removeprefix(WORD_START) for text in texts[:1]]
+        return list(zip(ids, texts, strict=True))
 
     def piece(self, index: int) -> tuple[str, bool]:
         if index < len(SPECIAL_PIECES):

@@ -22,7 +22,11 @@ _ESCAPES = {
 _ESCAPE = re.compile("|".join(_ESCAPES))
 _INVISIBLE = re.compile("[\x00-\x1f\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _MOSES_OUTPUT = re.compile(r"(^|\s)(&apos;|&quot;(\s|$))|&apos;\s")
-WORD_SPLITS = {"whitespace": r"\S+", "auto": r"\w+(?:['’.,-]\w+)*|\S", "chars": r"\S"}
+WORD_SPLITS = {
+    "whitespace": r"\S+",
+    "auto": rf"{_ESCAPE.pattern}|\w+(?:(?:['’.,-]|&apos;)\w+)*|\S",
+    "chars": rf"{_ESCAPE.pattern}|\S",
+}
 
 
 class Span(NamedTuple):
