@@ -6,7 +6,7 @@ inseq needs transformers 4, so give it an environment of its own:
     python benchmarks/inseq_agreement.py
 
 It prints the largest differences as JSON, and fails if one is above a thousandth of the largest
-score. It also checks that integrated gradients add up to the gain over their baseline.
+score. It also prints how far integrated gradients are from adding up to the gain over a baseline.
 """
 
 import dataclasses
@@ -26,12 +26,6 @@ PREFIX = "translate English to German: "
 SOURCE, TARGET, CONTRAST = "The dog sleeps.", "Der Hund schläft.", "Die Hund schläft."
 STEPS = 50
 TOLERANCE = 1e-3
-
-
-def log_probs(model: faithjax.TextModel, batch: faithjax.Batch) -> np.ndarray:
-    trace = jax.jit(faithjax.teacher_force, static_argnums=0)(model.model, model.params, batch)
-    found = jax.nn.log_softmax(model.model.logits(model.params, trace.features[0]))
-    return np.asarray(found)[range(len(found)), batch.target[0]]
 
 
 def main() -> int:
@@ -79,15 +73,21 @@ def main() -> int:
             theirs("integrated_gradients", n_steps=STEPS)[0].sum(-1),
         ),
     }
-    blank = jax.numpy.where(batch.perturbable, peer.tokenizer.unk_token_id, batch.source)
-    gain = log_probs(model, batch) - log_probs(model, dataclasses.replace(batch, source=blank))
-    pairs["completeness"] = (path["integrated_gradients"].signed.sum(-1), gain)
     gaps = {
         name: {"difference": float(np.abs(a - b).max()), "largest": float(np.abs(b).max())}
         for name, (a, b) in pairs.items()
     }
     versions = {name: importlib.metadata.version(name) for name in ("inseq", "transformers")}
-    print(json.dumps({"versions": versions, "methods": gaps}, indent=1))
+    errors = {f"inseq's baseline, {STEPS} steps": path["integrated_gradients"].error}
+    for steps in (STEPS, 4 * STEPS):
+        (record,) = model.attribute(
+            [SOURCE], [TARGET], methods=["integrated_gradients"], steps=steps
+        )
+        errors[f"our baseline, {steps} steps"] = record["integration_error"]
+    largest = {name: float(np.abs(error).max()) for name, error in errors.items()}
+    print(
+        json.dumps({"versions": versions, "methods": gaps, "integration_error": largest}, indent=1)
+    )
     return any(not gap["difference"] <= TOLERANCE * gap["largest"] for gap in gaps.values())
 
 

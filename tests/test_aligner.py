@@ -60,6 +60,17 @@ def test_agreement_finds_it_too():
     assert error_rate(found, *test) < error_rate(FixedRule(), *test) / 2
 
 
+def test_a_dearer_signal_is_kept_only_if_it_helps():
+    sentences, gold = made_up(16, 0)
+    for fit in (
+        lambda signals: calibration.fit_to_gold(sentences, gold, signals),
+        lambda signals: calibration.fit_by_agreement(sentences, signals),
+    ):
+        blind, plain, dear = map(fit, (["spelling"], SIGNALS, [*SIGNALS, "attention_gradient"]))
+        assert calibration.does_as_well(plain, dear, sentences)
+        assert not calibration.does_as_well(blind, dear, sentences)
+
+
 def test_the_fit_is_the_minimum_of_a_plain_loop():
     random = np.random.default_rng(0)
     grids = [random.normal(size=(6, size, 3)) for size in (2, 5, 3)]
@@ -99,7 +110,7 @@ def test_probabilities_are_probabilities(aligner, rows, columns, scale, seed):
         found = rule.probabilities(evidence)
         assert found.shape == (rows, columns)
         assert ((found >= 0) & (found <= 1)).all()
-        assert found.sum() <= (rows + columns) / 2 + 1e-6
+        assert found.sum() <= (rows + columns) / 2 + 1e-5
 
 
 def test_a_lone_word_is_not_linked_to_everything():

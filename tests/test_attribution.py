@@ -171,10 +171,11 @@ def test_integrated_gradients_are_complete(build, batch):
         log_probs = jax.nn.log_softmax(model.logits(params, ends))
         real, baseline = jnp.take_along_axis(log_probs, batch.target[None, ..., None], -1)[..., 0]
         total = found.signed.sum(-1) + (found.prefix.sum(-1) if prefix else 0)
-        return total, (real - baseline) * batch.target_mask
+        return total, (real - baseline) * batch.target_mask, found.error
 
-    total, gain = both_sides()
+    total, gain, error = both_sides()
     np.testing.assert_allclose(total, gain, atol=2e-3)
+    np.testing.assert_allclose(error, total - gain, atol=1e-5)
     assert np.abs(gain).max() > 0.1
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import softmax
 
-from faithjax.alignment.evidence import HEADS, SPELLING, Evidence
+from faithjax.alignment.evidence import GRADIENT, HEADS, SPELLING, Evidence
 from faithjax.alignment.formats import Link
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, fingerprint, read_json, to_json, write_json
@@ -20,25 +20,32 @@ Features: TypeAlias = Float[np.ndarray, "target source feature"]
 Weights: TypeAlias = Float[np.ndarray, "chooser feature+1"]
 """For target words choosing a source word, and for the reverse. The last entry is the bias."""
 
-THRESHOLD = 0.4
+THRESHOLD = 0.45
 """A link that one of its words is sure of passes, even if the other word has a better one."""
 
 READINGS = ("plain", "shifted")
+_SELECTIVITY = 6
 _CHOOSERS = ("target_chooses", "source_chooses")
 _NEIGHBOURS = {"diagonal": (1, 1), "antidiagonal": (1, -1), "source": (0, 1), "target": (1, 0)}
 
 
 @dataclasses.dataclass(frozen=True)
 class FixedRule:
-    """The rule for a model that has not been calibrated."""
+    """The rule for a model that has not been calibrated.
+
+    The attention gradient is noisy, but always belongs to the right step. So in each sentence, it
+    picks out the heads and readings that agree with it, and is multiplied by their mean.
+    """
 
     threshold: float = THRESHOLD
-    signals: ClassVar[tuple[str, ...]] = (HEADS, "attention_gradient")
+    signals: ClassVar[tuple[str, ...]] = (HEADS, GRADIENT)
 
     def probabilities(self, evidence: Evidence) -> Grid:
-        shifted = evidence.signals[HEADS][:, :, READINGS.index("shifted")]
-        lower = shifted[:, :, : (shifted.shape[2] + 1) // 2].mean(axis=(2, 3))
-        scores = np.log(lower * evidence.signals["attention_gradient"] + 1e-12)
+        gradient = evidence.signals[GRADIENT]
+        heads = evidence.signals[HEADS].reshape(*gradient.shape, -1)
+        agreement = np.einsum("ts,tsk->k", gradient, heads)
+        weights = softmax(_SELECTIVITY * np.log(agreement + 1e-12))
+        scores = np.log(gradient * (heads @ weights) + 1e-12)
         # A word with a single candidate has no choice, so it has no vote.
         axes = [axis for axis in (0, 1) if scores.shape[axis] > 1] or [0]
         return np.mean([softmax(scores, axis=axis) for axis in axes], axis=0)

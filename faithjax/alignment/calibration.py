@@ -31,10 +31,14 @@ _THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6)
 _NOISE = 0.005
 """A gain in AER that a small gold set cannot tell from chance."""
 
+_SAME_LINKS = 0.1
+"""Two aligners count as alike if one has at most this AER against the other."""
+
 
 class Fit(NamedTuple):
     """`held_out` has the cross-validated AER, precision and recall, where there were gold links."""
 
+    signals: tuple[str, ...]
     stages: tuple[Weights, ...]
     threshold: float
     held_out: dict[str, float] | None
@@ -64,7 +68,7 @@ def fit_to_gold(sentences: Sequence[Evidence], gold: Sequence[Gold], signals: Se
     best = min(found["aer"] for found in scores.values())
     good = [threshold for threshold, found in scores.items() if found["aer"] <= best + _NOISE]
     threshold = min(good, key=lambda value: abs(value - THRESHOLD))
-    return Fit(_fit_stages(features, labels), threshold, scores[threshold])
+    return Fit(tuple(signals), _fit_stages(features, labels), threshold, scores[threshold])
 
 
 def fit_by_agreement(sentences: Sequence[Evidence], signals: Sequence[str]) -> Fit:
@@ -74,7 +78,23 @@ def fit_by_agreement(sentences: Sequence[Evidence], signals: Sequence[str]) -> F
     for _ in range(_SELF_TRAINING_ROUNDS):
         stages = _fit_stages(features, [_agreed(guess) for guess in guesses])
         guesses = [run_stages(own, stages) for own in features]
-    return Fit(stages, THRESHOLD, None)
+    return Fit(tuple(signals), stages, THRESHOLD, None)
+
+
+def does_as_well(cheap: Fit, dear: Fit, sentences: Sequence[Evidence]) -> bool:
+    """By cross-validation if there were gold links, and else by whether their links are alike."""
+    if cheap is dear:
+        return True
+    if cheap.held_out and dear.held_out:
+        return cheap.held_out["aer"] <= dear.held_out["aer"] + _NOISE
+
+    def links(fit: Fit, evidence: Evidence) -> frozenset[Link]:
+        found = run_stages(features_of(evidence, fit.signals), fit.stages)
+        return frozenset(links_above(found, fit.threshold, evidence))
+
+    reference = [Gold(*[links(dear, evidence)] * 2) for evidence in sentences]
+    found = alignment_error_rate([links(cheap, evidence) for evidence in sentences], reference)
+    return found["aer"] <= _SAME_LINKS
 
 
 def _agreed(links: Grid) -> _Labels:

@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float
 HEADS, SPELLING = "heads", "spelling"
 """The signals that are no score method: every head in both readings, and the words' letters."""
 
+GRADIENT = "attention_gradient"
+
 
 class Units(NamedTuple):
     """A sentence's words as a model can tell them apart.

@@ -185,6 +185,8 @@ def _add_method(translator: Translator, record: Json, method: str, scores: Score
             "scores": [list(map(rounded, scores.prefix[t, :t])) for t in range(length)],
             "source_share": list(map(rounded, scores.source_share[:length])),
         }
+    if scores.error is not None:
+        record["integration_error"] = list(map(rounded, scores.error[:length]))
     if scores.foils is not None:
         piece = translator.target.vocabulary.piece
         record["foils"] = [{"id": i, "text": piece(i)[0]} for i in scores.foils[:length].tolist()]

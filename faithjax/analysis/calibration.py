@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from faithjax.alignment.aligner import Aligner, FixedRule
-from faithjax.alignment.calibration import FOLDS, fit_by_agreement, fit_to_gold
-from faithjax.alignment.evidence import HEADS, SPELLING
+from faithjax.alignment.calibration import FOLDS, does_as_well, fit_by_agreement, fit_to_gold
+from faithjax.alignment.evidence import GRADIENT, HEADS, SPELLING
 from faithjax.alignment.formats import Gold, swapped
 from faithjax.analysis.alignment import Direction, read_pairs
 from faithjax.analysis.attribution import AttributionSettings, check_signals, read_evidence
@@ -17,6 +17,9 @@ SENTENCES = 200
 """How many pairs are used by default. More gain little, and all are held in memory."""
 
 FEWEST_SENTENCES = 2 * FOLDS
+
+_CHOICES = [(HEADS, SPELLING), (HEADS, SPELLING, GRADIENT)]
+"""The gradient makes aligning a few times slower, so it is kept only where it helps."""
 
 _log = logging.getLogger(__name__)
 
@@ -34,24 +37,26 @@ def calibrate(
     """Weighs the signals by the gold links if there are any, and else by agreement."""
     translator = direction.translator
     heads = attention_shape(translator)
-    signals = tuple(dict.fromkeys(signals or (HEADS, SPELLING)))
-    check_signals(signals)
+    choices = [tuple(dict.fromkeys(signals))] if signals else _CHOICES
+    check_signals(choices[-1])
     sources, targets = (lines[: max(sentences, 0)] for lines in (sources, targets))
     settings = AttributionSettings((), words=words)
     pairs, records = read_pairs(direction, sources, targets, settings, {})
-    needed = signals if gold else (*signals, *FixedRule.signals)
+    needed = choices[-1] + (() if gold else FixedRule.signals)
     evidence = dict(sorted(read_evidence(translator, pairs, records, needed)))
     if len(evidence) < FEWEST_SENTENCES:
         raise InputError(
             f"calibrating takes at least {FEWEST_SENTENCES} sentence pairs, not {len(evidence)}"
         )
+    found = list(evidence.values())
     if gold:
         own = [swapped(gold[index]) if direction.swap else gold[index] for index in evidence]
         if not any(links.sure for links in own):
             raise InputError(f"the first {len(sources)} pairs have no sure link to calibrate on")
-        fit = fit_to_gold(list(evidence.values()), own, signals)
+        fits = [fit_to_gold(found, own, choice) for choice in choices]
     else:
-        fit = fit_by_agreement(list(evidence.values()), signals)
+        fits = [fit_by_agreement(found, choice) for choice in choices]
+    fit = next(fit for fit in fits if does_as_well(fit, fits[-1], found))
     about = {
         **describe_inputs(translator, direction.name, sources, targets, 1),
         "languages": translator.languages,
@@ -59,7 +64,7 @@ def calibrate(
         "gold": bool(gold),
         "cross_validation": fit.held_out,
     }
-    aligner = Aligner(signals, heads, fit.stages, fit.threshold, about)
+    aligner = Aligner(fit.signals, heads, fit.stages, fit.threshold, about)
     _log.info(
         "Calibrated on %d pairs %s. The largest weights: %s",
         len(evidence),

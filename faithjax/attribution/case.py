@@ -26,6 +26,7 @@ class Scores(struct.PyTreeNode):
         prefix: On request, a gradient method's scores for the earlier target tokens.
         source_share: With `prefix`, the source's part of all absolute scores of each token.
         foils: For `contrastive`, the token that each target token was held against.
+        error: For `integrated_gradients`, a token's sum of scores less what it should add up to.
     """
 
     signed: Matrix
@@ -33,6 +34,7 @@ class Scores(struct.PyTreeNode):
     prefix: Float[Array, "batch target target"] | None = None
     source_share: Float[Array, "batch target"] | None = None
     foils: Int[Array, "batch target"] | None = None
+    error: Float[Array, "batch target"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

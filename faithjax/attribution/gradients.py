@@ -11,8 +11,8 @@ from jaxtyping import Array
 from faithjax.attribution.case import Case, Scores
 from faithjax.attribution.noise import smooth
 from faithjax.attribution.saliency import Embeddings, GradientScores, Sides, embed, traced_pass
-from faithjax.models.interface import Trace
-from faithjax.probabilities import top_token
+from faithjax.models.interface import Trace, teacher_force
+from faithjax.probabilities import token_log_probs, top_token
 
 
 def saliency(case: Case) -> Scores:
@@ -51,7 +51,8 @@ def contrastive(case: Case) -> Scores:
 def integrated_gradients(case: Case) -> Scores:
     """(e_i - b) · the mean gradient on the line from a baseline b (Sundararajan et al., 2017).
 
-    A token's scores add up to its log-probability less that at the baseline.
+    A token's scores add up to its log-probability less that at the baseline, if the steps are
+    fine enough for the path. `error` tells.
     """
     model, params, batch = case.model, case.params, case.batch
     hidden = dataclasses.replace(
@@ -71,7 +72,14 @@ def integrated_gradients(case: Case) -> Scores:
     places, weights = np.polynomial.legendre.leggauss(case.steps)
     nodes = jnp.asarray(np.stack([places + 1, weights], axis=1) / 2, start.source.dtype)
     total = jax.tree.map(lambda terms: terms.sum(axis=0), jax.lax.map(term, nodes))
-    return _with_source_share(_scores(case, total))
+    real, blank = (
+        token_log_probs(
+            model.logits(params, teacher_force(model, params, x).features), batch.target
+        )
+        for x in (batch, hidden)
+    )
+    error = sum(side.sum(axis=-1) for side in total) - (real - blank) * batch.target_mask
+    return _with_source_share(dataclasses.replace(_scores(case, total), error=error))
 
 
 def _clean_pass(case: Case) -> tuple[Trace, Callable[..., GradientScores]]:

@@ -1,15 +1,12 @@
 """The flags that `align`, `calibrate`, `evaluate` and `aer` share."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import faithjax
 from faithjax.cli import shared
 from faithjax.errors import DirectionError, InputError
 from faithjax.text.words import WORD_SPLITS
-
-if TYPE_CHECKING:
-    from faithjax import TextModel
 
 METHODS_HELP = (
     "aligner, attention, smoothed_attention, shifted_attention, norm_attention, "
@@ -76,7 +73,7 @@ def reference_options(flags: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(flags, name) for name in names}
 
 
-def load_either_way(flags: argparse.Namespace) -> tuple["TextModel", bool]:
+def load_either_way(flags: argparse.Namespace) -> tuple["faithjax.TextModel", bool]:
     """The model, and whether it translates `--languages` only the other way round."""
     options = shared.model_options(flags)
     try:
@@ -89,7 +86,7 @@ def load_either_way(flags: argparse.Namespace) -> tuple["TextModel", bool]:
             raise error from None
 
 
-def load_reverse(flags: argparse.Namespace, swap: bool) -> "TextModel | None":
+def load_reverse(flags: argparse.Namespace, swap: bool) -> "faithjax.TextModel | None":
     if not flags.reverse_model:
         if flags.reverse_aligner or flags.reverse_prefix is not None:
             raise InputError("--reverse_aligner and --reverse_prefix need --reverse_model")
