@@ -106,6 +106,17 @@ def test_a_prefix_is_neither_perturbed_nor_aligned(name, saved):
     assert "".join(piece["text"] for piece in record["target"]["pieces"]) == "thedogseesthecat.</s>"
 
 
+def test_a_one_way_model_aligns_in_either_order(saved, cli, tmp_path):
+    german = write(tmp_path / "de", SOURCES[:1])
+    english = write(tmp_path / "en", ["the dog sees the cat ."])
+    model = ["align", f"--model={saved('marian')}"]
+    _, one, log = cli(*model, f"--source={german}", f"--target={english}", "--threshold=0.1")
+    turned = [f"--source={english}", f"--target={german}", "--languages=en-de", "--threshold=0.1"]
+    other = cli(*model, *turned)[1]
+    assert "fixed rule" in log
+    assert {"-".join(link.split("-")[::-1]) for link in other.split()} == set(one.split()) != set()
+
+
 @pytest.mark.parametrize("name", ["marian", "nllb", "mt5"])
 @given(
     line=st.text(max_size=20)
