@@ -11,11 +11,14 @@ from faithjax.config import flatten, load_config
 from faithjax.experiment.plan import make_plan
 from faithjax.files import read_json
 from faithjax.report import tables
+from faithjax.report.method_tables import method_table
 
 RESULTS = {
     "multi30k": "multi30k.py:de-en",
     "multi30k.transformer": "multi30k.py:de-en,transformer",
     "hansards": "alignment.py:hansards,lstm",
+    "multi30k.convs2s": "multi30k.py:de-en,convs2s",
+    "multi30k.t5": "multi30k.py:en-de,t5",
 }
 
 
@@ -67,7 +70,9 @@ def test_the_config_with_several_runs(tmp_path):
 
 def test_the_tables_of_results_are_those_of_their_files():
     folder = ROOT / "docs/results"
-    multi30k, transformer, hansards = (read_json(folder / f"{n}.json")["runs"] for n in RESULTS)
+    runs = (read_json(folder / f"{name}.json")["runs"] for name in RESULTS)
+    multi30k, transformer, hansards, convs2s, t5 = runs
+    t5 = {"before": read_json(folder / "multi30k.t5.before.json"), **t5}
     other_list = {name: read_json(folder / f"multi30k.other-list.{name}.json") for name in multi30k}
     page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     for table in (
@@ -81,8 +86,18 @@ def test_the_tables_of_results_are_those_of_their_files():
         tables.unseen_table(transformer),
         tables.alignment_table(hansards),
         tables.quality_table(hansards),
+        tables.faithfulness_table(convs2s),
+        tables.quality_table(convs2s),
+        tables.unseen_table(convs2s),
+        tables.faithfulness_table(t5),
+        tables.quality_table(t5),
+        tables.head_table(t5),
+        method_table(read_json(folder / "hansards.methods.json")),
     ):
         assert table.markdown() in page
+    for scores in read_json(folder / "aligner.t5-small.json")["scores"].values():
+        rates = [tables.percent(part["aer"]) for pair in scores.values() for part in pair.values()]
+        assert "| {} | {} ({}) | {} ({}) |".format(*rates[1:]) in page
 
 
 @pytest.mark.parametrize(("name", "config"), RESULTS.items())

@@ -89,7 +89,9 @@ def quality_table(runs: Runs) -> Table:
         [
             name,
             *map(_number, (run["bleu"], run["entropy"]["mean"], run["entropy"]["normalized"])),
-            f"{run['training']['selected_step']} of {run['training']['steps']}",
+            "{selected_step} of {steps}".format(**run["training"])
+            if "training" in run
+            else MISSING,
         ]
         for name, run in runs.items()
     ]
