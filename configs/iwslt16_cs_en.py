@@ -12,6 +12,7 @@ from faithjax import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.data.source, config.data.target = "cs", "en"
+    config.data.tfds = "iwslt16"  # From data.archive, unless data.dir names a folder.
     config.text.lowercase = True
     config.runs = ("baseline", "zom", "uni", "perm", "all", "ent")
     return config

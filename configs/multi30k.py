@@ -18,6 +18,7 @@ def get_config(variant: str = "de-en") -> ConfigDict:
         raise ValueError(f"unknown model {model!r}; choose from {', '.join(MODELS)}")
     config = default_config()
     config.data.source, config.data.target = pair.split("-")
+    config.data.tfds = "multi30k"  # Downloaded once, unless data.dir names a folder.
 
     config.text.lowercase = True
     config.text.min_count = 2  # Rarer words become the unknown word.

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class DirectionError(InputError):
     """A model does not translate the languages that it was asked to, at least in that order."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which a scheduler sends before it kills a job. It unwinds as Ctrl-C does."""

@@ -2,17 +2,24 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
+import platformdirs
+
 from faithjax.errors import InputError
 
 FORMAT_VERSION = 1
+MAX_NESTING = 100
+
+_NOT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++)++', re.DOTALL)
 
 Json: TypeAlias = dict[str, Any]
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -31,6 +38,25 @@ def staged(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Deletes what `staged` left in a folder when its process was killed."""
+    for draft in list(folder.rglob(f".*.{'[0-9a-f]' * 8}.tmp")):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path | None:
+    """Where to keep what can be made again. An empty FAITHJAX_CACHE means nowhere."""
+    folder = os.environ.get("FAITHJAX_CACHE", platformdirs.user_cache_dir("faithjax"))
+    return Path(folder).expanduser() if folder else None
+
+
+def is_remote(path: PathLike) -> bool:
+    """Whether a path names a bucket, as gs://runs/one does."""
+    return "://" in os.fspath(path)
 
 
 def is_stream(path: Path) -> bool:
@@ -83,12 +109,24 @@ def write_json(path: Path, content: Json) -> None:
     write_lines(path, [to_json(content)])
 
 
-def read_json(path: Path) -> Json:
+def parse_json(text: str) -> Any:
+    """`json.loads`, with a limit on nesting. Raises `ValueError`."""
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        steps = (1 if mark in "[{" else -1 for mark in _NOT_BRACKETS.sub("", text))
+        if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
+            raise ValueError(f"nested over the limit of {MAX_NESTING} levels")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON ({error.msg} at character {error.pos + 1})") from error
+
+
+def read_json(path: Any) -> Json:
     """Reads what `write_json` wrote, and refuses a damaged file or a newer format."""
     try:
-        content = json.loads(path.read_bytes())
+        content = parse_json(path.read_bytes().decode("utf-8-sig"))
         newer = content["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or was not written by faithjax") from error
     if newer:
         raise InputError(f"{path} has format version {content['format_version']}: upgrade faithjax")

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import itertools
+import lzma
 import tracemalloc
 import unicodedata
 import unittest.mock
@@ -43,6 +45,8 @@ TOKENIZERS = {kind: tokenizer(kind) for kind in VOCABULARIES}
         TEXT.encode("utf-16"),
         TEXT.rstrip().encode(),
         gzip.compress(TEXT.encode(), mtime=0),
+        bz2.compress(TEXT.encode()),
+        lzma.compress(TEXT.encode()),
     ],
 )
 def test_other_forms_of_a_file_read_the_same(tmp_path, data):
@@ -60,14 +64,14 @@ def test_blocks_may_end_anywhere(tmp_path_factory, lines, end, encoding, block):
     path = tmp_path_factory.getbasetemp() / "blocks"
     path.write_bytes("".join(line + end for line in lines).encode(encoding))
     with unittest.mock.patch("faithjax.text.reading._BLOCK_BYTES", block):
-        file = LineFile(path)
+        file = LineFile.open(path)
     assert (len(file), list(file), list(file)) == (len(lines), lines, lines)
 
 
 def test_a_large_file_takes_no_memory(tmp_path):
     (tmp_path / "text").write_bytes(b"word " * 40 + b"\n" + (b"x" * 199 + b"\n") * 100_000)
     tracemalloc.start()
-    count = sum(1 for _ in LineFile(tmp_path / "text"))
+    count = sum(1 for _ in LineFile.open(tmp_path / "text"))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == 100_001
@@ -177,10 +181,29 @@ def test_buckets_pad_as_little_as_any_others(lengths):
     assert padded(_least_padding(np.array(lengths), 3)) == min(map(padded, others))
 
 
-@given(st.lists(st.integers(0, 200)))
-def test_inference_batches_hold_each_sentence_once(lengths):
-    groups = list(inference_groups(lengths, 100))
-    assert sorted(i for g in groups for i in g.indices) == [i for i, n in enumerate(lengths) if n]
-    assert all(
-        len(g.indices) <= g.shape[0] and lengths[g.indices[-1]] <= g.shape[1] for g in groups
-    )
+@given(st.lists(st.tuples(*[st.integers(0, 200)] * 2)), st.sampled_from([1, 30, 1000]))
+def test_inference_batches_hold_each_sentence_once(lengths, passes):
+    groups = inference_groups(lengths, tokens=400, passes=passes, known={})
+    assert sorted(i for g in groups for i in g.indices) == [
+        i for i, n in enumerate(lengths) if all(n)
+    ]
+    for indices, (rows, *sizes) in groups:
+        assert len(indices) <= rows <= 2 * 400 / max(sizes)
+        assert (np.array(lengths)[indices] <= sizes).all()
+
+
+def test_costly_work_gets_more_shapes_and_a_long_corpus_no_more():
+    random = np.random.default_rng(0)
+
+    def shapes(passes, chunks):
+        known, seen = {}, set()
+        for _ in range(chunks):
+            sources = random.integers(3, 50, 1000)
+            lengths = np.stack([sources, sources + random.integers(0, 9, 1000)], 1).tolist()
+            seen |= {
+                g.shape for g in inference_groups(lengths, tokens=999, passes=passes, known=known)
+            }
+        return len(seen)
+
+    assert shapes(1, 1) < shapes(30, 1)
+    assert shapes(6, 30) <= shapes(6, 1) + 2

@@ -12,14 +12,16 @@ def alignment_error_rate(
 
     Precision is |A∩P| / |A| and recall is |A∩S| / |S|. A ratio with nothing below the line is 0.
     """
-    proposed = sure = hit_sure = hit_possible = 0
-    for sentence, reference in zip(links, gold, strict=True):
-        proposed += len(set(sentence))
-        sure += len(reference.sure)
-        hit_sure += len(reference.sure.intersection(sentence))
-        hit_possible += len(reference.possible.intersection(sentence))
+    counts = [link_counts(*pair) for pair in zip(links, gold, strict=True)]
+    proposed, sure, hit_sure, hit_possible = (sum(row[n] for row in counts) for n in range(4))
     return {
         "aer": 1 - (hit_sure + hit_possible) / max(proposed + sure, 1),
         "precision": hit_possible / max(proposed, 1),
         "recall": hit_sure / max(sure, 1),
     }
+
+
+def link_counts(links: Collection[Link], gold: Gold) -> tuple[int, int, int, int]:
+    """One sentence's |A|, |S|, |A∩S| and |A∩P|."""
+    own = set(links)
+    return len(own), len(gold.sure), len(gold.sure & own), len(gold.possible & own)

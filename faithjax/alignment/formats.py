@@ -13,7 +13,7 @@ Link: TypeAlias = tuple[int, int]
 Lengths: TypeAlias = Sequence[tuple[int, int]]
 """The number of source and target words of each sentence."""
 
-_LINK = re.compile(r"([0-9]{1,9})([-p?])([0-9]{1,9})", re.IGNORECASE)
+_LINK = re.compile(r"(-?[0-9]{1,9})([-p?])(-?[0-9]{1,9})", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 
 
@@ -82,14 +82,23 @@ def parse_gold(
     ]
 
 
+def warn_impossible(name: str, line: int, link: str) -> None:
+    _log.warning("%s, line %d: the link %s cannot exist, and is left out", name, line, link)
+
+
 def _parse(lines: Sequence[str], name: str) -> list[Gold]:
     sentences = []
     for number, line in enumerate(lines, 1):
         sure, possible = set(), set()
         for field in line.split():
             if not (match := _LINK.fullmatch(field)):
-                raise InputError(f"{name}, line {number}: {field!r} is not a link like 1-2 or 1p2")
+                raise InputError(
+                    f"{name}, line {number}: {field[:40]!r} is not a link like 1-2 or 1p2"
+                )
             link = int(match[1]), int(match[3])
+            if min(link) < 0:
+                warn_impossible(name, number, field)
+                continue
             possible.add(link)
             if match[2] == "-":
                 sure.add(link)

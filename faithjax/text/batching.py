@@ -1,8 +1,9 @@
 """Grouping sentences into a few static shapes, since each new shape is compiled anew."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Int
@@ -15,22 +16,73 @@ class Group(NamedTuple):
     shape: tuple[int, int, int]
 
 
-def inference_groups(lengths: Sequence[int], tokens: int) -> Iterator[Group]:
-    """Batches of at most about `tokens` positions. Sentences of length 0 are left out."""
-    by_size: dict[int, list[int]] = {}
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if lengths[index]:
-            by_size.setdefault(_padded(lengths[index]), []).append(index)
-    for size, indices in by_size.items():
-        rows = min(max(1, tokens // size), 4 ** math.ceil(math.log2(len(indices)) / 2))
-        for start in range(0, len(indices), rows):
-            yield Group(indices[start : start + rows], (rows, size, size))
+_Sizes: TypeAlias = tuple[int, int]
+
+_COMPILATION = 25_000
+"""Compiling takes about as long as so many positions take to pass through a model on a CPU."""
 
 
-def _padded(length: int) -> int:
-    """The next of 16, 24, 32, 48, 64, 96, ..."""
-    power = 2 ** math.ceil(math.log2(max(length, 16)))
-    return power * 3 // 4 if 16 < length <= power * 3 // 4 else power
+def inference_groups(
+    lengths: Sequence[_Sizes], *, tokens: int, passes: float, known: dict[_Sizes, int]
+) -> list[Group]:
+    """Batches of about `tokens` positions, in the shapes that waste the least time.
+
+    Args:
+        lengths: Each source's and target's. A pair with an empty side is left out.
+        tokens: The rows of a batch times its longer side.
+        passes: The work for each position, which is weighed against compiling.
+        known: The rows of each shape that is compiled already. New shapes are added to it.
+    """
+    real = [index for index, sizes in enumerate(lengths) if all(sizes)]
+    if not real:
+        return []
+
+    def cost(sizes: _Sizes, count: int) -> float:
+        return count * sum(sizes) * passes + _COMPILATION * (sizes not in known)
+
+    longest = _rounded(max(16, *(max(lengths[index]) for index in real)), 2)
+    cells: dict[_Sizes, list[int]] = {(longest, longest): real}
+    # A small job takes one of a few square shapes, which later small jobs are likely to share.
+    if len(real) * 2 * longest * passes > 2 * _COMPILATION:
+        cells = {sizes: [] for sizes in known}
+        for index in real:
+            source, target = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
+            cells.setdefault((source, target), []).append(index)
+        _merge(cells, cost)
+
+    groups = []
+    for sizes, indices in sorted(cells.items()):
+        if indices:
+            indices.sort(key=lambda index: lengths[index][sizes[0] > sizes[1]])
+            batches = -(-len(indices) // max(1, tokens // max(sizes)))
+            rows = _rounded(-(-len(indices) // batches), 4 if batches > 1 else 1)
+            if rows > 2 * known.get(sizes, 0) or 8 * rows < known[sizes]:
+                known[sizes] = rows
+            starts = range(0, len(indices), rows := known[sizes])
+            groups += [Group(indices[start : start + rows], (rows, *sizes)) for start in starts]
+    return groups
+
+
+def _merge(cells: dict[_Sizes, list[int]], cost: Callable[[_Sizes, int], float]) -> None:
+    """Joins the two shapes that save the most by sharing one, for as long as any do."""
+
+    def joined(pair: tuple[_Sizes, ...]) -> _Sizes:
+        return max(sizes[0] for sizes in pair), max(sizes[1] for sizes in pair)
+
+    def saving(pair: tuple[_Sizes, ...]) -> float:
+        parts = {*pair, joined(pair)} & cells.keys()
+        apart = sum(cost(sizes, len(cells[sizes])) for sizes in parts)
+        return apart - cost(joined(pair), sum(len(cells[sizes]) for sizes in parts))
+
+    while len(cells) > 1 and saving(best := max(itertools.combinations(cells, 2), key=saving)) > 0:
+        members = [index for sizes in best for index in cells.pop(sizes)]
+        cells.setdefault(joined(best), []).extend(members)
+
+
+def _rounded(size: int, steps: int) -> int:
+    """Rounds up to one of so many even steps from a power of two to the next."""
+    step = max(1, 2 ** (size.bit_length() - 1) // steps)
+    return -(-size // step) * step
 
 
 class TrainingSchedule:
@@ -41,8 +93,8 @@ class TrainingSchedule:
 
     def __init__(
         self,
-        source_lengths: Sequence[int],
-        target_lengths: Sequence[int],
+        source_lengths: Int[np.ndarray, " pairs"],
+        target_lengths: Int[np.ndarray, " pairs"],
         *,
         tokens: int,
         buckets: int,

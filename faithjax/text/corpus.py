@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from faithjax.alignment.formats import Gold, format_gold, parse_gold
+from faithjax.alignment.formats import Gold, format_gold
 from faithjax.errors import InputError
 from faithjax.files import fingerprint, write_lines
-from faithjax.text.reading import read_lines, read_parallel, same_length
+from faithjax.text.reference_links import ReferenceLinks
+from faithjax.text.sides import Sides
 from faithjax.text.words import word_counts
 
 
@@ -40,29 +41,28 @@ def read_corpus(
     languages: tuple[str, str],
     *,
     encoding: str = "utf-8",
+    kind: str = "auto",
     gold_base: int | None = None,
     swap_gold: bool = False,
 ) -> Corpus:
-    """Reads `{train,valid,test}.{language}`, plain or `.gz`, and any `dev.*` and `*.gold`."""
+    """Reads `{train,valid,test}.{language}` or files of pairs, and any `dev.*` and `*.gold`."""
     if not folder.is_dir():
         raise InputError(f"the data folder {folder} does not exist")
     splits = {}
     for name in ("train", "valid", "test", "dev"):
-        found = {language: _find(folder / f"{name}.{language}") for language in languages}
-        paths = [path for path in found.values() if path]
-        if name == "dev" and not paths:
+        if not (paths := _find_split(folder, name, languages)):
             continue
-        if missing := [language for language, path in found.items() if not path]:
-            raise InputError(f"{folder / name}.{missing[0]} is missing, both plain and as .gz")
-        source, target = read_parallel(paths, encoding)
+        files = Sides(dict(zip(("source", "target"), paths, strict=True)), encoding, kind)
+        sides = files.read(languages, second="target", needed=True)
+        if sides["source"] is sides["target"]:
+            raise InputError(f"{paths[0]} holds one side only")
+        source, target = list(sides["source"]), list(sides["target"])
         if not any(s.strip() and t.strip() for s, t in zip(source, target, strict=True)):
             raise InputError(f"{paths[0]} and {paths[1]} hold no sentence pair")
         gold = None
-        if name != "train" and (path := _find(folder / f"{name}.gold")):
-            sides = [(str(paths[0]), source), (str(paths[1]), target)]
-            source, target, lines = same_length([*sides, (str(path), read_lines(path, encoding))])
-            lengths = word_counts(source, target)
-            gold = parse_gold(lines, str(path), base=gold_base, swap=swap_gold, lengths=lengths)
+        if name != "train" and (path := _find(folder, f"{name}.gold", f"{name}.wa")):
+            links = ReferenceLinks(path, gold_base, swap_gold, encoding=encoding)
+            gold = links.for_text(word_counts(source, target), str(paths[0]))
         splits[name] = Split(source, target, gold)
     return Corpus(splits)
 
@@ -76,5 +76,24 @@ def write_corpus(folder: Path, languages: tuple[str, str], corpus: Corpus) -> No
             write_lines(folder / f"{name}.gold", map(format_gold, split.gold))
 
 
-def _find(path: Path) -> Path | None:
-    return next((p for p in (path, path.with_name(f"{path.name}.gz")) if p.is_file()), None)
+def _find_split(folder: Path, name: str, languages: tuple[str, str]) -> tuple[Path, Path] | None:
+    """The files of the source and the target, which may be one. Only `dev` may be missing."""
+    pair, turned = "-".join(languages), "-".join(languages[::-1])
+    stems = name, f"{name}.tags.{pair}", f"{name}.tags.{turned}"
+    source, target = (
+        _find(folder, *(f"{stem}.{language}" for stem in stems), f"{name}.{language}.xml")
+        for language in languages
+    )
+    if source and target:
+        return source, target
+    if not (source or target):
+        if both := _find(folder, *(f"{name}.{end}" for end in (pair, "tsv", "csv", "jsonl"))):
+            return both, both
+        if name == "dev":
+            return None
+    raise InputError(f"{folder / name}.{languages[bool(source)]} is missing, both plain and as .gz")
+
+
+def _find(folder: Path, *names: str) -> Path | None:
+    paths = (folder / f"{name}{end}" for name in names for end in ("", ".gz", ".bz2", ".xz"))
+    return next(filter(Path.is_file, paths), None)

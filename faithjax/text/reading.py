@@ -1,20 +1,25 @@
-"""The one place where users' text files become lines."""
+"""The one place where users' files become lines."""
 
+import bz2
 import codecs
 import contextlib
 import gzip
 import itertools
+import lzma
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Any, Protocol, Self
 
 from faithjax.errors import InputError
 from faithjax.files import PathLike
+
+MAX_LINE_BYTES = 1 << 20
 
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -23,7 +28,13 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_BLOCK_BYTES = 1 << 20
+_COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file, mode="rb"),
+    rb"BZh\d1AY&SY": bz2.BZ2File,
+    rb"\xfd7zXZ": lzma.LZMAFile,
+}
+_ARCHIVE = re.compile(b"|".join([*_COMPRESSED, rb"PK\x03\x04", rb"(?s:.{257})ustar\s*\x00"]))
+_BLOCK_BYTES = 1 << 16
 
 
 class Text(Protocol):
@@ -35,55 +46,86 @@ class Text(Protocol):
 
 
 class LineFile:
-    """The lines of a plain or gzipped file, or of standard input for `-`.
+    """Lines that are checked at once and kept in a temporary file, so they take no memory.
 
-    They are checked at once and kept in a temporary file, so they take no memory. Only LF and CRLF
-    end a line, or CR in a file with no LF. Other Unicode line breaks stay inside their line, since
-    splitting there would shift one side of a corpus against the other.
+    Only LF and CRLF end a line, or CR in a text with no LF. Other Unicode line breaks stay inside
+    their line, since splitting there would shift one side of a corpus against the other.
     """
 
-    def __init__(self, path: PathLike, encoding: str = "utf-8") -> None:
-        self._copy = tempfile.TemporaryFile("w+", encoding="utf-8", newline="\r")  # noqa: SIM115
+    def __init__(self, name: str, parts: Iterable[str], limit: int = MAX_LINE_BYTES) -> None:
+        self.name, self._end, self._limit = name, b"\r", limit
+        self._copy = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._copy.close)
-        has_line_feed = False
-        for text in _decode(_blocks(path), path, encoding):
-            self._copy.buffer.write(text.encode(errors="replace"))
-            has_line_feed |= "\n" in text
-        if has_line_feed:
-            self._copy.reconfigure(newline="\n")
-        self.length: int | None = None
-        self.length = sum(1 for _ in self)
+        unbroken = 0
+        for part in parts:
+            self._copy.write(block := part.encode(errors="replace"))
+            self._end = b"\n" if b"\n" in block else self._end
+            last = max(block.rfind(b"\n"), block.rfind(b"\r"))
+            unbroken = len(block) - 1 - last + (unbroken if last < 0 else 0)
+            if unbroken > limit:  # Counting will name the line.
+                break
+        self.length = sum(1 for _ in self._lines())
+
+    @classmethod
+    def open(cls, path: PathLike, encoding: str = "utf-8", limit: int = MAX_LINE_BYTES) -> Self:
+        """A plain or compressed file, or standard input for `-`."""
+        name = "standard input" if path == "-" else str(path)
+        return cls(name, _decode(_blocks(path), name, encoding), limit)
+
+    @classmethod
+    def decode(cls, name: str, blocks: Iterator[bytes], encoding: str = "utf-8") -> Self:
+        return cls(name, _decode(blocks, name, encoding))
+
+    @classmethod
+    def of(cls, name: str, lines: Iterable[str]) -> Self:
+        """A line feed inside one of these becomes a space."""
+        return cls(name, (line.replace("\n", " ") + "\n" for line in lines))
 
     def __len__(self) -> int:
-        return self.length or 0
+        return self.length
 
     def __iter__(self) -> Iterator[str]:
-        self._copy.seek(0)
-        for line in itertools.islice(iter(self._copy.readline, ""), self.length):
-            yield line.rstrip("\r\n")
+        return (line.decode().rstrip("\r") for line in itertools.islice(self._lines(), self.length))
+
+    def first(self) -> str:
+        """The first line that is not blank, stripped."""
+        return next(filter(None, map(str.strip, self)), "")
+
+    def _lines(self) -> Iterator[bytes]:
+        position, count, rest = 0, 0, b""
+        while block := self._copy.seek(position) >= 0 and self._copy.read(_BLOCK_BYTES):
+            position += len(block)
+            *lines, rest = parts = (rest + block).split(self._end)
+            if len(parts[0]) > self._limit:
+                raise InputError(
+                    f"{self.name}, line {count + 1}: over the limit of {self._limit:,} bytes; "
+                    "give one sentence a line"
+                )
+            count += len(lines)
+            yield from lines
+        if rest:
+            yield rest
 
 
 def read_lines(path: PathLike, encoding: str = "utf-8") -> list[str]:
-    return list(LineFile(path, encoding))
+    return list(LineFile.open(path, encoding))
 
 
-def open_parallel(paths: Sequence[PathLike], encoding: str = "utf-8") -> list[LineFile]:
-    """Files that must have one line for each sentence."""
-    files = [LineFile(path, encoding) for path in paths]
-    length = _common_length(list(zip(map(str, paths), files, strict=True)))
+def match_lengths(files: Sequence[LineFile]) -> None:
+    """Checks that files have one line for each sentence, and drops spare blank lines."""
+    length = _common_length([(file.name, file) for file in files])
     for file in files:
         file.length = length
-    return files
-
-
-def read_parallel(paths: Sequence[PathLike], encoding: str = "utf-8") -> list[list[str]]:
-    return [list(file) for file in open_parallel(paths, encoding)]
 
 
 def same_length(sides: Sequence[tuple[str, list[str]]]) -> list[list[str]]:
-    """Checks named lists of lines against each other, forgiving spare blank lines at the end."""
+    """The same for named lists of lines."""
     length = _common_length(sides)
     return [lines[:length] for _, lines in sides]
+
+
+def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(_BLOCK_BYTES), b"")
 
 
 def _common_length(sides: Sequence[tuple[str, Text]]) -> int:
@@ -102,28 +144,31 @@ def _common_length(sides: Sequence[tuple[str, Text]]) -> int:
 def _blocks(path: PathLike) -> Iterator[bytes]:
     try:
         with contextlib.ExitStack() as stack:
-            file: IO[bytes] = sys.stdin.buffer
-            if path != "-":
-                file = stack.enter_context(Path(path).expanduser().open("rb"))
+            file = sys.stdin.buffer if path == "-" else stack.enter_context(_open(path))
             if path == "-" or not file.seekable():
                 pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, file)
             file.seek(0)
-            is_zipped = file.read(2) == b"\x1f\x8b"
+            start = file.read(10)
             file.seek(0)
-            reader = (
-                stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")) if is_zipped else file
-            )
-            while block := reader.read(_BLOCK_BYTES):
-                yield block
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a damaged gzip file: {error}") from error
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+            for mark, opener in _COMPRESSED.items():
+                if re.match(mark, start):
+                    file = stack.enter_context(opener(file))
+            yield from blocks_of(file)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"cannot read {path}: {reason}") from error
+        raise InputError(f"{path} is a damaged compressed file: {error}") from error
 
 
-def _decode(blocks: Iterator[bytes], path: PathLike, encoding: str) -> Iterator[str]:
+def _open(path: PathLike) -> IO[bytes]:
+    return Path(path).expanduser().open("rb")
+
+
+def _decode(blocks: Iterator[bytes], path: str, encoding: str) -> Iterator[str]:
     first = next(blocks, b"")
+    if _ARCHIVE.match(first):
+        raise InputError(f"{path} is an archive or a spreadsheet, or compressed twice; unpack it")
     mark, encoding = next((pair for pair in _MARKS if first.startswith(pair[0])), (b"", encoding))
     advice = "name its encoding with --encoding (in a config, data.encoding), such as latin-1"
     try:

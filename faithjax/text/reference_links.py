@@ -5,7 +5,8 @@ import dataclasses
 from faithjax.alignment.formats import Gold, Lengths, parse_gold, parse_links
 from faithjax.errors import InputError
 from faithjax.files import PathLike
-from faithjax.text.reading import read_lines, same_length
+from faithjax.text.link_files import read_link_file
+from faithjax.text.reading import same_length
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,20 +31,20 @@ class ReferenceLinks:
     def __bool__(self) -> bool:
         return bool(self.gold or self.forward)
 
-    def for_text(self, lengths: Lengths) -> list[Gold]:
+    def for_text(self, lengths: Lengths, name: str = "the text") -> list[Gold]:
         """The links of sentences of these lengths, checked against them."""
-        return self.read("the text", ["text" * any(pair) for pair in lengths], lengths)
+        return self.read(name, ["text" * any(pair) for pair in lengths], lengths)
 
     def read(self, name: str, partner: list[str], lengths: Lengths | None = None) -> list[Gold]:
         """One entry for each line of the file `name`, whose lines are `partner`."""
         paths = [str(path) for path in (self.gold, self.forward, self.backward) if path]
-        sides = [(path, read_lines(path, self.encoding)) for path in paths]
-        _, *files = same_length([(name, partner), *sides])
+        found = [read_link_file(path, self.encoding) for path in paths]
+        filled = max((n for n, line in enumerate(partner, 1) if line.strip()), default=0)
+        _, *files = same_length([(name, partner), *((f.name, f.filled(filled)) for f in found)])
         files = [lines + [""] * (len(partner) - len(lines)) for lines in files]
         if self.gold:
-            return parse_gold(
-                files[0], paths[0], base=self.gold_base, swap=self.swap_gold, lengths=lengths
-            )
+            base = found[0].base(self.gold_base)
+            return parse_gold(files[0], paths[0], base=base, swap=self.swap_gold, lengths=lengths)
         turned = lengths and [(target, source) for source, target in lengths]
         forward = parse_links(files[0], paths[0], lengths=lengths)
         backward = parse_links(files[1], paths[1], lengths=turned, order="target-source")
