@@ -1,7 +1,9 @@
 """The padded arrays that every pure function takes."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -48,6 +50,19 @@ def make_batch(
         fixed_prefix: So many positions at each source's start are not perturbable either.
         penalty_weights: A weight for each target token. By default 1.
     """
+    options = shape, fixed_ids, fixed_prefix, penalty_weights
+    return jax.tree.map(jnp.asarray, host_batch(sources, targets, *options))
+
+
+def host_batch(
+    sources: Sequence[Sequence[int]],
+    targets: Sequence[Sequence[int]],
+    shape: tuple[int, int, int] | None,
+    fixed_ids: Sequence[int],
+    fixed_prefix: int,
+    penalty_weights: Sequence[Sequence[float]] | None,
+) -> Batch:
+    """`make_batch` with NumPy arrays, which no device holds yet."""
     if len(sources) != len(targets):
         raise ValueError(f"{len(sources)} sources but {len(targets)} targets")
     rows, source_length, target_length = shape or (
@@ -62,8 +77,8 @@ def make_batch(
         weights, _ = _pad(penalty_weights, rows, target_length, np.float32)
     perturbable = source_mask & ~np.isin(source, fixed_ids)
     perturbable[:, :fixed_prefix] = False
-    arrays = (source, source_mask, perturbable, target, target_mask, weights)
-    return Batch(*map(jnp.asarray, arrays))
+    arrays: tuple[Any, ...] = (source, source_mask, perturbable, target, target_mask, weights)
+    return Batch(*arrays)
 
 
 def _pad(

@@ -34,17 +34,23 @@ def default_config() -> ConfigDict:
         "gradient_clip": 5.0,
         "checkpoints": 20,
         "saliency": False,
+        "accumulate": 1,
+        "save_minutes": 10.0,
     }
     config = ConfigDict(
         {
             "seed": 0,
+            "precision": "float32",
             "init": "",
             "pretrained": {"languages": "", "revision": "", "prefix": config_dict.placeholder(str)},
             "runs": ("baseline", "all"),
             "bleu_margin": 0.5,
             "data": {
                 "dir": "",
+                "format": "auto",
                 "tfds": "",
+                "mirror": "",
+                "archive": "",
                 "synthetic_pairs": 0,
                 "source": "",
                 "target": "",

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
 
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.batch import Batch
@@ -68,13 +68,13 @@ def faithful_step(
         saliency: Whether to compute saliency, at one backward pass per target position.
         heads: The heads to perturb. By default all.
     """
-    dropout_keys, shuffle_keys = (
-        sentence_keys(part, batch.source, batch.source_mask) for part in jax.random.split(key)
-    )
+    dropout_keys, shuffle_keys = step_keys(key, batch)
     keys = dropout_keys if dropout else None
     if saliency:
         embeddings = embed(model, params, batch)
-        trace, gradients = traced_pass(model, params, batch, embeddings, key=keys)
+        trace, gradients = traced_pass(
+            model, params, batch, embeddings, key=keys, only_saliency=True
+        )
         scores = gradients(embeddings).saliency.source
     else:
         trace, scores = teacher_force(model, params, batch, key=keys), None
@@ -100,7 +100,7 @@ def faithful_step(
     entropy = jnp.sum(attention_entropy(attention), where=mask) / count
     faithfulness = penalty.total / count
     return StepOutput(
-        loss=cross_entropy + objective.weight * faithfulness + objective.entropy_weight * entropy,
+        loss=objective.total(cross_entropy, faithfulness, entropy),
         cross_entropy=cross_entropy,
         faithfulness_loss=faithfulness,
         entropy=entropy,
@@ -109,4 +109,11 @@ def faithful_step(
         perturbed_log_probs=penalty.log_probs,
         attention=attention,
         saliency=scores,
+    )
+
+
+def step_keys(key: PRNGKeyArray, batch: Batch) -> Key[Array, "2 batch"]:
+    """Each sentence's key for dropout, and for the shuffle."""
+    return jax.vmap(sentence_keys, (0, None, None))(
+        jax.random.split(key), batch.source, batch.source_mask
     )

@@ -1,7 +1,10 @@
 """A model with its parameters and tokenisers, saved and loaded as one folder."""
 
 import dataclasses
+import functools
+import math
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias, cast
@@ -12,7 +15,7 @@ import numpy as np
 from flax import traverse_util
 
 from faithjax.alignment.aligner import Aligner
-from faithjax.batch import Batch, make_batch
+from faithjax.batch import Batch, host_batch
 from faithjax.decoding.generation import Generation
 from faithjax.errors import InputError
 from faithjax.files import Json, fingerprint, new_folder, read_json, write_json
@@ -40,6 +43,8 @@ class Translator:
         origin: For a pretrained model, its name and commit, and the task that it was given.
         original_files: Its config and tokeniser files, which an export needs.
         aligner: Its calibration, if it has one.
+        skip_long: A sentence over the limit counts as empty, instead of being refused.
+        shapes: For each function, the batch shapes that it has been compiled for so far.
     """
 
     model: Model
@@ -52,6 +57,8 @@ class Translator:
     origin: Json | None = None
     original_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
     aligner: Aligner | None = None
+    skip_long: bool = False
+    shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -64,16 +71,11 @@ class Translator:
         shape: tuple[int, int, int] | None = None,
         penalty_weights: Sequence[Sequence[float]] | None = None,
     ) -> Batch:
-        """Pads ids. A source's prefix and end token are not perturbable."""
-        return make_batch(
-            sources,
-            targets,
-            shape=shape,
-            fixed_ids=[self.model.end_id],
-            fixed_prefix=len(self.source.prefix_ids),
-            penalty_weights=penalty_weights,
-        )
+        """Pads ids, on the host. A source's prefix and end token are not perturbable."""
+        fixed = [self.model.end_id], len(self.source.prefix_ids)
+        return host_batch(sources, targets, shape, *fixed, penalty_weights)
 
+    @functools.cached_property
     def revision(self) -> str:
         """A hash of the parameters."""
         return fingerprint(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(self.params))
@@ -112,7 +114,7 @@ class Translator:
         description, aligner = read_json(folder / "model.json"), stored_aligner(folder)
         try:
             model = ARCHITECTURES[description["architecture"]](**description["model"])
-            source, target = (_read_tokenizer(folder, side, description[side]) for side in _SIDES)
+            source, target = (read_tokenizer(folder, side, description[side]) for side in _SIDES)
             for side, tokenizer in zip(_SIDES, (source, target), strict=True):
                 if len(tokenizer.vocabulary) != description["model"][f"{side}_vocabulary"]:
                     raise ValueError(f"the {side} vocabulary does not fit model.json")
@@ -135,7 +137,17 @@ class Translator:
 _SIDES = ("source", "target")
 _ORIGINAL = "original"
 _ALIGNER = "aligner.json"
-_DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    AttributeError,
+)
 
 
 def stored_aligner(folder: Path) -> Aligner | None:
@@ -145,16 +157,34 @@ def stored_aligner(folder: Path) -> Aligner | None:
         raise InputError(f"{error}; delete it to use the model without a calibration") from error
 
 
-def _read_tokenizer(folder: Path, side: str, settings: Json) -> AnyTokenizer:
+def read_tokenizer(folder: Path, side: str, settings: Json) -> AnyTokenizer:
     kind = PretrainedTokenizer if settings["vocabulary"] == PRETRAINED else Tokenizer
     return kind.load(folder, side, settings)
 
 
 def _read_params(path: Path, model: Model) -> Params:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+    """Checks each array's header first, so that a damaged one cannot ask for all memory."""
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        if max(getattr(model, f"{stack}_layers", 0) for stack in ("encoder", "decoder")) > len(
+            names
+        ):
+            raise ValueError(f"{path.name} has fewer arrays than model.json has layers")
+        expected = traverse_util.flatten_dict(
+            jax.eval_shape(model.init, jax.random.key(0)), sep="/"
+        )
+        headers = {name.removesuffix(".npy"): _header(archive, name) for name in names}
+        if headers != {name: (leaf.shape, "f") for name, leaf in expected.items()}:
+            raise ValueError(f"{path.name} does not fit the architecture in model.json")
+    with np.load(path, allow_pickle=False) as arrays:
         flat = {name: jnp.asarray(arrays[name]) for name in arrays.files}
-    params = traverse_util.unflatten_dict(flat, sep="/")
-    expected = jax.eval_shape(model.init, jax.random.key(0))
-    if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, expected):
-        raise ValueError(f"{path.name} does not fit the architecture in model.json")
-    return params
+    return traverse_util.unflatten_dict(flat, sep="/")
+
+
+def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], str]:
+    with archive.open(name) as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
+        raise ValueError(f"{name} is cut off")
+    return shape, dtype.kind

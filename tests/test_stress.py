@@ -32,6 +32,10 @@ def test_matches_a_loop_that_perturbs_one_step(lstm, batch, renormalize):
                 assert outcome.token[row, t] == after.argmax()
                 assert outcome.passed[row, t] == (changed != (name == "only_max"))
                 assert outcome.drop[row, t] == pytest.approx(drop, abs=1e-5)
+                assert outcome.probability[row, t] == pytest.approx(np.exp(after.max()), abs=1e-5)
+                np.testing.assert_allclose(
+                    outcome.attention[row, t, : len(source)], weights, 0, 1e-5
+                )
                 seen.add(bool(changed))
     assert seen == {True, False}
 

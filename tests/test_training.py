@@ -15,7 +15,8 @@ from faithjax.experiment.pipeline import bleu_warnings
 from faithjax.experiment.plan import make_plan
 from faithjax.text.corpus import Split
 from faithjax.training import loop
-from faithjax.training.data import WordPairs, encode_pairs, split_pairs
+from faithjax.training.data import Ragged, WordPairs, encode_pairs, split_pairs
+from faithjax.training.metrics import Metrics
 from faithjax.training.selection import candidates, has_converged, select
 
 SMALL = {
@@ -41,6 +42,10 @@ def setup():
     return *inputs.starting_point(config, inputs.load_corpus(config)), *make_plan(
         config, "train"
     ).runs
+
+
+def train(translator, data, stage, folder, validate):
+    return loop.train(translator, data, stage, folder / "saved", validate, Metrics(folder, "run"))
 
 
 def scripted(*scores):
@@ -74,17 +79,17 @@ def test_pruning_never_drops_the_final_choice(scores):
 
 def test_the_selected_checkpoint_is_returned_and_hopeless_ones_are_pruned(setup, tmp_path):
     validate = scripted((10, 0.9), (20, 0.8), (20.2, 0.1))
-    result = loop.train(*setup, tmp_path, validate)
+    result = train(*setup, tmp_path, validate)
     assert result.training["selected_step"] == 8
     jax.tree.map(np.testing.assert_array_equal, result.params, validate.params[1])
-    assert {path.name for path in tmp_path.iterdir()} == {"8", "12"}
+    assert {path.name for path in (tmp_path / "saved").iterdir()} == {"8", "12"}
 
 
 def test_a_resumed_run_ends_like_an_unbroken_one(setup, tmp_path):
-    unbroken = loop.train(*setup, tmp_path / "a", scripted((1, 0), (2, 0), (3, 0)))
+    unbroken = train(*setup, tmp_path / "a", scripted((1, 0), (2, 0), (3, 0)))
     with pytest.raises(KeyboardInterrupt):
-        loop.train(*setup, tmp_path / "b", scripted((1, 0)))
-    resumed = loop.train(*setup, tmp_path / "b", scripted((2, 0), (3, 0)))
+        train(*setup, tmp_path / "b", scripted((1, 0)))
+    resumed = train(*setup, tmp_path / "b", scripted((2, 0), (3, 0)))
     jax.tree.map(np.testing.assert_array_equal, resumed.params, unbroken.params)
     assert resumed.training == unbroken.training
 
@@ -92,17 +97,16 @@ def test_a_resumed_run_ends_like_an_unbroken_one(setup, tmp_path):
 def test_exempt_tokens_get_no_penalty(setup, tmp_path):
     translator, data, stage = setup
     words = ["the", "chickens", "."]
-    (weights,) = encode_pairs(translator, WordPairs([words], [words], [("", "")])).not_function
+    parts = translator.source, translator.target, translator.word_classes
+    (weights,) = encode_pairs(*parts, WordPairs([words], [words], [("", "")])).not_function
     pieces = translator.target.encode(" ".join(words)).pieces
     assert list(weights) == [piece.word == 1 for piece in pieces]
     assert sum(weights) > 1
 
-    data = data._replace(not_function=[bytes(len(ids)) for ids in data.targets])
+    data = data._replace(not_function=Ragged(0 * data.targets.values, data.targets.bounds))
     for exempt in (False, True):
         changed = dataclasses.replace(stage, exempt_function_words=exempt)
-        result = loop.train(
-            translator, data, changed, tmp_path / str(exempt), scripted(*[(0, 0)] * 3)
-        )
+        result = train(translator, data, changed, tmp_path / str(exempt), scripted(*[(0, 0)] * 3))
         assert (result.training["checkpoints"][0]["train"]["faithfulness_loss"] == 0) == exempt
 
 
@@ -112,13 +116,13 @@ def test_a_loss_that_is_not_finite_stops_the_run(setup, tmp_path):
         translator, params=jax.tree.map(lambda p: p * np.nan, translator.params)
     )
     with pytest.raises(faithjax.InputError, match="not finite"):
-        loop.train(broken, data, stage, tmp_path, scripted())
+        train(broken, data, stage, tmp_path, scripted())
 
 
 def test_empty_and_long_pairs_are_skipped(setup):
     splitters = setup[0].source.splitter, setup[0].target.splitter
     split = Split(["a b", "", "a b c", "a"], ["x", "y", "z", " "])
-    assert split_pairs(split, *splitters, max_words=2)[:2] == ([["a", "b"]], [["x"]])
+    assert split_pairs(split, *splitters, max_words=2)[0][:2] == ([["a", "b"]], [["x"]])
 
 
 def test_the_learning_rate_rises_holds_and_falls(setup):

@@ -1,7 +1,7 @@
 """What every score method takes, and what it gives."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import jax.numpy as jnp
@@ -44,6 +44,7 @@ class Case:
     model: Model
     params: Params
     batch: Batch
+    methods: Sequence[str]
     key: PRNGKeyArray
     samples: int
     sigma: ArrayLike

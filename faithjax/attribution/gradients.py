@@ -66,7 +66,7 @@ def integrated_gradients(case: Case) -> Scores:
     def term(node: Array) -> Sides:
         place, weight = node
         point = jax.tree.map(lambda origin, length: origin + place * length, start, way)
-        _, gradients = traced_pass(model, params, batch, point)
+        _, gradients = _pass(case, point)
         return jax.tree.map(lambda score: weight * score, gradients(way).saliency)
 
     places, weights = np.polynomial.legendre.leggauss(case.steps)
@@ -78,13 +78,20 @@ def integrated_gradients(case: Case) -> Scores:
         )
         for x in (batch, hidden)
     )
-    error = sum(side.sum(axis=-1) for side in total) - (real - blank) * batch.target_mask
+    error = (
+        sum(side.sum(axis=-1) for side in jax.tree.leaves(total))
+        - (real - blank) * batch.target_mask
+    )
     return _with_source_share(dataclasses.replace(_scores(case, total), error=error))
 
 
+def _pass(case: Case, point: Sides) -> tuple[Trace, Callable[..., GradientScores]]:
+    only_saliency = not case.prefix and {"li", "li_smoothgrad"}.isdisjoint(case.methods)
+    return traced_pass(case.model, case.params, case.batch, point, only_saliency=only_saliency)
+
+
 def _clean_pass(case: Case) -> tuple[Trace, Callable[..., GradientScores]]:
-    inputs = case.model, case.params, case.batch
-    return traced_pass(*inputs, embed(*inputs))
+    return _pass(case, embed(case.model, case.params, case.batch))
 
 
 def _clean_gradients(case: Case) -> GradientScores:
@@ -96,8 +103,9 @@ def _smoothed_gradients(case: Case) -> dict[str, Scores]:
     clean = embed(case.model, case.params, case.batch)
 
     def score(source: Embeddings) -> dict[str, Scores]:
-        _, gradients = traced_pass(case.model, case.params, case.batch, Sides(source, clean.prefix))
-        return {name: _scores(case, sides) for name, sides in gradients(clean)._asdict().items()}
+        _, gradients = _pass(case, Sides(source, clean.prefix))
+        found = gradients(clean)._asdict()
+        return {name: _scores(case, sides) for name, sides in found.items() if sides}
 
     return smooth(case, score)
 

@@ -1,6 +1,7 @@
 """The table of score methods, and the one function that runs any of them."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
@@ -10,20 +11,24 @@ from faithjax.attribution.noise import NOISE_SCALES
 from faithjax.batch import Batch
 from faithjax.models.interface import Heads, Model, Params
 
-METHODS: dict[str, Callable[[Case], Scores]] = {
+_Table: TypeAlias = dict[str, Callable[[Case], Scores]]
+
+ATTENTION_METHODS: _Table = {
     "attention": attention.attention,
     "smoothed_attention": attention.smoothed_attention,
     "shifted_attention": attention.shifted_attention,
     "norm_attention": attention.norm_attention,
     "attention_gradient": attention.attention_gradient,
+}
+GRADIENT_METHODS: _Table = {
     "li": gradients.li,
     "li_smoothgrad": gradients.li_smoothgrad,
     "saliency": gradients.saliency,
     "smoothgrad": gradients.smoothgrad,
     "integrated_gradients": gradients.integrated_gradients,
     "contrastive": gradients.contrastive,
-    "occlusion": deletion.occlusion,
 }
+METHODS: _Table = {**ATTENTION_METHODS, **GRADIENT_METHODS, "occlusion": deletion.occlusion}
 
 
 def attribute(
@@ -74,5 +79,5 @@ def attribute(
     if min(samples, steps) < 1:
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
     options = samples, sigma, noise, steps, baseline_id, heads, words, foils, prefix
-    case = Case(model, params, batch, key, *options)
+    case = Case(model, params, batch, methods, key, *options)
     return {name: METHODS[name](case) for name in methods}

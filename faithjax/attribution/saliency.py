@@ -1,7 +1,7 @@
 """Gradients of each target token's log-probability with respect to the input embeddings."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +9,23 @@ from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.attribution.case import Matrix
 from faithjax.batch import Batch
+from faithjax.chunking import chunk_rows, if_needed, scale
 from faithjax.models.interface import Model, Params, Trace, decoder_inputs
 from faithjax.probabilities import token_log_probs
 
 Embeddings: TypeAlias = Float[Array, "batch length width"]
 
-_STEPS_AT_ONCE = 4
-"""Target positions per vmapped backward pass. It bounds memory and changes no result."""
+_POSITIONS_AT_ONCE = 4
+"""At most so many positions share a vmapped pass, so that little of the last one is padding."""
+
+_T = TypeVar("_T")
 
 
 class Sides(NamedTuple):
     """An array for the source, and one for the decoder's inputs, the start token first."""
 
     source: Array
-    prefix: Array
+    prefix: Any
 
 
 class GradientScores(NamedTuple):
@@ -30,11 +33,11 @@ class GradientScores(NamedTuple):
 
     Attributes:
         saliency: e_i · g_ti (Ding et al., 2019).
-        li: The mean of |g_ti| over its dimensions (Li et al., 2016).
+        li: The mean of |g_ti| over its dimensions (Li et al., 2016), likewise as `Sides`.
     """
 
     saliency: Sides
-    li: Sides
+    li: Any
 
 
 def word_saliency(model: Model, params: Params, batch: Batch) -> Matrix:
@@ -45,7 +48,7 @@ def word_saliency(model: Model, params: Params, batch: Batch) -> Matrix:
     Interpretation for Neural Machine Translation".
     """
     clean = embed(model, params, batch)
-    _, scores = traced_pass(model, params, batch, clean)
+    _, scores = traced_pass(model, params, batch, clean, only_saliency=True)
     return scores(clean).saliency.source
 
 
@@ -63,38 +66,67 @@ def traced_pass(
     point: Sides,
     *,
     key: Key[Array, " batch"] | None = None,
+    only_saliency: bool = False,
 ) -> tuple[Trace, Callable[..., GradientScores]]:
     """One forward pass from the embeddings `point`, and a function that scores its gradients.
 
     That function takes the embeddings to dot the gradients with, which SmoothGrad keeps clean.
-    Given `foils` too, it differentiates log p(y_t) - log p(foil_t). Under `jax.jit`, a side or a
-    score that nobody reads is not computed.
+    Given `foils` too, it differentiates log p(y_t) - log p(foil_t).
+
+    It takes a backward pass for each target position. With `only_saliency` it gives just the
+    source's saliency, and then takes a forward pass for each source position if that is fewer.
     """
 
-    def forward(point: Sides) -> tuple[Array, Trace]:
-        memory = model.encode(params, point.source, batch.source_mask, key=key)
-        trace = model.decode(params, memory, point.prefix, key=key)
+    def run(source: Array, prefix: Array = point.prefix) -> tuple[Array, Trace]:
+        memory = model.encode(params, source, batch.source_mask, key=key)
+        trace = model.decode(params, memory, prefix, key=key)
         return trace.features, trace
 
-    features, pullback, trace = jax.vjp(forward, point, has_aux=True)
+    by_source = only_saliency and batch.source.shape[1] <= batch.target.shape[1]
+    if by_source:
+        features, push, trace = jax.linearize(run, point.source, has_aux=True)
+    else:
+        features, pull, trace = jax.vjp(run, *point, has_aux=True)
 
     def scores(along: Sides, foils: Int[Array, "batch target"] | None = None) -> GradientScores:
         # Token t reads only the features of step t, so the output layer is differentiated once.
         at_features = jax.grad(log_likelihood, argnums=3)(model, params, batch, features, foils)
-        steps = jnp.arange(features.shape[1])
 
-        def row(step: Array) -> GradientScores:
-            # Sentences do not interact, so one backward pass serves step t of them all.
-            (gradient,) = pullback(jnp.where((steps == step)[None, :, None], at_features, 0))
-            return GradientScores(
-                jax.tree.map(lambda e, g: jnp.sum(e * g, axis=-1), along, gradient),
-                jax.tree.map(lambda g: jnp.mean(jnp.abs(g), axis=-1), gradient),
-            )
+        def column(here: Bool[Array, "1 source 1"]) -> Float[Array, "batch target"]:
+            return jnp.sum(push(jnp.where(here, along.source, 0)) * at_features, axis=-1)
 
-        rows = jax.lax.map(row, steps, batch_size=min(_STEPS_AT_ONCE, len(steps)))
-        return jax.tree.map(lambda scores: scores.swapaxes(0, 1), rows)
+        def row(here: Bool[Array, "1 target 1"]) -> GradientScores:
+            gradient = Sides(*pull(jnp.where(here, at_features, 0)))
+            saliency = jax.tree.map(lambda e, g: jnp.sum(e * g, axis=-1), along, gradient)
+            if only_saliency:
+                return GradientScores(Sides(saliency.source, None), None)
+            return GradientScores(saliency, jax.tree.map(lambda g: jnp.abs(g).mean(-1), gradient))
+
+        if not by_source:
+            return _each_position(row, batch.target_mask, features.shape[-1])
+        columns = _each_position(column, batch.source_mask, features.shape[-1])
+        return GradientScores(Sides(columns.swapaxes(1, 2), None), None)
 
     return trace, scores
+
+
+def _each_position(
+    work: Callable[[Array], _T], mask: Bool[Array, "batch length"], width: int
+) -> _T:
+    """Stacks `work` on each position as axis 1, and leaves out those after the longest sentence.
+
+    Sentences do not interact, so one pass serves that position of them all.
+    """
+    length = mask.shape[1]
+    size = min(chunk_rows(length, 4 * mask.size * width), _POSITIONS_AT_ONCE * scale())
+    places = jnp.arange(-(-length // size) * size).reshape(-1, size, 1)
+
+    def chunk(here: Bool[Array, "size length"]) -> _T:
+        needed = jnp.any(here & mask.any(axis=0, keepdims=True))
+        return if_needed(needed, lambda: jax.vmap(work)(here[:, None, :, None]))
+
+    found = jax.lax.map(chunk, places == jnp.arange(length)[None, None])
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:length].swapaxes(0, 1), found)
 
 
 def log_likelihood(

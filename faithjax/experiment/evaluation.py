@@ -9,7 +9,7 @@ from faithjax.alignment.aligner import Aligner, FixedRule
 from faithjax.analysis.alignment import Direction, score_text
 from faithjax.analysis.attribution import ALIGNER
 from faithjax.analysis.calibration import calibrate
-from faithjax.analysis.records import record_links
+from faithjax.analysis.records import add_gold, record_links
 from faithjax.analysis.stress import StressSettings, stress
 from faithjax.errors import InputError
 from faithjax.experiment.plan import Plan
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 def validate(translator: Translator, split: Split, settings: StressSettings) -> Json:
     """What checkpoint selection needs."""
     quick = dataclasses.replace(settings, unseen=False, by_head=False, sentences=0)
-    summary = stress(translator, split.source, quick, name="", references=split.target).summary
+    summary = stress(translator, split.source, quick, name="", references=split.target)
     return {key: summary[key] for key in ("bleu", "faithfulness", "entropy")}
 
 
@@ -46,8 +46,14 @@ def evaluate(translator: Translator, name: str, corpus: Corpus, plan: Plan, work
 
     _log.info("%s: stress tests on the test set", name)
     test = corpus.splits["test"]
-    summary, records = stress(
-        translator, test.source, plan.stress, name=f"models/{name}", references=test.target
+    records: list[Json] = []
+    summary = stress(
+        translator,
+        test.source,
+        plan.stress,
+        name=f"models/{name}",
+        references=test.target,
+        write=records.append,
     )
     write_lines(folder / "test.stress.jsonl", map(to_json_line, records))
 
@@ -61,6 +67,7 @@ def evaluate(translator: Translator, name: str, corpus: Corpus, plan: Plan, work
             direction = Direction(translator, f"models/{name}", translator.aligner or FixedRule())
             settings = dataclasses.replace(plan.attribution, methods=methods)
             records = list(score_text(direction, split.source, split.target, settings))
+            add_gold(records, split.gold)
             write_lines(folder / f"{split_name}.align.jsonl", map(to_json_line, records))
             scores = {
                 method: alignment_error_rate([record_links(r, method) for r in records], split.gold)

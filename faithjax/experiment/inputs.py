@@ -1,15 +1,18 @@
 """The corpus and the starting model that a config names."""
 
 import dataclasses
+import itertools
+import json
 import logging
 from pathlib import Path
 
 import jax
 from ml_collections import ConfigDict
 
-from faithjax.analysis.pairs import encode_lines
+from faithjax.analysis.pairs import MAX_PIECES, encode_lines
 from faithjax.errors import InputError
 from faithjax.experiment.plan import build_model
+from faithjax.experiment.token_cache import Tokenised, cached, describe_tokenizer
 from faithjax.pretrained.languages import short_code
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import Corpus, read_corpus
@@ -40,20 +43,19 @@ def load_corpus(config: ConfigDict) -> Corpus:
         raise InputError(f"config: data.gold_first must be {data.source} or {data.target}")
     if data.gold_base not in (None, 0, 1):
         raise InputError("config: data.gold_base must be 0 or 1")
-    if data.dir and data.tfds:
-        raise InputError("config: give data.dir or data.tfds, not both")
     if data.dir:
         return read_corpus(
             Path(data.dir).expanduser(),
             languages,
             encoding=data.encoding,
+            kind=data.format,
             gold_base=data.gold_base,
             swap_gold=data.gold_first == data.target,
         )
     if data.tfds:
-        from faithjax.text.tfds_corpus import read_tfds  # Slow to import.
+        from faithjax.datasets.reading import read_tfds  # Slow to import.
 
-        return read_tfds(data.tfds, languages)
+        return read_tfds(data.tfds, languages, mirror=data.mirror, archive=data.archive)
     if not is_synthetic(config):
         raise InputError(
             "name the corpus with --config.data.dir=D, a folder of "
@@ -77,23 +79,45 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
         target = Splitter(data.target, data.tokenized, text.lowercase)
         classes = WordClasses(data.target, tags=corpus.tags)
     classes = classes.with_files(text.function_words, text.tags, data.encoding)
-    pairs = split_pairs(corpus.splits["train"], source, target, data.max_words)
+    train = corpus.splits["train"]
+
+    def tokenise() -> Tokenised:
+        pairs, note = split_pairs(train, source, target, data.max_words)
+        if initial:
+            sides = initial.source, initial.target
+        else:
+            first, second = (
+                VOCABULARIES[text.vocabulary].learn(side, text.vocab_size, text.min_count)
+                for side in (pairs.sources, pairs.targets)
+            )
+            sides = (
+                Tokenizer(source, first, config.model.source_end_token),
+                Tokenizer(target, second, True),
+            )
+        encoded = encode_pairs(*sides, classes, pairs)
+        if lost := len(pairs.lines) - len(encoded.sources.lengths()):
+            note += f", and {lost:,} over {MAX_PIECES} tokens"
+        return Tokenised(*sides, encoded, note)
+
+    settings = [source, target, data.max_words, json.dumps(classes.to_json(), sort_keys=True)]
+    if initial:
+        settings += map(describe_tokenizer, (initial.source, initial.target))
+    else:
+        settings += [
+            text.vocabulary,
+            text.vocab_size,
+            text.min_count,
+            config.model.source_end_token,
+        ]
+    found = cached(itertools.chain(map(str, settings), train.source, train.target), tokenise)
+    _log.info("Training on %s pairs; %s", f"{len(found.data.sources.lengths()):,}", found.note)
 
     if initial:
         translator = dataclasses.replace(initial, word_classes=classes)
     else:
-        source_vocabulary, target_vocabulary = (
-            VOCABULARIES[text.vocabulary].learn(side, text.vocab_size, text.min_count)
-            for side in (pairs.sources, pairs.targets)
-        )
-        model = build_model(config, len(source_vocabulary), len(target_vocabulary))
-        translator = Translator(
-            model,
-            jax.jit(model.init)(jax.random.key(config.seed)),
-            Tokenizer(source, source_vocabulary, config.model.source_end_token),
-            Tokenizer(target, target_vocabulary, end_token=True),
-            classes,
-        )
+        model = build_model(config, len(found.source.vocabulary), len(found.target.vocabulary))
+        params = jax.jit(model.init)(jax.random.key(config.seed))
+        translator = Translator(model, params, found.source, found.target, classes)
     _check_lengths(translator, corpus)
     _log.info(
         "The model has %s parameters, and vocabularies of %s and %s",
@@ -101,7 +125,7 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
         f"{len(translator.source.vocabulary):,}",
         f"{len(translator.target.vocabulary):,}",
     )
-    return translator, encode_pairs(translator, pairs)
+    return translator, found.data
 
 
 def _initial_model(config: ConfigDict) -> Translator | None:
@@ -129,8 +153,5 @@ def _check_lengths(translator: Translator, corpus: Corpus) -> None:
     """Refuses now a held-out sentence that would stop the evaluation hours later."""
     for name, split in corpus.splits.items():
         if name != "train":
-            for side, lines in (
-                (translator.source, split.source),
-                (translator.target, split.target),
-            ):
-                encode_lines(side, lines, f"{name}.{side.splitter.language}")
+            for side, language in zip(("source", "target"), translator.languages, strict=True):
+                encode_lines(translator, side, getattr(split, side), f"{name}.{language}")

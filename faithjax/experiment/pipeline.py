@@ -7,23 +7,24 @@ import importlib.metadata
 import json
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 from ml_collections import ConfigDict
 
-from faithjax import __version__
+from faithjax import __version__, hosts
 from faithjax.analysis.heads import choose_heads
 from faithjax.errors import InputError
 from faithjax.experiment import inputs
 from faithjax.experiment.evaluation import calibrate_model, evaluate, validate
 from faithjax.experiment.plan import Plan, make_plan
-from faithjax.experiment.workdir import check_owner, claim
-from faithjax.files import Json, fingerprint, read_json_lines, write_json, write_lines
-from faithjax.report.page import RunRecords, render_page
+from faithjax.experiment.workdir import WorkFolder, check_owner, claim
+from faithjax.files import Json, PathLike, fingerprint, write_json, write_lines
+from faithjax.precision import matmul_precision
+from faithjax.report.experiments import Report
 from faithjax.text.corpus import Corpus, Split, write_corpus
 from faithjax.training.data import TrainingData
 from faithjax.training.loop import train
+from faithjax.training.metrics import Metrics
 from faithjax.training.stage import Stage
 from faithjax.translator import Translator
 
@@ -32,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class _Job:
-    workdir: Path
+    work: WorkFolder
     plan: Plan
     corpus: Corpus
     start: Translator
@@ -41,34 +42,40 @@ class _Job:
 
     def model(self, stage: Stage, start: Translator) -> Translator:
         """The stage's model: trained and saved, unless it is there already."""
-        folder = self.workdir / "models" / stage.name
+        folder = self.work.local / "models" / stage.name
         if not folder.exists():
             score = functools.partial(validate, split=self.valid, settings=self.plan.stress)
-            checkpoints = self.workdir / "checkpoints" / stage.name
-            trained = train(start, self.data, stage, checkpoints, score)
+            metrics = Metrics(self.work.local, stage.name, self.work.publish)
+            trained = train(
+                start, self.data, stage, self.work.checkpoints(stage.name), score, metrics
+            )
             name = f"models/{stage.name}"
             aligner = calibrate_model(trained, name, self.corpus) if self.plan.calibrate else None
             dataclasses.replace(trained, aligner=aligner).save(folder)
+            self.work.publish()
         return Translator.load(folder)
 
+    def result(self, stage: Stage, start: Translator) -> Json:
+        model = self.model(stage, start)
+        summary = evaluate(model, stage.name, self.corpus, self.plan, self.work.local)
+        self.work.publish()
+        return summary
 
-def run_training(config: ConfigDict, workdir: Path) -> Path:
+
+def run_training(config: ConfigDict, workdir: PathLike) -> str:
     """Trains one stage, and returns its model folder."""
     with _open_job(config, workdir, "train") as job:
         (stage,) = job.plan.runs
         job.model(stage, job.start)
-    return workdir / "models" / stage.name
+    return str(job.work.home / "models" / stage.name)
 
 
-def run_experiment(config: ConfigDict, workdir: Path) -> Json:
+def run_experiment(config: ConfigDict, workdir: PathLike) -> Json:
     """Trains, fine-tunes and evaluates every run, and writes results.json and report.html."""
     with _open_job(config, workdir, "experiment") as job:
-        plan = job.plan
+        plan, folder = job.plan, job.work.local
         shared = job.model(plan.pretraining, job.start) if plan.pretraining else job.start
-        runs = {
-            stage.name: evaluate(job.model(stage, shared), stage.name, job.corpus, plan, workdir)
-            for stage in plan.runs
-        }
+        runs = {stage.name: job.result(stage, shared) for stage in plan.runs}
         notes = [inputs.SYNTHETIC_NOTE] if inputs.is_synthetic(config) else []
         packages = ("jax", "flax", "optax", "sacrebleu")
         results = {
@@ -80,10 +87,9 @@ def run_experiment(config: ConfigDict, workdir: Path) -> Json:
             "pretraining": shared.training,
             "runs": runs,
         }
-        write_json(workdir / "results.json", results)
-        records = {name: _records(workdir / "evaluation" / name) for name in runs}
-        page = render_page(results, records, job.corpus.splits["test"].gold)
-        write_lines(workdir / "report.html", [page])
+        write_json(folder / "results.json", results)
+        if hosts.is_first():
+            write_lines(folder / "report.html", [Report([folder]).html()])
     return results
 
 
@@ -104,7 +110,7 @@ def bleu_warnings(runs: dict[str, Json], margin: float) -> list[str]:
 
 
 @contextlib.contextmanager
-def _open_job(config: ConfigDict, workdir: Path, command: str) -> Iterator[_Job]:
+def _open_job(config: ConfigDict, workdir: PathLike, command: str) -> Iterator[_Job]:
     """Checks and reads everything, and only then writes to the work folder."""
     plan = make_plan(config, command)
     identity = {"command": command, "config": config.to_dict()}
@@ -121,19 +127,13 @@ def _open_job(config: ConfigDict, workdir: Path, command: str) -> Iterator[_Job]
     identity["inputs"] = {
         "corpus": corpus.fingerprint(),
         # Vocabularies are learnt again on resuming, and must come out as the checkpoints had them.
-        "tokenised corpus": fingerprint(map(str, [*data.sources, *data.targets])),
+        "tokenised corpus": data.fingerprint(),
         "word classes": fingerprint([json.dumps(start.word_classes.to_json(), sort_keys=True)]),
-        "initial model": start.revision() if config.init else None,
+        "initial model": start.revision if config.init else None,
     }
     valid, limit = corpus.splits["valid"], config.stress.valid_sentences or None
-    with claim(workdir, identity):
+    with claim(workdir, identity) as work, matmul_precision(config.precision):
         if inputs.is_synthetic(config):
-            write_corpus(workdir / "data", (config.data.source, config.data.target), corpus)
+            write_corpus(work.local / "data", (config.data.source, config.data.target), corpus)
         valid = Split(valid.source[:limit], valid.target[:limit])
-        yield _Job(workdir, plan, corpus, start, data, valid)
-
-
-def _records(folder: Path) -> RunRecords:
-    aligned = folder / "test.align.jsonl"
-    stressed = read_json_lines(folder / "test.stress.jsonl")
-    return RunRecords(stressed, read_json_lines(aligned) if aligned.exists() else [])
+        yield _Job(work, plan, corpus, start, data, valid)

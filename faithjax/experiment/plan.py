@@ -18,6 +18,7 @@ from faithjax.faithfulness.objectives import OBJECTIVES
 from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model
+from faithjax.precision import matmul_precision
 from faithjax.text.vocabulary import END_ID, START_ID, VOCABULARIES
 from faithjax.training.stage import Regime, Stage
 
@@ -51,6 +52,7 @@ def make_plan(config: ConfigDict, command: str) -> Plan:
     for key, value in flatten(config.to_dict()):
         if isinstance(value, int | float) and not 0 <= value < math.inf:
             raise InputError(f"config: {key} must be finite and at least 0, not {value}")
+    matmul_precision(config.precision)
     with _blame("text"):
         _check_choice("vocabulary", config.text.vocabulary, VOCABULARIES)
         if config.text.vocab_size < 1:

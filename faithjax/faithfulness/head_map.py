@@ -6,8 +6,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from faithjax.batch import Batch
-from faithjax.faithfulness.perturbations import can_perturb, perturb
-from faithjax.faithfulness.stress import read_output
+from faithjax.faithfulness.perturbations import perturb
+from faithjax.faithfulness.stress import read_output, tested_tokens
 from faithjax.models.interface import Model, Params, teacher_force
 
 HEAD_TESTS = ("zero_out_max", "uniform")
@@ -35,13 +35,13 @@ def head_map(
     perturbed = perturb(
         HEAD_TESTS, trace.log_attention, batch.perturbable, unused, renormalize=renormalize
     )
-    predicted, log_probs = read_output(model, params, trace.features, batch.target)
-    tested = batch.target_mask & can_perturb(batch.perturbable)[:, None]
+    tested = tested_tokens(batch)
+    predicted, _, log_probs = read_output(model, params, trace.features, batch, tested)
     layers, heads = trace.attention.shape[1:3]
 
     def effects(weights: Array, chosen: Bool[Array, "layer head"]) -> HeadEffects:
         features = model.replay(params, trace, weights, heads=chosen)
-        token, log_prob = read_output(model, params, features, batch.target)
+        token, _, log_prob = read_output(model, params, features, batch, tested)
         return HeadEffects(
             tested & (token != predicted), tested * (jnp.exp(log_probs) - jnp.exp(log_prob))
         )

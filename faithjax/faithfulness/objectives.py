@@ -1,6 +1,7 @@
 """The training objectives of Moradi et al. (2021)."""
 
 from flax import struct
+from jaxtyping import Array, Float
 
 from faithjax.faithfulness.penalty import PAPER_CLIP, PAPER_LAMBDAS
 
@@ -23,6 +24,15 @@ class Objective(struct.PyTreeNode):
     entropy_weight: float = 0.0
     clip: float = PAPER_CLIP
     renormalize: bool = struct.field(pytree_node=False, default=True)
+
+    def total(
+        self,
+        cross_entropy: Float[Array, ""],
+        penalty: Float[Array, ""],
+        entropy: Float[Array, ""],
+    ) -> Float[Array, ""]:
+        """The loss, from its terms."""
+        return cross_entropy + self.weight * penalty + self.entropy_weight * entropy
 
 
 OBJECTIVES = {

@@ -1,6 +1,7 @@
 """The stress tests: does the output change when attention is replaced at one step?"""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,10 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from faithjax.batch import Batch
+from faithjax.chunking import if_needed, map_wanted, scale
 from faithjax.faithfulness.perturbations import KEEP_OUTPUT, can_perturb, perturb
 from faithjax.models.interface import Heads, Model, Params, teacher_force
-from faithjax.probabilities import token_log_probs, top_token
+from faithjax.probabilities import pick, top_token
 from faithjax.randomness import sentence_keys
 
 STRESS_TESTS = ("zero_out_max", "uniform", "random_permute")
@@ -18,6 +20,9 @@ STRESS_TESTS = ("zero_out_max", "uniform", "random_permute")
 
 UNSEEN_TESTS = ("only_max", "second_max", "random_position")
 """Perturbations that no built-in objective sees."""
+
+_OUTPUT_ROWS = 128
+"""The tokens that pass the output layer at a time."""
 
 
 class Outcome(struct.PyTreeNode):
@@ -27,11 +32,24 @@ class Outcome(struct.PyTreeNode):
         passed: Whether the model behaved as a faithful one would. False where not `tested`.
         token: The most probable token under the perturbation.
         drop: The probability of the target token, clean minus perturbed.
+        probability: That of `token`.
+        attention: The perturbed weights, as one for each position. Heads that were not perturbed
+            count with their clean weights.
     """
 
     passed: Bool[Array, "batch target"]
     token: Int[Array, "batch target"]
     drop: Float[Array, "batch target"]
+    probability: Float[Array, "batch target"]
+    attention: Float[Array, "batch target source"]
+
+
+class Output(NamedTuple):
+    """The most probable token and its probability, and the target token's log-probability."""
+
+    token: Int[Array, "batch target"]
+    probability: Float[Array, "batch target"]
+    log_prob: Float[Array, "batch target"]
 
 
 class StressResult(struct.PyTreeNode):
@@ -99,37 +117,57 @@ def stress_test(
         renormalize=renormalize,
         average=average,
     )
-    features = jax.vmap(lambda weights: model.replay(params, trace, weights, heads=heads))(
-        perturbed
-    )
+    predicted, _, log_probs = read_output(model, params, trace.features, batch, batch.target_mask)
 
-    # The output layer takes the passes in turn, so only one array of logits exists at a time.
-    tokens, log_probs = jax.lax.map(
-        lambda rows: read_output(model, params, rows, batch.target),
-        jnp.concatenate([trace.features[None], features]),
-    )
-    tested = batch.target_mask & can_perturb(batch.perturbable)[:, None]
+    def attempt(unchanged: Array, entry: tuple[Array, Array]) -> tuple[Array, Any]:
+        """A further shuffle goes only to the tokens that no earlier one has changed."""
+        weights, is_first = entry
+        wanted = jnp.where(is_first, batch.target_mask, unchanged)
+
+        def read() -> Output:
+            features = model.replay(params, trace, weights, heads=heads)
+            return read_output(model, params, features, batch, wanted)
+
+        output = if_needed(wanted.any(), read)
+        changed = wanted & (output.token != predicted)
+        used = weights if heads is None else jnp.where(chosen, weights, trace.attention)
+        return wanted & ~changed & tested, (model.attention_score(used), changed, *output)
+
+    tested = tested_tokens(batch)
+    firsts = jnp.array([index == 0 for count in tries.values() for index in range(count)])
+    _, attempts = jax.lax.scan(attempt, tested, (perturbed, firsts))
 
     outcomes = {}
     for name, count in tries.items():
-        own = slice(1 + names.index(name), 1 + names.index(name) + count)
-        passed = (tokens[own] == tokens[:1]) if name in KEEP_OUTPUT else (tokens[own] != tokens[:1])
-        first = jnp.argmax(passed, axis=0, keepdims=True)
-        log_prob = jnp.take_along_axis(log_probs[own], first, axis=0)[0]
-        outcomes[name] = Outcome(
-            passed=passed.any(axis=0) & tested,
-            token=jnp.take_along_axis(tokens[own], first, axis=0)[0],
-            drop=jnp.exp(log_probs[0]) - jnp.exp(log_prob),
-        )
-    return StressResult(outcomes, tested, tokens[0], log_probs[0], attention)
+        pictures, *own = (values[names.index(name) :][:count] for values in attempts)
+        first = jnp.argmax(own[0], axis=0, keepdims=True)
+        changed, token, top, log_prob = (jnp.take_along_axis(x, first, axis=0)[0] for x in own)
+        passed = tested & (changed != (name in KEEP_OUTPUT))
+        picture = jnp.take_along_axis(pictures, first[..., None], axis=0)[0]
+        drop = jnp.exp(log_probs) - jnp.exp(log_prob)
+        outcomes[name] = Outcome(passed, token, drop, top, picture)
+    return StressResult(outcomes, tested, predicted, log_probs, attention)
+
+
+def tested_tokens(batch: Batch) -> Bool[Array, "batch target"]:
+    return batch.target_mask & can_perturb(batch.perturbable)[:, None]
 
 
 def read_output(
     model: Model,
     params: Params,
     features: Float[Array, "batch target width"],
-    target: Int[Array, "batch target"],
-) -> tuple[Int[Array, "batch target"], Float[Array, "batch target"]]:
-    """The most probable token, and the log-probability of the target token."""
-    logits = model.logits(params, features)
-    return top_token(logits), token_log_probs(logits, target)
+    batch: Batch,
+    wanted: Bool[Array, "batch target"],
+) -> Output:
+    """All three are 0 for a token that is not wanted."""
+
+    def read(rows: Float[Array, "rows width"], tokens: Int[Array, " rows"]) -> Output:
+        logits = model.logits(params, rows[None])[0]
+        best = logits.max(axis=-1)
+        odds = jnp.exp(logits - best[:, None]).sum(axis=-1)
+        return Output(top_token(logits), 1 / odds, pick(logits, tokens) - best - jnp.log(odds))
+
+    inputs = features.reshape(wanted.size, -1), batch.target.ravel()
+    found = map_wanted(read, wanted.ravel(), *inputs, size=min(wanted.size, _OUTPUT_ROWS * scale()))
+    return jax.tree.map(lambda values: values.reshape(wanted.shape), found)

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -15,6 +15,13 @@ from faithjax.models.layers import Embedding
 
 LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
 """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
+
+
+class OutputLayer(NamedTuple):
+    """logits = table · features + bias."""
+
+    table: Float[Array, "vocabulary width"]
+    bias: Float[Array, " vocabulary"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,6 +69,12 @@ class EncoderDecoder(abc.ABC):
             kernel = params[_target_embedding(params)]["table"].T
             params = {"output": {**params.get("output", {}), "kernel": kernel}}
         return self._rows(params, "output", features)
+
+    def output_layer(self, params: Params) -> OutputLayer:
+        """The weights behind `logits`, for training to fuse with its loss."""
+        own = params.get("output", {})
+        table = params[_target_embedding(params)]["table"] if self.tied_output else own["kernel"].T
+        return OutputLayer(table, own.get("bias", jnp.zeros(len(table), table.dtype)))
 
     @abc.abstractmethod
     def _layers(self) -> LayerTable:

@@ -73,7 +73,7 @@ class LSTM(EncoderDecoder):
             ]
             values, state = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *runs)
             final_states.append(state)
-        return _Memory(self._apply(params, "keys", values), values, mask, tuple(final_states))
+        return _Memory(self._rows(params, "keys", values), values, mask, tuple(final_states))
 
     def decode(
         self,
@@ -177,8 +177,8 @@ class LSTM(EncoderDecoder):
     def _read_out(
         self, params: Params, history: _History, weights: Float[Array, "batch span source"]
     ) -> Float[Array, "batch span width"]:
-        context = self._apply(params, "read_context", weights @ history.values)
-        hidden = self._apply(params, "read_hidden", history.hidden)
+        context = self._rows(params, "read_context", weights @ history.values)
+        hidden = self._rows(params, "read_hidden", history.hidden)
         return jnp.tanh(context + hidden) * history.dropout
 
     def _directions(self) -> tuple[str, ...]:

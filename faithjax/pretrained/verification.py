@@ -1,6 +1,5 @@
 """Running a checkpoint both here and in `transformers`, and measuring the difference."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from faithjax.analysis.pairs import map_pairs
+from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.pairs import pair_ids
 from faithjax.analysis.translation import length_limit, make_pairs
 from faithjax.batch import Batch
 from faithjax.errors import InputError
@@ -58,8 +58,8 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
         raise InputError("there is no sentence to compare")
     lines: Json = {"tokens": [], "greedy_output": []}
     gaps = dict.fromkeys(("attention", "log_probs", "all_log_probs"), 0.0)
-    run = functools.partial(_outputs, translator.model, translator.params)
-    for index, ours in map_pairs(translator, pairs, run, tokens=_BATCH_TOKENS, label="verify"):
+    job = Job("verify", _outputs, {}, {}, _BATCH_TOKENS, 1)
+    for index, ours in map_ids(translator, job, *pair_ids(pairs)):
         source, target = (side.ids for side in pairs[index])
         if tokenizer(clean_line(f"{lead} {sources[index]}"))["input_ids"] != source:
             lines["tokens"].append(index + 1)
@@ -117,7 +117,6 @@ def _load_peer(transformers: Any, repository: Repository, task: Task) -> tuple[A
     return model.eval(), transformers.AutoTokenizer.from_pretrained(repository.folder, **options)
 
 
-@functools.partial(jax.jit, static_argnames="model")
 def _outputs(
     model: Model, params: Params, batch: Batch
 ) -> tuple[Float[Array, "batch target vocabulary"], Float[Array, "batch layer head target source"]]:

@@ -1,52 +1,106 @@
 """Orbax checkpoints of one stage."""
 
+import dataclasses
+import logging
+import re
 from collections.abc import Collection
-from pathlib import Path
 
 import orbax.checkpoint as ocp
+from etils import epath
 
+from faithjax import hosts
 from faithjax.errors import InputError
-from faithjax.files import FORMAT_VERSION, Json
+from faithjax.files import FORMAT_VERSION, Json, PathLike
 from faithjax.training.step import TrainState
+
+_INTERIM = "interim."
+"""Starts the name of a checkpoint between two scheduled ones, which only serves to resume."""
+
+
+@dataclasses.dataclass
+class Progress:
+    """The steps done, each validation so far, and the sums of the figures since the last."""
+
+    step: int = 0
+    history: list[Json] = dataclasses.field(default_factory=list)
+    sums: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    @property
+    def validated(self) -> int:
+        return self.history[-1]["step"] if self.history else 0
 
 
 class Checkpoints:
-    """Each checkpoint holds the state and the validation history up to it, saved as one."""
+    """Each checkpoint holds the state and the progress, and appears whole or not at all."""
 
-    def __init__(self, folder: Path) -> None:
-        options = ocp.CheckpointManagerOptions(
-            enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
-        self._folder = folder
+    def __init__(self, folder: PathLike) -> None:
         # With a relative path, Orbax reports success and fails later.
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        self._folder = epath.Path(folder).resolve()
+        self._orbax = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
 
-    def latest_step(self) -> int | None:
-        return self._manager.latest_step()
+    def resume(self, fresh: TrainState) -> tuple[TrainState, Progress]:
+        """The latest checkpoint, on the devices of `fresh`, or else `fresh` itself."""
+        saved = self._saved()
+        hosts.wait_for_all()
+        return self._restore(saved[max(saved)], fresh) if saved else (fresh, Progress())
 
-    def save(self, step: int, state: TrainState, history: list[Json]) -> None:
-        progress = {"format_version": FORMAT_VERSION, "history": history}
+    def restore(self, step: int, like: TrainState) -> TrainState:
+        return self._restore(self._folder / str(step), like)[0]
+
+    def save(self, state: TrainState, progress: Progress, keep: Collection[int]) -> None:
+        """Saves, and only then deletes all others but the scheduled ones of the steps `keep`."""
+        name = _INTERIM * (progress.step > progress.validated) + str(progress.step)
+        if (self._folder / name) in self._saved().values():
+            return
+        content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
         items = ocp.args.Composite(
-            state=ocp.args.StandardSave(state), progress=ocp.args.JsonSave(progress)
+            state=ocp.args.StandardSave(state), progress=ocp.args.JsonSave(content)
         )
-        self._manager.save(step, args=items, force=True)
+        try:
+            logging.disable(logging.CRITICAL)  # Orbax logs a traceback beside each error.
+            self._orbax.save(self._folder / name, args=items, force=True)
+        except (OSError, ValueError, RuntimeError) as error:
+            reason = re.search(
+                r"No space left on device|Disk quota exceeded|File too large", str(error)
+            )
+            raise OSError(
+                f"cannot save step {progress.step} in {self._folder}: "
+                f"{reason[0] if reason else error}. The last checkpoint is intact; "
+                "make room and run the same command again"
+            ) from error
+        finally:
+            logging.disable(logging.NOTSET)
+        for path in list(self._folder.iterdir()) if hosts.is_first() else ():
+            is_ours = re.fullmatch(rf"({_INTERIM})?\d+(\.orbax-checkpoint-tmp.*)?", path.name)
+            if is_ours and path.name not in (name, *map(str, keep)):
+                path.rmtree()
+        hosts.wait_for_all()
 
-    def restore(self, step: int, like: TrainState) -> tuple[TrainState, list[Json]]:
+    def close(self) -> None:
+        self._orbax.close()
+
+    def _saved(self) -> dict[tuple[int, bool], epath.Path]:
+        """By step, and by whether it was validated."""
+        return {
+            (int(match[2]), not match[1]): path
+            for path in (self._folder.iterdir() if self._folder.exists() else ())
+            if (match := re.fullmatch(rf"({_INTERIM})?(\d+)", path.name))
+            and ocp.utils.is_checkpoint_finalized(path)
+        }
+
+    def _restore(self, path: epath.Path, like: TrainState) -> tuple[TrainState, Progress]:
         items = ocp.args.Composite(
             state=ocp.args.StandardRestore(like), progress=ocp.args.JsonRestore()
         )
         try:
-            restored = self._manager.restore(step, args=items)
+            restored = self._orbax.restore(path, args=items)
+            stored = restored["progress"]
+            version, history = stored["format_version"], stored["history"]
         except Exception as error:  # Orbax passes on errors of many kinds.
             raise InputError(
-                f"the checkpoint {self._folder / str(step)} cannot be read; "
-                "move it away to go on from an earlier one"
+                f"the checkpoint {path} cannot be read; move it away to go on from an earlier one"
             ) from error
-        return restored["state"], restored["progress"]["history"]
-
-    def keep_only(self, steps: Collection[int]) -> None:
-        for step in set(self._manager.all_steps()) - set(steps):
-            self._manager.delete(step)
-
-    def close(self) -> None:
-        self._manager.close()
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}: upgrade faithjax")
+        step = int(path.name.removeprefix(_INTERIM))
+        return restored["state"], Progress(step, history, stored.get("sums", {}))

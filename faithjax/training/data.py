@@ -1,15 +1,22 @@
 """The training pairs as ids."""
 
-import logging
+import array
+import dataclasses
+import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from faithjax.errors import InputError
-from faithjax.text.corpus import Split
-from faithjax.text.word_classes import FUNCTION
-from faithjax.text.words import Splitter
-from faithjax.translator import Translator
+import numpy as np
+from jaxtyping import Int
 
-_log = logging.getLogger(__name__)
+from faithjax.analysis.pairs import MAX_CHARACTERS, MAX_PIECES
+from faithjax.errors import InputError
+from faithjax.files import fingerprint
+from faithjax.progress import progress_bar
+from faithjax.text.corpus import Split
+from faithjax.text.word_classes import FUNCTION, WordClasses
+from faithjax.text.words import Splitter
+from faithjax.translator import AnyTokenizer
 
 
 class WordPairs(NamedTuple):
@@ -20,43 +27,76 @@ class WordPairs(NamedTuple):
     lines: list[tuple[str, str]]
 
 
+@dataclasses.dataclass(frozen=True)
+class Ragged:
+    """Lists of numbers, laid end to end."""
+
+    values: Int[np.ndarray, " tokens"]
+    bounds: Int[np.ndarray, " lists+1"]
+
+    def __getitem__(self, index: int) -> list[int]:
+        return self.values[self.bounds[index] : self.bounds[index + 1]].tolist()
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return map(self.__getitem__, range(len(self.bounds) - 1))
+
+    def lengths(self) -> Int[np.ndarray, " lists"]:
+        return np.diff(self.bounds)
+
+
 class TrainingData(NamedTuple):
     """Sentence pairs as ids. `not_function` is 0 on function words' pieces and 1 elsewhere."""
 
-    sources: list[list[int]]
-    targets: list[list[int]]
-    not_function: list[bytes]
+    sources: Ragged
+    targets: Ragged
+    not_function: Ragged
+
+    def fingerprint(self) -> str:
+        return fingerprint(str(ids) for side in (self.sources, self.targets) for ids in side)
 
 
-def split_pairs(split: Split, source: Splitter, target: Splitter, max_words: int) -> WordPairs:
-    """Splits into words, and leaves out pairs with an empty or overlong side."""
+def split_pairs(
+    split: Split, source: Splitter, target: Splitter, max_words: int
+) -> tuple[WordPairs, str]:
+    """Splits into words, and leaves out pairs with an empty or overlong side, as its note says."""
     pairs, empty, long = WordPairs([], [], []), 0, 0
-    for source_line, target_line in zip(split.source, split.target, strict=True):
-        sides = source.words(source_line), target.words(target_line)
-        if not all(sides):
-            empty += 1
-        elif max(map(len, sides)) > max_words:
-            long += 1
-        else:
-            pairs.sources.append(sides[0])
-            pairs.targets.append(sides[1])
-            pairs.lines.append((source_line, target_line))
+    with progress_bar("tokenise", total=len(split.source), unit="pair", keep=False) as bar:
+        for lines in zip(split.source, split.target, strict=True):
+            bar.update()
+            if max(map(len, lines)) > MAX_CHARACTERS:
+                long += 1
+            elif not all(sides := (source.words(lines[0]), target.words(lines[1]))):
+                empty += 1
+            elif max(map(len, sides)) > max_words:
+                long += 1
+            else:  # One copy of each word keeps a large corpus small.
+                pairs.sources.append(list(map(sys.intern, sides[0])))
+                pairs.targets.append(list(map(sys.intern, sides[1])))
+                pairs.lines.append(lines)
     skipped = f"{empty:,} with an empty side and {long:,} over {max_words} words (data.max_words)"
     if not pairs.sources:
         raise InputError(f"no training pair is left after skipping {skipped}")
-    _log.info("Training on %s pairs; skipped %s", f"{len(pairs.sources):,}", skipped)
-    return pairs
+    return pairs, f"skipped {skipped}"
 
 
-def encode_pairs(translator: Translator, pairs: WordPairs) -> TrainingData:
-    data, word_classes = TrainingData([], [], []), translator.word_classes
-    for source, target, (source_line, target_line) in zip(*pairs, strict=True):
-        pieces, classes = (
-            translator.target.numbered(target_line, target),
-            word_classes.classify(target),
-        )
-        kinds = (word_classes.end_class if word is None else classes[word] for _, word in pieces)
-        data.sources.append([index for index, _ in translator.source.numbered(source_line, source)])
-        data.targets.append([index for index, _ in pieces])
-        data.not_function.append(bytes(kind != FUNCTION for kind in kinds))
-    return data
+def encode_pairs(
+    source: AnyTokenizer, target: AnyTokenizer, word_classes: WordClasses, pairs: WordPairs
+) -> TrainingData:
+    """A pair of few words that still has over `MAX_PIECES` pieces is left out."""
+    values = array.array("i"), array.array("i"), array.array("b")
+    bounds = [array.array("q", [0]) for _ in values]
+    with progress_bar("encode", total=len(pairs.lines), unit="pair", keep=False) as bar:
+        for source_words, target_words, lines in zip(*pairs, strict=True):
+            bar.update()
+            sides = source.numbered(lines[0], source_words), target.numbered(lines[1], target_words)
+            if max(map(len, sides)) > MAX_PIECES:
+                continue
+            classes = word_classes.classify(target_words)
+            kinds = (word_classes.end_class if w is None else classes[w] for _, w in sides[1])
+            rows = *([index for index, _ in side] for side in sides), [k != FUNCTION for k in kinds]
+            for column, ends, row in zip(values, bounds, rows, strict=True):
+                column.extend(row)
+                ends.append(len(column))
+    if not values[0]:
+        raise InputError(f"every training pair has over {MAX_PIECES} tokens")
+    return TrainingData(*(Ragged(*map(np.array, own)) for own in zip(values, bounds, strict=True)))

@@ -3,37 +3,89 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import math
+from collections.abc import Callable
+from typing import cast
 
 import jax
-import numpy as np
-from jaxtyping import Array
+from tqdm import tqdm
 
+from faithjax import devices
 from faithjax.analysis.heads import choose_heads, describe_heads
 from faithjax.errors import InputError
-from faithjax.files import Json
+from faithjax.files import Json, PathLike
 from faithjax.progress import progress_bar
 from faithjax.text.batching import TrainingSchedule
-from faithjax.training.checkpoints import Checkpoints
+from faithjax.training.checkpoints import Checkpoints, Progress
 from faithjax.training.data import TrainingData
+from faithjax.training.gradients import Figures, Trainable
+from faithjax.training.interruption import Interruption
+from faithjax.training.metrics import Metrics
 from faithjax.training.selection import candidates, has_converged, select
 from faithjax.training.stage import Stage
-from faithjax.training.step import TrainState, fresh_state, train_step
+from faithjax.training.step import TrainState, fresh_state, is_finite, train_step
 from faithjax.translator import Translator
 
-_STEPS_PER_LOOK = 10
-"""How often the host waits for the device, to show the loss and check that it is finite."""
+_STEPS_PER_LOG = 10
 
 _log = logging.getLogger(__name__)
+
+
+class Trainer:
+    """A stage's steps. Each depends on the state and its own number, and on nothing else."""
+
+    def __init__(self, translator: Translator, data: TrainingData, stage: Stage) -> None:
+        self._translator, self._data, self._stage = translator, data, stage
+        regime = stage.regime
+        self.schedule = TrainingSchedule(
+            data.sources.lengths(),
+            data.targets.lengths(),
+            tokens=regime.batch_tokens,
+            buckets=regime.buckets,
+            seed=stage.seed,
+        )
+        self.total = regime.total_steps(self.schedule.steps_per_epoch)
+        key = jax.random.fold_in(jax.random.PRNGKey(stage.seed[0]), stage.seed[1])
+        self.heads = choose_heads(translator, stage.heads)
+        self._constants = devices.replicate(
+            {"key": key, "objective": stage.objective, "heads": self.heads}
+        )
+
+    def start(self) -> TrainState:
+        return devices.replicate(fresh_state(devices.replicate(self._translator.params)))
+
+    def advance(self, state: TrainState, step: int) -> tuple[TrainState, Figures]:
+        """Starts the step, and returns without waiting for it. Each host reads its own rows."""
+        regime, (indices, (rows, *lengths)) = self._stage.regime, self.schedule[step]
+        rows = devices.whole_rows(rows, regime.accumulate)
+        share = devices.own_rows(rows)
+        sources, targets, weights = ([column[i] for i in indices[share]] for column in self._data)
+        own = self._translator.batch(
+            sources,
+            targets,
+            (share.stop - share.start, lengths[0], lengths[1]),
+            weights if self._stage.exempt_function_words else None,
+        )
+        return train_step(
+            cast(Trainable, self._translator.model),
+            state,
+            devices.split(own, rows),
+            step=step,
+            learning_rate=regime.rate(step, self.total),
+            gradient_clip=regime.gradient_clip,
+            saliency=regime.saliency,
+            slices=regime.accumulate,
+            **self._constants,
+        )
 
 
 def train(
     translator: Translator,
     data: TrainingData,
     stage: Stage,
-    folder: Path,
+    folder: PathLike,
     validate: Callable[[Translator], Json],
+    metrics: Metrics,
 ) -> Translator:
     """Trains from `translator`, or from the last checkpoint in `folder`.
 
@@ -43,90 +95,116 @@ def train(
         stage: The objective and the regime.
         folder: Where this stage's checkpoints go.
         validate: Gives a checkpoint's `bleu` and `faithfulness`.
+        metrics: Where the figures go.
 
     Returns:
         The selected checkpoint, with the validation history under `training`.
     """
-    regime = stage.regime
-    schedule = TrainingSchedule(
-        [len(ids) for ids in data.sources],
-        [len(ids) for ids in data.targets],
-        tokens=regime.batch_tokens,
-        buckets=regime.buckets,
-        seed=stage.seed,
-    )
-    total = regime.total_steps(schedule.steps_per_epoch)
-    stage_key = jax.random.fold_in(jax.random.key(stage.seed[0]), stage.seed[1])
-    heads = choose_heads(translator, stage.heads)
+    trainer, regime = Trainer(translator, data, stage), stage.regime
+    with contextlib.ExitStack() as stack:
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder)))
+        state, progress = checkpoints.resume(trainer.start())
+        if progress.step:
+            _log.info("%s: resuming after step %d of %d", stage.name, progress.step, trainer.total)
+        metrics.open(progress.step, progress.validated)
+        stack.callback(metrics.close)
+        interruption = stack.enter_context(Interruption(regime.save_minutes))
+        bar = progress_bar(stage.name, total=trainer.total, unit="step", done=progress.step)
+        run = _Run(stage, trainer, checkpoints, metrics, stack.enter_context(bar), state, progress)
 
-    def advance(state: TrainState, step: int) -> tuple[TrainState, dict[str, Array]]:
-        indices, shape = schedule[step]
-        sources, targets, weights = ([column[i] for i in indices] for column in data)
-        exempt = [list(row) for row in weights] if stage.exempt_function_words else None
-        state, _, figures = train_step(
-            translator.model,
-            state,
-            translator.batch(sources, targets, shape, exempt),
-            key=jax.random.fold_in(stage_key, step),
-            objective=stage.objective,
-            learning_rate=regime.rate(step, total),
-            gradient_clip=regime.gradient_clip,
-            saliency=regime.saliency,
-            heads=heads,
-        )
-        return state, figures
+        for stop in regime.checkpoint_steps(trainer.total):
+            if stop <= progress.validated:
+                continue
+            if has_converged(progress.history, regime.patience):
+                _log.info("%s: BLEU has stopped rising, so training ends", stage.name)
+                break
+            run.train_until(stop, interruption)
+            try:
+                with interruption.at_once():
+                    scores = validate(dataclasses.replace(translator, params=run.state.params))
+            except KeyboardInterrupt:
+                run.save()
+                raise
+            run.add_validation(scores)
 
-    with contextlib.closing(Checkpoints(folder)) as checkpoints:
-        state, done = fresh_state(translator.params), checkpoints.latest_step() or 0
-        history: list[Json] = []
-        if done:
-            state, history = checkpoints.restore(done, state)
-            _log.info("%s: resuming after step %d of %d", stage.name, done, total)
-
-        with progress_bar(stage.name, total=total, unit="step", done=done) as bar:
-            for stop in (step for step in regime.checkpoint_steps(total) if step > done):
-                if has_converged(history, regime.patience):
-                    _log.info("%s: BLEU has stopped rising, so training ends", stage.name)
-                    break
-                figures = []
-                for step in range(history[-1]["step"] if history else 0, stop):
-                    state, latest = advance(state, step)
-                    if step % _STEPS_PER_LOOK == 0 or step + 1 == stop:
-                        bar.set_postfix(loss=f"{_finite(latest['loss'], stage):.3f}", refresh=False)
-                    figures.append(latest)
-                    bar.update()
-                entry = {"step": stop, "epoch": stop / schedule.steps_per_epoch}
-                scores = validate(dataclasses.replace(translator, params=state.params))
-                history.append({**entry, "train": _means(figures), **scores})
-                checkpoints.save(stop, state, history)
-                eligible = [entry["step"] for entry in candidates(history, stage.bleu_margin)]
-                checkpoints.keep_only([stop, *eligible])
-                _log.info("%s: %s", stage.name, _describe(history[-1]))
-
-        chosen = select(history, stage.bleu_margin)
-        state, _ = checkpoints.restore(chosen["step"], state)
+        chosen = select(progress.history, stage.bleu_margin)
+        params = checkpoints.restore(chosen["step"], run.state).params
     _log.info("%s: selected step %d", stage.name, chosen["step"])
     training = {
         "objective": {"name": stage.objective_name, **dataclasses.asdict(stage.objective)},
         "exempt_function_words": stage.exempt_function_words,
-        "heads": describe_heads(heads),
+        "heads": describe_heads(trainer.heads),
         "seed": stage.seed[0],
-        "steps": history[-1]["step"],
+        "steps": progress.validated,
         "selected_step": chosen["step"],
-        "checkpoints": history,
+        "checkpoints": progress.history,
     }
-    return dataclasses.replace(translator, params=state.params, training=training)
+    return dataclasses.replace(translator, params=params, training=training)
 
 
-def _finite(loss: Array, stage: Stage) -> float:
-    if not np.isfinite(loss):
-        raise InputError(f"{stage.name}: the loss is not finite; try a lower learning rate")
-    return float(loss)
+@dataclasses.dataclass
+class _Run:
+    stage: Stage
+    trainer: Trainer
+    checkpoints: Checkpoints
+    metrics: Metrics
+    bar: tqdm
+    state: TrainState
+    progress: Progress
 
+    def train_until(self, stop: int, interruption: Interruption) -> None:
+        """The host reads a step's figures only once the next step is under way."""
+        running = None
+        for step in range(self.progress.step, stop):
+            done, (self.state, running) = running, self.trainer.advance(self.state, step)
+            self._count(done)
+            saving, stopping = interruption.vote(step + 1)
+            if saving:
+                self._count(running)
+                running = None
+                self.save()
+                interruption.after_saving(stopping=stopping)
+        self._count(running)
+        self._check(is_finite(self.state))
 
-def _means(figures: Sequence[dict[str, Array]]) -> dict[str, float]:
-    fetched = jax.device_get(figures)
-    return {name: float(np.mean([step[name] for step in fetched])) for name in fetched[0]}
+    def add_validation(self, scores: Json) -> None:
+        progress = self.progress
+        steps, epoch = progress.step - progress.validated, self.trainer.schedule.steps_per_epoch
+        means = {name: total / steps for name, total in progress.sums.items()}
+        entry = {"step": progress.step, "epoch": progress.step / epoch, "train": means, **scores}
+        progress.history.append(entry)
+        progress.sums = {}
+        self.metrics.log("valid", progress.step, scores)
+        self.save()
+        _log.info("%s: %s", self.stage.name, _describe(entry))
+
+    def save(self) -> None:
+        self._check(is_finite(self.state))
+        self.metrics.flush()
+        history = self.progress.history
+        keep = [entry["step"] for entry in candidates(history, self.stage.bleu_margin)]
+        self.checkpoints.save(self.state, self.progress, keep)
+
+    def _count(self, figures: Figures | None) -> None:
+        if figures is None:
+            return
+        values = {name: float(value) for name, value in jax.device_get(figures).items()}
+        self._check(all(map(math.isfinite, values.values())))
+        self.progress.step += 1
+        for name, value in values.items():
+            self.progress.sums[name] = self.progress.sums.get(name, 0.0) + value
+        if self.progress.step % _STEPS_PER_LOG == 0:
+            self.metrics.log("train", self.progress.step, values)
+        self.bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
+        self.bar.update()
+
+    def _check(self, finite: object) -> None:
+        if not finite:
+            raise InputError(
+                f"{self.stage.name}: the loss or a weight is not finite after step "
+                f"{self.progress.step}. Any earlier checkpoint is intact; try a lower learning "
+                "rate in a new --workdir"
+            )
 
 
 def _describe(entry: Json) -> str:

@@ -10,7 +10,7 @@ def candidates(history: Sequence[Json], bleu_margin: float) -> list[Json]:
 
     The best can only rise, so a checkpoint that is no candidate will never become one.
     """
-    best = max(entry["bleu"] for entry in history)
+    best = max((entry["bleu"] for entry in history), default=0)
     return [entry for entry in history if entry["bleu"] >= best - bleu_margin]
 
 

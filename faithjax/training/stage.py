@@ -21,9 +21,12 @@ class Regime:
     checkpoints: int
     patience: int
     saliency: bool
+    accumulate: int
+    save_minutes: float
 
     def __post_init__(self) -> None:
-        for name in ("learning_rate", "batch_tokens", "buckets", "gradient_clip", "checkpoints"):
+        counts = ("batch_tokens", "buckets", "checkpoints", "accumulate")
+        for name in ("learning_rate", "gradient_clip", *counts):
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be above 0")
         if not (self.epochs or self.steps):

@@ -1,18 +1,18 @@
 """One compiled update of the parameters."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from faithjax.attribution.saliency import top_position
+from faithjax import devices
 from faithjax.batch import Batch
 from faithjax.faithfulness.objectives import Objective
-from faithjax.models.interface import Heads, Model, Params
-from faithjax.one_step import StepOutput, faithful_step
+from faithjax.models.interface import Heads, Params
+from faithjax.training.gradients import Figures, Trainable, loss_gradients
 
 
 class TrainState(NamedTuple):
@@ -30,52 +30,51 @@ def fresh_state(params: Params) -> TrainState:
     return TrainState(jax.tree.map(jnp.copy, params), _optimizer(1.0, 1.0).init(params))
 
 
-@functools.partial(jax.jit, static_argnames=("model", "saliency"), donate_argnames="state")
+@jax.jit
+def is_finite(state: TrainState) -> Bool[Array, ""]:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()
+
+
+@functools.partial(
+    jax.jit, static_argnames=("model", "saliency", "slices"), donate_argnames="state"
+)
 def train_step(
-    model: Model,
+    model: Trainable,
     state: TrainState,
     batch: Batch,
     *,
     key: PRNGKeyArray,
+    step: ArrayLike,
     objective: Objective,
     learning_rate: ArrayLike,
     gradient_clip: ArrayLike,
     saliency: bool,
+    slices: int,
     heads: Heads,
-) -> tuple[TrainState, StepOutput, dict[str, Float[Array, ""]]]:
-    """One Adam step. Returns the new state, the step's whole output, and its figures to log.
+) -> tuple[TrainState, Figures]:
+    """One Adam step. Returns the new state, and the means over tokens to log.
 
-    The rate is an argument, so stages with the same tests share their compiled steps.
+    Each device goes through its rows in `slices` parts, and adds up their gradients. The rate is
+    an argument, so stages with the same tests share their compiled steps.
     """
 
-    def loss(params: Params) -> tuple[Array, StepOutput]:
-        output = faithful_step(
-            model,
-            params,
-            batch,
-            key=key,
-            objective=objective,
-            dropout=True,
-            saliency=saliency,
-            heads=heads,
+    def own_sums(shared: Any, rows: Batch) -> tuple[Params, Figures]:
+        params, options = shared
+        sums = jax.jit(
+            functools.partial(loss_gradients, model, params, saliency=saliency, **options)
         )
-        return output.loss, output
+        if slices == 1:
+            return sums(rows)
+        parts = jax.tree.map(lambda leaf: leaf.reshape(slices, -1, leaf.shape[1]), rows)
+        shapes = jax.eval_shape(sums, jax.tree.map(lambda leaf: leaf[0], parts))
+        zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+        return jax.lax.scan(
+            lambda total, part: (jax.tree.map(jnp.add, total, sums(part)), None), zeros, parts
+        )[0]
 
-    gradients, output = jax.grad(loss, has_aux=True)(state.params)
+    options = {"key": jax.random.fold_in(key, step), "objective": objective, "heads": heads}
+    sums = devices.on_each(own_sums, summed=True)((state.params, options), batch)
+    tokens = jnp.maximum(batch.target_mask.sum(), 1)
+    gradients, figures = jax.tree.map(lambda total: total / tokens, sums)
     updates, optimizer = _optimizer(learning_rate, gradient_clip).update(gradients, state.optimizer)
-    state = TrainState(optax.apply_updates(state.params, updates), optimizer)
-    return state, output, _figures(output, batch)
-
-
-def _figures(output: StepOutput, batch: Batch) -> dict[str, Float[Array, ""]]:
-    figures = {
-        "loss": output.loss,
-        "cross_entropy": output.cross_entropy,
-        "faithfulness_loss": output.faithfulness_loss,
-        "entropy": output.entropy,
-    }
-    flags = {f"proxy_{name}": passed for name, passed in output.proxy_passed.items()}
-    if output.saliency is not None:
-        peak = top_position(output.attention, batch.perturbable)
-        flags["saliency_agreement"] = peak == top_position(output.saliency, batch.perturbable)
-    return figures | {name: jnp.mean(flag, where=batch.target_mask) for name, flag in flags.items()}
+    return TrainState(optax.apply_updates(state.params, updates), optimizer), figures

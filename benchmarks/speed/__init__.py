@@ -1,0 +1,1 @@
+"""faithjax beside its peers. `python -m benchmarks.speed --help` says how to run it."""

@@ -1,0 +1,63 @@
+"""Times faithjax beside its peers on the default device, and prints the tables.
+
+inseq needs transformers 4, so give this an environment of its own:
+
+    pip install -e . inseq==0.7.1 transformers==4.57.6 torch==2.13.0
+    python -m benchmarks.speed $DATA --output=speed.json
+
+The first run trains the Multi30k LSTM in the work folder. Run nothing else meanwhile.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from benchmarks.speed import limits, lstm, t5
+from benchmarks.speed.machine import describe_machine
+from benchmarks.speed.race import Setup, Worker, race
+from benchmarks.speed.tables import tables
+from faithjax.files import write_json
+
+RACES = {
+    "cross_entropy": (lstm.our_cross_entropy, lstm.torch_cross_entropy),
+    "all": (lstm.our_all, lstm.torch_all),
+    "saliency": (t5.our_saliency, t5.inseq_saliency),
+    "greedy": (t5.our_greedy, t5.transformers_greedy),
+    "beam": (t5.our_beam, t5.transformers_beam),
+    "stress": (lstm.stress_tests, lstm.greedy_translation),
+}
+LIMITS = {"memory": limits.memory, "scaling": limits.scaling}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("data", type=Path, help="the folder that holds multi30k and hansards")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/speed"))
+    parser.add_argument("--jobs", nargs="+", choices=[*RACES, *LIMITS], default=[*RACES, *LIMITS])
+    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side")
+    parser.add_argument("--output", type=Path, help="also write the figures as JSON")
+    flags = parser.parse_args()
+    # Both sides hold a GPU at once, and every compilation is to be counted.
+    os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_COMPILATION_CACHE_DIR": ""}
+    setup = Setup(flags.data, flags.workdir)
+    if {"cross_entropy", "all", "stress", "scaling"} & {*flags.jobs}:
+        lstm.train_models(setup)
+
+    with Worker(describe_machine, setup) as worker:
+        results = {"machine": worker.run()["value"], "rounds": flags.rounds, "races": {}}
+    for name in flags.jobs:
+        print(f"Measuring {name}", file=sys.stderr)
+        if name in RACES:
+            results["races"][name] = race(*RACES[name], setup, flags.rounds)
+        else:
+            results[name] = LIMITS[name](setup)
+        if flags.output:
+            write_json(flags.output, results)
+    print("\n\n".join(table.markdown() for table in tables(results)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""The jobs on t5-small, English to French, from text to results."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+import faithjax
+from benchmarks.speed.machine import position_flops, torch_device
+from benchmarks.speed.race import Setup, Task, best_size
+from faithjax.text.reading import read_lines
+
+MODEL, PREFIX = "google-t5/t5-small", "translate English to French: "
+BEAM = 4
+EVERY = {"saliency": 14, "greedy": 1, "beam": 3}
+"""Each job takes one Hansards test sentence in so many, since the peers are slow."""
+
+
+def _pairs(setup: Setup, job: str) -> tuple[list[str], list[str]]:
+    """Sorted by length, which spares the peers padding."""
+    sides = (
+        read_lines(setup.data / f"hansards/test.{side}")[:: EVERY[job]] for side in ("en", "fr")
+    )
+    pairs = sorted(zip(*sides, strict=True), key=lambda pair: len(pair[0]) + len(pair[1]))
+    return [source.strip() for source, _ in pairs], [target.strip() for _, target in pairs]
+
+
+def _load(sources: list[str], targets: list[str]) -> tuple[faithjax.TextModel, Any, Any, Any]:
+    """The model, both sides' lengths, and the flops of a position."""
+    model = faithjax.load(MODEL, languages="en-fr")
+    batch = model.batch(sources, targets)
+    lengths = (np.asarray(mask).sum(axis=1) for mask in (batch.source_mask, batch.target_mask))
+    return (
+        model,
+        *lengths,
+        position_flops(model.params, len(model.params["source_embedding"]["table"])),
+    )
+
+
+def our_saliency(setup: Setup) -> Task:
+    sources, targets = _pairs(setup, "saliency")
+    model, s, t, (source, target, output) = _load(sources, targets)
+    flops = ((1 + t) * (s * source + t * target) + 2 * t * output).sum()
+
+    def run() -> int:
+        with faithjax.matmul_precision("float32"):
+            return len(model.attribute(sources, targets))
+
+    return Task(run, int(t.sum()), float(flops))
+
+
+def inseq_saliency(setup: Setup) -> Task:
+    import inseq
+
+    sources, targets = _pairs(setup, "saliency")
+    peer = inseq.load_model(MODEL, "input_x_gradient", device=torch_device())
+    peer.model.requires_grad_(False).get_input_embeddings().requires_grad_(True)
+    texts, tokens = [PREFIX + line for line in sources], peer.tokenizer(targets).input_ids
+
+    def run(size: int) -> None:
+        options = {"attributed_fn_args": {"logprob": True}, "show_progress": False}
+        peer.attribute(texts, targets, batch_size=size, **options)
+
+    peer.attribute(texts[0], targets[0], show_progress=False)
+    size, tried = best_size((4, 8, 16, 32), run)
+    about = {"batch_size": size, "seconds_by_batch_size": tried}
+    return Task(functools.partial(run, size), sum(map(len, tokens)), about=about, warm=True)
+
+
+def _ours(job: str, beam: int, setup: Setup) -> Task:
+    """The work is counted by the references, which are about as long as the outputs."""
+    sources, references = _pairs(setup, job)
+    model, s, t, (source, target, output) = _load(sources, references)
+
+    def run() -> list[str]:
+        with faithjax.matmul_precision("float32"):
+            return model.translate(sources, beam=beam)
+
+    return Task(run, int(t.sum()), float((s * source + beam * t * (target + output)).sum()))
+
+
+def _transformers(job: str, beam: int, setup: Setup) -> Task:
+    """It has our limit on the length, and stops a beam as early as it can."""
+    import torch
+    import transformers
+
+    texts = [PREFIX + line for line in _pairs(setup, job)[0]]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(MODEL).to(torch_device()).eval()
+    options = {"num_beams": beam, "early_stopping": beam > 1, "do_sample": False}
+
+    @torch.inference_mode()
+    def run(size: int, texts: list[str] = texts) -> list[str]:
+        found = []
+        for start in range(0, len(texts), size):
+            batch = tokenizer(texts[start : start + size], padding=True, return_tensors="pt")
+            limit = 2 * batch.input_ids.shape[1] + 10
+            ids = model.generate(**batch.to(model.device), max_new_tokens=limit, **options)
+            found += tokenizer.batch_decode(
+                ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
+        return found
+
+    run(1, texts[:1])
+    size, tried = best_size([rows // beam for rows in (32, 64, 128, 256)], run)
+    about = {"batch_size": size, "seconds_by_batch_size": tried}
+    return Task(functools.partial(run, size), about=about, warm=True)
+
+
+our_greedy, transformers_greedy = (
+    functools.partial(f, "greedy", 1) for f in (_ours, _transformers)
+)
+our_beam, transformers_beam = (functools.partial(f, "beam", BEAM) for f in (_ours, _transformers))

@@ -1,0 +1,67 @@
+"""The tables of docs/performance.md."""
+
+from faithjax.files import Json
+from faithjax.report.tables import MISSING, Table
+
+_RACES = {
+    "cross_entropy": ("Cross-entropy training, LSTM", "PyTorch"),
+    "all": ("`all` training, LSTM", "PyTorch"),
+    "saliency": ("Word saliency, t5-small", "inseq"),
+    "greedy": ("Greedy translation, t5-small", "transformers"),
+    "beam": ("Beam of 4, t5-small", "transformers"),
+    "stress": ("Three stress tests, LSTM", "Our greedy translation"),
+}
+_MEMORY = {
+    "paper_step": "An `all` step of the paper's model, 64 sentences of 50 tokens",
+    "long_smoothgrad": "SmoothGrad on t5-small, 200 pieces a side",
+}
+
+
+def tables(results: Json) -> list[Table]:
+    found = [_races(results), _memory(results), _scaling(results)]
+    return [table for table in found if table.rows]
+
+
+def _races(results: Json) -> Table:
+    rate, rows = max(results["machine"]["flops_per_second"].values()), []
+    for name, race in results["races"].items():
+        ours, peer = race["ours"], race["peer"]
+        rows.append(
+            [
+                *_RACES[name],
+                "{:.2f} [{:.2f}, {:.2f}]".format(race["ratio"], *race["range"]),
+                " / ".join(f"{ours['tokens'] / side['seconds']:,.0f}" for side in (ours, peer)),
+                f"{ours['flops'] / ours['seconds'] / rate:.0%}" if ours["flops"] else MISSING,
+                f"{ours['compile_seconds']:.0f}",
+                f"{_gib(ours)} / {_gib(peer)}",
+            ]
+        )
+    header = ["Job", "Peer", "Speed ratio", "Tokens/s", "Share of rate", "Compiling, s", "Peak GiB"]
+    title = f"faithjax / peer, where a large matrix product reaches {rate / 1e9:.0f} GFLOP/s"
+    return Table(title, header, rows, labels=2)
+
+
+def _memory(results: Json) -> Table:
+    rows = [[_MEMORY[name], _gib(run)] for name, run in results.get("memory", {}).items()]
+    return Table("The largest jobs", ["Job", "Peak GiB"], rows)
+
+
+def _scaling(results: Json) -> Table:
+    rows = [
+        [
+            f"`{name}`",
+            f"{int(size):,}",
+            f"{run['seconds'] - run['compile_seconds']:.1f}",
+            f"{run['compile_seconds']:.0f}",
+            str(run["compilations"]),
+            _gib(run),
+        ]
+        for name, runs in results.get("scaling", {}).items()
+        for size, run in runs.items()
+    ]
+    header = ["Command", "Lines", "Running, s", "Compiling, s", "Compilations", "Peak GiB"]
+    return Table("Ten times the corpus, with the LSTM", header, rows)
+
+
+def _gib(run: Json) -> str:
+    return f"{run['peak_bytes'] / 2**30:.2f}"

@@ -1,0 +1,65 @@
+"""Working in chunks of bounded memory, and leaving out chunks that are not needed.
+
+Shapes stay static. An accelerator would have to tell its host which chunks to leave out, so it
+computes them all, in larger chunks.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+_T = TypeVar("_T")
+
+CPU_FLOATS = 2**21
+"""The size of a chunk's largest array: enough for quick matrix products, and near the cache."""
+
+ACCELERATOR_FACTOR = 32
+
+
+def scale() -> int:
+    """How many times larger than on a CPU chunks and batches are on the default device."""
+    return 1 if jax.default_backend() == "cpu" else ACCELERATOR_FACTOR
+
+
+def chunk_rows(rows: int, floats_per_row: int, *, at_least: int = 1) -> int:
+    """The size of the fewest equal chunks that keep to the budget."""
+    most = max(CPU_FLOATS * scale() // floats_per_row, at_least)
+    return -(-rows // -(-rows // most))
+
+
+def only_on_cpu(saving: Callable[[], _T], plain: Callable[[], _T]) -> _T:
+    """Chooses when the program is lowered, so nothing of the other remains."""
+    return jax.lax.platform_dependent(cpu=saving, default=plain)
+
+
+def if_needed(needed: Bool[Array, ""], work: Callable[[], _T]) -> _T:
+    """The result of `work`, or perhaps zeros where it is not `needed`."""
+    work = jax.jit(work)  # So that it is traced once.
+    zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(work))
+    return only_on_cpu(lambda: jax.lax.cond(needed, work, lambda: zeros), work)
+
+
+def wanted_first(wanted: Bool[Array, " rows"], size: int) -> Int[Array, " size"]:
+    """The numbers of the wanted rows in order, and then one beyond the last row."""
+    return jnp.nonzero(wanted, size=size, fill_value=len(wanted))[0]
+
+
+def map_wanted(
+    work: Callable[..., _T], wanted: Bool[Array, " rows"], *inputs: Array, size: int
+) -> _T:
+    """`work` on the wanted rows of the inputs, `size` at a time. The other rows get zeros."""
+    chunks = -(-len(wanted) // size)
+    order = wanted_first(wanted, chunks * size)
+
+    def chunk(rows: Int[Array, " size"]) -> _T:
+        own = (array.at[rows].get(mode="clip") for array in inputs)
+        return if_needed(rows[0] < len(wanted), lambda: work(*own))
+
+    def put_back(found: Array) -> Any:
+        rows = found.reshape(-1, *found.shape[2:])[jnp.cumsum(wanted) - 1]
+        return jnp.where(wanted.reshape(-1, *[1] * (rows.ndim - 1)), rows, jnp.zeros_like(rows))
+
+    return jax.tree.map(put_back, jax.lax.map(chunk, order.reshape(chunks, size)))

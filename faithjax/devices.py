@@ -1,0 +1,80 @@
+"""Spreading a batch's rows over all devices, on one host or several.
+
+Every device runs the whole model on its own rows. Sentences do not interact and carry their own
+random draws, so the number of devices changes no result beyond rounding.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+ROWS = "rows"
+"""The name of the one axis of devices."""
+
+_T = TypeVar("_T")
+
+
+@functools.cache
+def mesh() -> Mesh:
+    """All devices, those of each host side by side."""
+    devices = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
+    return Mesh(np.array(devices), (ROWS,))
+
+
+def whole_rows(rows: int, slices: int = 1) -> int:
+    """The next number of rows that the devices can share, each in so many slices."""
+    unit = mesh().size * slices
+    return -(-rows // unit) * unit
+
+
+def own_rows(rows: int) -> slice:
+    """The rows of a batch that this host's devices get."""
+    hosts = [device.process_index for device in mesh().devices]
+    first, each = hosts.index(jax.process_index()), rows // len(hosts)
+    return slice(first * each, (first + jax.local_device_count()) * each)
+
+
+def split(own: _T, rows: int) -> _T:
+    """Arrays of `rows` rows on all devices, from this host's `own_rows` of them."""
+    sharding = NamedSharding(mesh(), PartitionSpec(ROWS))
+
+    def place(leaf: np.ndarray) -> jax.Array:
+        return jax.make_array_from_process_local_data(sharding, leaf, (rows, *leaf.shape[1:]))
+
+    return jax.tree.map(place, own)
+
+
+def replicate(tree: _T) -> _T:
+    """A copy on each device of what all hosts have alike."""
+    sharding = NamedSharding(mesh(), PartitionSpec())
+
+    def place(leaf: Any) -> jax.Array:
+        if jax.process_count() == 1 or getattr(leaf, "sharding", None) == sharding:
+            return jax.device_put(leaf, sharding)
+        leaf = jax.device_put(leaf, jax.local_devices()[0])
+        copies = [jax.device_put(leaf, device) for device in jax.local_devices()]
+        return jax.make_array_from_single_device_arrays(leaf.shape, sharding, copies)
+
+    return jax.tree.map(place, tree)
+
+
+def on_each(function: Callable[[Any, Any], _T], *, summed: bool) -> Callable[[Any, Any], _T]:
+    """Runs `function(shared, by_row)` on each device's rows, inside `jax.jit`.
+
+    Every host gets the whole result: the rows of all devices, or their sum.
+    """
+    if mesh().size == 1:
+        return function
+
+    def combined(shared: Any, by_row: Any) -> _T:
+        own = function(shared, by_row)
+        return jax.lax.psum(own, ROWS) if summed else jax.lax.all_gather(own, ROWS, tiled=True)
+
+    whole, by_rows = PartitionSpec(), PartitionSpec(ROWS)
+    return jax.shard_map(
+        combined, mesh=mesh(), in_specs=(whole, by_rows), out_specs=whole, check_vma=False
+    )

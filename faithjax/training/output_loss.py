@@ -1,0 +1,116 @@
+"""The output layer and the loss as one operation, for first-order training.
+
+Each chunk of tokens gives its loss and its gradients at once, so its logits are never stored. On a
+CPU, padding and the terms that are provably clipped do not reach the output layer.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from faithjax.chunking import chunk_rows, only_on_cpu, wanted_first
+from faithjax.models.base import OutputLayer
+from faithjax.probabilities import pick, top_token
+
+_SHORTLIST_SHARE = 16
+"""The shortlist has one word in so many."""
+
+_TAIL_SHARE = 4
+"""What is left after the full chunks goes in chunks so many times smaller."""
+
+
+class Terms(NamedTuple):
+    """Terms w · max(log p(token | features), floor) of a sum."""
+
+    features: Float[Array, "terms width"]
+    tokens: Int[Array, " terms"]
+    weights: Float[Array, " terms"]
+    floor: ArrayLike
+
+
+class Reading(NamedTuple):
+    """The terms' clipped log-probabilities and top tokens, and the gradients of their sum."""
+
+    log_probs: Float[Array, " terms"]
+    top: Int[Array, " terms"]
+    by_features: Float[Array, "terms width"]
+    by_layer: OutputLayer
+
+
+def read_terms(layer: OutputLayer, terms: Terms, wanted: Bool[Array, " terms"]) -> Reading:
+    """A term that is not `wanted` gets the floor, the top token -1 and no gradient."""
+    total = len(wanted)
+    size = chunk_rows(total, len(layer.table), at_least=256)
+    order = wanted_first(wanted, total + size)
+
+    def read(size: int, start: Array, found: Reading) -> Reading:
+        rows = jax.lax.dynamic_slice_in_dim(order, start, size)
+        own = (array.at[rows].get(mode="fill", fill_value=0) for array in terms[:3])
+        *by_row, by_layer = _read_chunk(layer, Terms(*own, terms.floor))
+        return Reading(
+            *(old.at[rows].set(new, mode="drop") for old, new in zip(found, by_row, strict=False)),
+            jax.tree.map(jnp.add, found.by_layer, by_layer),
+        )
+
+    def loop(size: int, start: Array | int, chunks: Array | int, found: Reading) -> Reading:
+        return jax.lax.fori_loop(
+            0, chunks, lambda n, sofar: read(size, start + n * size, sofar), found
+        )
+
+    empty = Reading(
+        jnp.full(total, terms.floor, terms.features.dtype),
+        jnp.full(total, -1, jnp.int32),
+        *jax.tree.map(jnp.zeros_like, (terms.features, layer)),
+    )
+    if size == total:
+        return read(size, jnp.int32(0), empty)
+
+    def as_needed() -> Reading:
+        tail = size // _TAIL_SHARE
+        full, rest = jnp.divmod(wanted.sum(), size)
+        return loop(tail, full * size, -(-rest // tail), loop(size, 0, full, empty))
+
+    return only_on_cpu(as_needed, lambda: loop(size, 0, -(-total // size), empty))
+
+
+def surely_clipped(
+    layer: OutputLayer, terms: Terms, likely: Int[Array, " tokens"]
+) -> Bool[Array, " terms"]:
+    """The terms that a shortlist of words proves to be below the floor, and not the top token.
+
+    Leaving words out of a softmax can only raise the others' probabilities. The shortlist has the
+    `likely` tokens, and then the lowest ids, which are the most frequent words.
+    """
+    vocabulary = len(layer.table)
+    size = -(-vocabulary // _SHORTLIST_SHARE)
+
+    def screen() -> Bool[Array, " terms"]:
+        listed = jnp.zeros(vocabulary, bool).at[likely].set(True)
+        listed |= jnp.cumsum(~listed) <= size - listed.sum()
+        shortlist = wanted_first(listed, size)
+        own = jnp.sum(terms.features * layer.table[terms.tokens], axis=1) + layer.bias[terms.tokens]
+        logits = terms.features @ layer.table[shortlist].T + layer.bias[shortlist][None]
+        rivals = jnp.where(shortlist[None] == terms.tokens[:, None], -jnp.inf, logits)
+        below = own - jnp.logaddexp(own, jax.nn.logsumexp(rivals, axis=1)) < terms.floor
+        return below & (own < rivals.max(axis=1))
+
+    return only_on_cpu(screen, lambda: jnp.zeros(len(terms.tokens), bool))
+
+
+def _read_chunk(layer: OutputLayer, terms: Terms) -> Reading:
+    logits = jnp.einsum("tw,vw->tv", terms.features, layer.table) + layer.bias[None]
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    odds = jnp.exp(shifted)
+    total = odds.sum(axis=1)
+    log_probs = pick(shifted, terms.tokens) - jnp.log(total)
+    weights = jnp.where(log_probs < terms.floor, 0, terms.weights)
+    is_token = jnp.arange(len(layer.table))[None] == terms.tokens[:, None]
+    by_logits = weights[:, None] * is_token - (weights / total)[:, None] * odds
+    return Reading(
+        jnp.maximum(log_probs, terms.floor),
+        top_token(logits),
+        by_logits @ layer.table,
+        OutputLayer(jnp.einsum("tv,tw->vw", by_logits, terms.features), by_logits.sum(axis=0)),
+    )

@@ -1,0 +1,144 @@
+"""Each quick way gives what the plain one gives, and compiles for accelerators."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import random_params, tiny_convs2s, tiny_lstm, tiny_transformer
+from hypothesis import given
+from hypothesis import strategies as st
+
+import faithjax
+from faithjax import chunking
+from faithjax.attribution.saliency import embed, traced_pass
+from faithjax.models.base import OutputLayer
+from faithjax.training.gradients import loss_gradients
+from faithjax.training.output_loss import Terms, surely_clipped
+from faithjax.training.step import fresh_state, train_step
+
+KEY = jax.random.key(0)
+MODELS = {"lstm": tiny_lstm, "transformer": tiny_transformer, "convs2s": tiny_convs2s}
+OBJECTIVE = faithjax.OBJECTIVES["all"].replace(entropy_weight=0.1, weight=0.7)
+
+
+def random_pairs(count, longest, vocabulary):
+    random = np.random.default_rng(0)
+    return [
+        [random.integers(3, vocabulary, random.integers(1, longest)).tolist() for _ in range(count)]
+        for _ in range(2)
+    ]
+
+
+def assert_close(actual, expected):
+    jax.tree.map(
+        functools.partial(np.testing.assert_allclose, rtol=2e-3, atol=2e-5), actual, expected
+    )
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, monkeypatch):
+    """The tied LSTM has several chunks of tokens, with a tail, and the Transformer one."""
+    monkeypatch.setattr(chunking, "CPU_FLOATS", 1)
+    sizes = {"source_vocabulary": 48, "target_vocabulary": 48, "width": 8, "tied_output": tied}
+    sizes |= {"encoder_layers": 1, "decoder_layers": 1}
+    model = faithjax.LSTM(**sizes) if tied else faithjax.Transformer(**sizes, heads=2)
+    params, batch = (
+        random_params(model),
+        faithjax.make_batch(*random_pairs(90 if tied else 4, 9, 9)),
+    )
+    batch = batch.replace(penalty_weights=batch.penalty_weights * (batch.target % 3))
+    options = {"key": KEY, "objective": OBJECTIVE, "saliency": False, "heads": None}
+
+    def plain(params):
+        output = faithjax.faithful_step(model, params, batch, dropout=True, **options)
+        return output.loss * output.tokens, output
+
+    expected, output = jax.jit(jax.grad(plain, has_aux=True))(params)
+    found, figures = jax.jit(lambda own: loss_gradients(model, own, batch, **options))(params)
+    assert_close(*jax.tree.map(lambda leaf: leaf / output.tokens, (found, expected)))
+    for name in ("loss", "cross_entropy", "faithfulness_loss", "entropy"):
+        assert_close(figures[name] / output.tokens, getattr(output, name))
+    for name, passed in output.proxy_passed.items():
+        assert figures[f"proxy_{name}"] == passed.sum()
+    clipped = output.perturbed_log_probs["uniform"][batch.target_mask] < -OBJECTIVE.clip
+    assert 0 < clipped.mean() < 1
+
+
+@given(st.integers(0, 999), st.floats(0.3, 4))
+def test_the_shortlist_rules_out_only_what_is_clipped(seed, scale):
+    random = np.random.default_rng(seed)
+    table, features = (scale * random.normal(size=(rows, 4)) for rows in (64, 50))
+    layer, tokens = OutputLayer(table, random.normal(size=64)), random.integers(64, size=50)
+    terms = Terms(features, tokens, np.ones(50), -2.5)
+    ruled_out = np.asarray(jax.jit(surely_clipped)(layer, terms, tokens[:9]))
+    logits = features @ table.T + layer.bias[None]
+    log_probs = logits[range(50), tokens] - np.logaddexp.reduce(logits, axis=1)
+    assert (log_probs[ruled_out] < -2.5 + 1e-4).all()
+    assert (logits.argmax(axis=1) != tokens)[ruled_out].all()
+    assert ruled_out.any() or scale < 1
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_forward_mode_saliency_is_that_of_reverse_mode(name):
+    model, params = MODELS[name]()
+    batch = faithjax.make_batch(*random_pairs(3, 5, 9), shape=(4, 9, 9))
+
+    @jax.jit
+    def both(params):
+        clean = embed(model, params, batch)
+        reverse = traced_pass(model, params, batch, clean)[1](clean).saliency.source
+        return faithjax.word_saliency(model, params, batch), reverse
+
+    forward, reverse = both(params)
+    assert_close(forward, reverse)
+    assert forward.any()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_steps_lower_for_accelerators(name, batch):
+    """No branch, call to the host or unknown shape is left in them."""
+    model, params = MODELS[name]()
+    options = {"key": KEY, "step": 0, "objective": OBJECTIVE, "heads": None, "slices": 1}
+    options |= {"learning_rate": 0.1, "gradient_clip": 1.0, "saliency": False}
+
+    def steps(state):
+        return (
+            faithjax.stress_test(model, state.params, batch, key=KEY),
+            faithjax.word_saliency(model, state.params, batch),
+            train_step(model, state, batch, **options),
+        )
+
+    with faithjax.matmul_precision("bfloat16"):
+        traced = jax.jit(steps).trace(jax.eval_shape(fresh_state, params))
+        for platform in ("tpu", "cuda"):
+            lines = traced.lower(lowering_platforms=(platform,)).as_text().splitlines()
+            assert not any("callback" in line or "tensor<?" in line for line in lines)
+            products = [line for line in lines if "dot_general" in line]
+            assert products
+            assert all("lhs_precision_type = bf16" in line for line in products)
+            assert all(line.endswith("f32>") for line in products)
+
+
+def test_bfloat16_stays_near_float32(lstm, batch):
+    def loss(precision):
+        with faithjax.matmul_precision(precision):
+            step = functools.partial(faithjax.faithful_step, lstm[0], key=KEY, saliency=False)
+            return jax.jit(step)(lstm[1], batch).cross_entropy
+
+    assert loss("bfloat16").dtype == jnp.float32
+    assert float(loss("bfloat16")) == pytest.approx(float(loss("float32")), rel=0.05)
+
+
+def test_the_benchmarks_pytorch_peer_has_our_loss():
+    from benchmarks.speed.torch_lstm import TorchLSTM, tensors
+
+    model, params = tiny_lstm(encoder_layers=2, decoder_layers=2, tied_output=True)
+    sources, targets = random_pairs(6, 7, 9)
+    objective = faithjax.Objective({"zero_out_max": 0.5, "uniform": 0.375})
+    step = functools.partial(faithjax.faithful_step, model, key=KEY, saliency=False)
+    ours = jax.jit(step)(params, faithjax.make_batch(sources, targets), objective=objective)
+    pairs = list(zip(sources, targets, strict=True))
+    theirs = TorchLSTM(model, params).eval()(*tensors(pairs, "cpu"), objective.lambdas)
+    assert theirs.item() == pytest.approx(float(ours.loss), rel=1e-4)

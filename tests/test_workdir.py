@@ -1,0 +1,62 @@
+"""A work folder in a bucket, for which a local folder stands in, and the cache of token ids."""
+
+import pytest
+from etils import epath
+
+from faithjax import InputError
+from faithjax.config import DEMO, load_config
+from faithjax.experiment import inputs, locks, workdir
+from faithjax.files import write_lines
+
+IDENTITY = {"command": "train", "config": {}}
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    monkeypatch.setattr(workdir, "is_remote", lambda path: True)
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.2)
+    return tmp_path / "bucket"
+
+
+def test_a_bucket_gets_what_is_published_and_gives_back_only_whole_models(bucket):
+    with workdir.claim(bucket, IDENTITY) as work:
+        assert work.local != bucket
+        assert work.checkpoints("all") == epath.Path(bucket / "checkpoints/all")
+        for name in (
+            "models/whole/model.json",
+            "models/whole/params.npz",
+            "models/half/params.npz",
+        ):
+            write_lines(work.local / name, [name])
+    with workdir.claim(bucket, IDENTITY) as work:
+        assert [path.name for path in (work.local / "models").iterdir()] == ["whole"]
+        assert (work.local / "models/whole/params.npz").read_text() == "models/whole/params.npz\n"
+
+
+def test_a_bucket_refuses_a_second_job_but_not_the_heir_of_a_dead_one(bucket):
+    with (
+        workdir.claim(bucket, IDENTITY),
+        pytest.raises(InputError, match="another job"),
+        workdir.claim(bucket, IDENTITY),
+    ):
+        pass
+    (bucket / ".lock").write_text("a job that was killed")
+    with workdir.claim(bucket, IDENTITY):
+        assert "killed" not in (bucket / ".lock").read_text()
+
+
+def test_tokenisation_is_cached_until_the_settings_or_the_files_change(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAITHJAX_CACHE", str(tmp_path))
+    split_pairs, calls = inputs.split_pairs, []
+    monkeypatch.setattr(inputs, "split_pairs", lambda *own: calls.append(1) or split_pairs(*own))
+
+    def start(**more):
+        config = load_config(DEMO, {"data.synthetic_pairs": "50", "model.width": "2", **more})
+        translator, data = inputs.starting_point(config, inputs.load_corpus(config))
+        return translator.source.encode("der Hund").ids, data.fingerprint()
+
+    first = start()
+    assert (start(), len(calls)) == (first, 1)
+    next(tmp_path.rglob("sources.values.npy")).write_bytes(b"cut")
+    assert (start(), len(calls)) == (first, 2)
+    assert start(**{"data.max_words": "8"}) != first
