@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from faithjax.alignment.aligner import Aligner as Aligner
+    from faithjax.api.comparing import compare as compare
     from faithjax.api.links import aer as aer
     from faithjax.api.loading import load as load
     from faithjax.api.text_model import TextModel as TextModel
@@ -36,11 +37,18 @@ if TYPE_CHECKING:
     from faithjax.models.lstm import LSTM as LSTM
     from faithjax.models.transformer import Transformer as Transformer
     from faithjax.one_step import faithful_step as faithful_step
+    from faithjax.precision import matmul_precision as matmul_precision
+    from faithjax.report.explanation import Explanation as Explanation
+    from faithjax.report.figures import plot_checkpoints as plot_checkpoints
+    from faithjax.report.figures import plot_faithfulness as plot_faithfulness
+    from faithjax.report.figures import plot_head_map as plot_head_map
+    from faithjax.report.figures import plot_scores as plot_scores
 
 _HOMES = {
     "Aligner": "alignment.aligner",
     "Batch": "batch",
     "ConvS2S": "models.convs2s",
+    "Explanation": "report.explanation",
     "InputError": "errors",
     "LSTM": "models.lstm",
     "Model": "models.interface",
@@ -53,6 +61,7 @@ _HOMES = {
     "attribute": "attribution.methods",
     "beam_search": "decoding.beam",
     "check_laws": "laws",
+    "compare": "api.comparing",
     "default_config": "config",
     "erasure": "attribution.deletion",
     "faithful_step": "one_step",
@@ -61,6 +70,11 @@ _HOMES = {
     "head_map": "faithfulness.head_map",
     "load": "api.loading",
     "make_batch": "batch",
+    "matmul_precision": "precision",
+    "plot_checkpoints": "report.figures",
+    "plot_faithfulness": "report.figures",
+    "plot_head_map": "report.figures",
+    "plot_scores": "report.figures",
     "stress_test": "faithfulness.stress",
     "teacher_force": "models.interface",
     "word_saliency": "attribution.saliency",

@@ -4,6 +4,8 @@ from pathlib import Path
 
 os.environ.setdefault("NO_GCE_CHECK", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ["MPLBACKEND"] = "agg"
+os.environ["FAITHJAX_CACHE"] = ""  # Tests leave nothing in the user's home.
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The workers share the cores.
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks.
     os.environ.setdefault(  # These compile tiny models faster.

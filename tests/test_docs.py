@@ -103,5 +103,5 @@ def test_the_tables_of_results_are_those_of_their_files():
 @pytest.mark.parametrize(("name", "config"), RESULTS.items())
 def test_the_results_come_from_todays_configs(name, config):
     stored = dict(flatten(read_json(ROOT / f"docs/results/{name}.json")["config"]))
-    today = load_config(f"configs/{config}", {"data.dir": stored["data.dir"]})
+    today = load_config(f"configs/{config}", {k: stored[k] for k in ("data.dir", "data.tfds")})
     assert stored.items() <= dict(flatten(json.loads(today.to_json()))).items()

@@ -14,7 +14,6 @@ from helpers import TINY_EXPERIMENT, lines_of, write
 import faithjax
 from faithjax.analysis.totals import stress_totals
 from faithjax.files import read_json, read_json_lines
-from faithjax.report.page import RunRecords, render_page
 
 pytestmark = pytest.mark.xdist_group("trained")
 
@@ -188,17 +187,3 @@ def test_a_bad_model_folder_is_named(workdir, refused, flags, tmp_path, name, co
     write(folder / name, [content])
     assert fault in refused("translate", f"--model={folder}", flags[1], f"--output={tmp_path}/out")
     assert not (tmp_path / "out").exists()
-
-
-def test_the_report_shows_the_results_and_keeps_text_as_text(workdir, trained):
-    results, page = (
-        read_json(workdir / "results.json"),
-        (workdir / "report.html").read_text("utf-8"),
-    )
-    assert f"{results['runs']['all']['bleu']:.2f}" in page
-    assert page.count('<table class="map">') == 24
-    assert "http" not in page
-    records = trained.stress(["der <script>alert(1)</script> Hund"]).records
-    page = render_page(results, {"all": RunRecords(records, [])}, None)
-    assert "<script>" not in page
-    assert "&lt;script&gt;" in page

@@ -12,8 +12,9 @@ from faithjax.analysis.attribution import ALL_METHODS
 from faithjax.cli.scoring import METHODS_HELP
 from faithjax.files import write_lines
 
-LAYERS = """errors randomness probabilities batch models decoding attribution faithfulness
-    one_step laws files progress config alignment text translator analysis training pretrained
+LAYERS = """errors randomness probabilities chunking batch models decoding attribution faithfulness
+    one_step laws files progress devices hosts precision config alignment text datasets
+    translator analysis training pretrained
     report experiment api cli __main__""".split()  # noqa: SIM905
 
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import sacrebleu
 
-from faithjax.analysis.totals import METRIC_COLUMNS, ratio_intervals, stress_totals
-from faithjax.analysis.translation import bleu
+from faithjax.analysis.bleu import Bleu
+from faithjax.analysis.resampling import ratio_intervals
+from faithjax.analysis.totals import METRIC_COLUMNS, stress_totals
 from faithjax.text.words import Splitter
 
 
@@ -31,14 +33,42 @@ def test_tokens_are_pooled_and_untested_ones_counted_apart():
 def test_intervals_treat_a_sentence_as_one_draw():
     """With 400 sentences that pass or fail whole, the normal interval is 0.5 ± 0.049."""
     hits = np.repeat([[0.0], [10.0]], 200, axis=0)
-    np.testing.assert_allclose(ratio_intervals(hits, np.full(400, 10.0), 0), [[0.451, 0.549]], 0.02)
+    np.testing.assert_allclose(
+        ratio_intervals(hits, np.full((400, 1), 10.0), 0), [[0.451, 0.549]], 0.02
+    )
 
 
 def test_bleu_follows_the_models_case_and_ignores_escapes():
     def score(lowercase):
-        splitter = Splitter("en", tokenized=True, lowercase=lowercase)
-        return bleu(["it 's a dog here"], ["It &apos;s a dog here"], splitter)
+        bleu = Bleu(Splitter("en", tokenized=True, lowercase=lowercase))
+        bleu.add("it 's a dog here", "It &apos;s a dog here")
+        return bleu.summary()
 
     assert score(True)["bleu"] == pytest.approx(100)
     assert score(False)["bleu"] == pytest.approx(100 * (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25)
     assert "case:lc" in score(True)["bleu_signature"]
+
+
+@pytest.mark.parametrize("words", [3, 12, 400])
+def test_bleu_by_sentence_is_sacrebleus_of_the_corpus(words):
+    random = np.random.default_rng(words)
+    sides = [
+        [" ".join(map(str, random.integers(words, size=random.integers(9)))) for _ in range(40)]
+        for _ in "ab"
+    ]
+    bleu = Bleu(Splitter("en", tokenized=False, lowercase=False))
+    for pair in zip(*sides, strict=True):
+        bleu.add(*pair)
+    assert bleu.summary()["bleu"] == pytest.approx(sacrebleu.corpus_bleu(sides[0], sides[1:]).score)
+
+
+def test_blocks_of_sentences_keep_the_shares_and_nearly_the_intervals(monkeypatch):
+    passed = np.random.default_rng(0).random(1200) < 0.3
+    records = [{"tokens": [token("content", "NOUN", bool(own))] * 4} for own in passed]
+    whole = stress_totals(records)
+    monkeypatch.setattr("faithjax.analysis.totals.MOST_BLOCKS", 300)
+    blocked = stress_totals(records)
+    assert blocked["faithfulness"] == whole["faithfulness"]
+    assert whole["pos"]["NOUN"]["all"] == passed.mean()
+    bounds = [totals["intervals"]["pos"]["NOUN"]["all"] for totals in (whole, blocked)]
+    np.testing.assert_allclose(*bounds, atol=0.005)

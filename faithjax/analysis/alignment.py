@@ -2,16 +2,15 @@
 
 import dataclasses
 import difflib
-import itertools
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from faithjax.alignment.aligner import Aligner, FixedRule, Rule
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS, symmetrize
 from faithjax.analysis.attribution import ALIGNER, AttributionSettings, add_scores, check_signals
 from faithjax.analysis.heads import attention_shape
-from faithjax.analysis.pairs import Pair, encode_lines, refuse_long_lines
+from faithjax.analysis.pairs import Pair, check_counts, chunks, encode_lines, refuse_long_lines
 from faithjax.analysis.records import (
     describe_inputs,
     flipped,
@@ -22,14 +21,10 @@ from faithjax.analysis.records import (
 from faithjax.analysis.translation import make_pairs
 from faithjax.errors import InputError
 from faithjax.files import Json
-from faithjax.progress import progress_bar
 from faithjax.text.reading import Text
 from faithjax.translator import Translator
 
 SYMMETRIZED = "symmetrized"
-
-CHUNK_LINES = 1000
-"""So many lines are sorted into batches, and held in memory, at a time."""
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +50,7 @@ def choose_rule(
                 f"the calibration is for {rule.heads[0]} layers of {rule.heads[1]} heads, and "
                 f"{name} has {shape[0]} of {shape[1]}; calibrate this model"
             )
-        if given and given.about.get("revision") != translator.revision():
+        if given and given.about.get("revision") != translator.revision:
             _log.warning("The calibration was made with other weights than those of %s", name)
     else:
         _log.warning("Aligning by a fixed rule. Calibrating %s would help: see `calibrate`.", name)
@@ -86,28 +81,21 @@ def score_text(
         raise InputError("a contrast is only for the method `contrastive`")
     if contrasts is not None and (direction.swap or reverse):
         raise InputError("a contrast needs one model, which translates from source to target")
-    for name, lines in (("targets", targets), ("contrasts", contrasts)):
-        if lines is not None and len(lines) != len(sources):
-            raise InputError(f"{len(sources)} sources but {len(lines)} {name}")
+    check_counts(sources, targets=targets, contrasts=contrasts)
     for used in filter(None, (direction, reverse)):
         _check_text(used, sources, targets, is_reverse=used is reverse)
 
     described = describe(direction, reverse, sources, targets, settings)
     if reverse:
         described["heuristic"] = heuristic
-    chunks = zip(_chunks(sources), _chunks(targets), _chunks(contrasts), strict=False)
-    with progress_bar("lines", total=len(sources), unit="line", keep=False) as bar:
-        bar.disable = bar.disable or len(sources) <= CHUNK_LINES
-        for number, (source, target, contrast) in enumerate(chunks):
-            first = 1 + number * CHUNK_LINES
-            records = score_chunk(direction, source, target, settings, described, first, contrast)
-            if reverse:
-                translations = [record["target"]["text"] for record in records]
-                backward = score_chunk(reverse, translations, source, settings, {}, first)
-                for record, other in zip(records, backward, strict=True):
-                    _add_symmetrized(record, other, *settings.methods, heuristic=heuristic)
-            yield from records
-            bar.update(len(records))
+    for first, source, target, contrast in chunks(sources, targets, contrasts):
+        records = score_chunk(direction, source, target, settings, described, first, contrast)
+        if reverse:
+            translations = [record["target"]["text"] for record in records]
+            backward = score_chunk(reverse, translations, source, settings, {}, first)
+            for record, other in zip(records, backward, strict=True):
+                _add_symmetrized(record, other, *settings.methods, heuristic=heuristic)
+        yield from records
 
 
 def describe(
@@ -122,7 +110,7 @@ def describe(
     aligns = ALIGNER in settings.methods
     other = {}
     if reverse:
-        other = {"revision": reverse.translator.revision()}
+        other = {"revision": reverse.translator.revision}
         other |= reverse.rule.describe() if aligns else {}
     return {
         **describe_inputs(translator, name, sources, targets, settings.beam),
@@ -135,7 +123,8 @@ def describe(
 
 def final_links(record: Json) -> list[tuple[int, int]]:
     """The links of a record with one method: the symmetrised ones, if there are any."""
-    return list(record_links(record, [*record["links"]][-1]))
+    (method,) = [SYMMETRIZED] if SYMMETRIZED in record["links"] else record["links"]
+    return list(record_links(record, method))
 
 
 def score_chunk(
@@ -152,7 +141,7 @@ def score_chunk(
     pairs, records = read_pairs(direction, sources, targets, settings, described, first)
     foils = None
     if contrasts is not None:
-        others = encode_lines(translator.target, contrasts, "the contrast", first)
+        others = encode_lines(translator, "target", contrasts, "the contrast", first)
         foils = [_foils(p.target.ids, other.ids) for p, other in zip(pairs, others, strict=True)]
     add_scores(translator, pairs, records, settings, rule, foils)
     return list(map(flipped, records)) if swap else records
@@ -181,25 +170,13 @@ def read_pairs(
     return pairs, [new_record(line, pair, described, settings.words) for line, pair in numbered]
 
 
-def _chunks(text: Text | None) -> Iterator[Any]:
-    """Lists of lines, or for no text, None without end."""
-    if text is None:
-        return itertools.repeat(None)
-    lines = iter(text)
-    return iter(lambda: list(itertools.islice(lines, CHUNK_LINES)), [])
-
-
 def _check_text(
     direction: Direction, sources: Text, targets: Text | None, *, is_reverse: bool
 ) -> None:
-    sides = direction.translator.source, direction.translator.target
-    for tokenizer, lines, name in zip(
-        sides[::-1] if direction.swap != is_reverse else sides,
-        (sources, targets),
-        ("the source", "the target"),
-        strict=True,
-    ):
-        refuse_long_lines(tokenizer, () if lines is None else lines, name)
+    sides = ("source", "target")
+    read_as = sides[::-1] if direction.swap != is_reverse else sides
+    for side, own, lines in zip(sides, read_as, (sources, targets), strict=True):
+        refuse_long_lines(direction.translator, own, lines, f"the {side}")
 
 
 def _foils(target: Sequence[int], contrast: Sequence[int]) -> list[int]:

@@ -1,7 +1,6 @@
 """Scores and word links for text."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -13,12 +12,13 @@ from jaxtyping import Array
 from faithjax.alignment.aligner import Rule, links_above
 from faithjax.alignment.evidence import HEADS, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links
+from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.heads import ALL_HEADS, attention_shape, choose_heads
-from faithjax.analysis.pairs import Pair, map_pairs
+from faithjax.analysis.pairs import Pair, pair_ids
 from faithjax.analysis.records import add_result, rounded, source_words, units, words_by_piece
-from faithjax.attribution import attention, gradients
+from faithjax.attribution import attention
 from faithjax.attribution.case import Scores
-from faithjax.attribution.methods import METHODS, attribute
+from faithjax.attribution.methods import ATTENTION_METHODS, GRADIENT_METHODS, METHODS, attribute
 from faithjax.attribution.noise import NOISE_SCALES
 from faithjax.batch import Batch
 from faithjax.errors import InputError
@@ -32,7 +32,7 @@ ALIGNER = "aligner"
 
 ALL_METHODS = (*METHODS, ALIGNER)
 
-_BATCH_TOKENS = 384
+_BATCH_TOKENS = 192
 _Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
 """The methods' scores, and perhaps the readings of the heads."""
 
@@ -62,10 +62,7 @@ class AttributionSettings:
         if not (0 <= self.sigma < np.inf and 0 <= self.seed < 2**32):
             raise InputError("sigma must be at least 0, and the seed from 0 to 2**32 - 1")
         link_words("", self.words)
-        for option, readers in (("heads", attention), ("target_prefix", gradients)):
-            own = [
-                name for name, method in METHODS.items() if method.__module__ == readers.__name__
-            ]
+        for option, own in (("heads", ATTENTION_METHODS), ("target_prefix", GRADIENT_METHODS)):
             if getattr(self, option) and set(own).isdisjoint(self.methods):
                 raise InputError(f"{option} is only for the methods {', '.join(own)}")
 
@@ -137,31 +134,38 @@ def _read(
     heads = None if settings.heads is None else choose_heads(translator, settings.heads)
     if settings.heads == ALL_HEADS:
         heads = jnp.ones(attention_shape(translator), bool)
-    measure = functools.partial(
-        _measure,
-        translator.model,
-        translator.params,
-        methods=tuple(sorted(set(methods))),
-        with_heads=with_heads,
-        key=jax.random.key(settings.seed),
-        samples=settings.samples,
-        sigma=settings.sigma,
-        noise=settings.describe(translator)["noise"],
-        steps=settings.steps,
-        baseline_id=translator.source.unknown_id,
-        heads=heads,
-        prefix=settings.target_prefix,
-    )
-    extras = {"words": [source_words(record) for record in records]}
+    static = {
+        "methods": tuple(sorted(set(methods))),
+        "with_heads": with_heads,
+        "samples": settings.samples,
+        "noise": settings.describe(translator)["noise"],
+        "steps": settings.steps,
+        "prefix": settings.target_prefix,
+    }
+    traced = {
+        "key": jax.random.PRNGKey(settings.seed),
+        "sigma": settings.sigma,
+        "baseline_id": translator.source.unknown_id,
+        "heads": heads,
+    }
+    extras = {"words": ("source", [source_words(record) for record in records])}
     if foils is not None:
-        extras["foils"] = [np.array(own, np.int32) for own in foils]
-    return map_pairs(translator, pairs, measure, tokens=_BATCH_TOKENS, label="score", extras=extras)
+        extras["foils"] = "target", [np.array(own, np.int32) for own in foils]
+    length = sum(len(pair.source.pieces) for pair in pairs) / max(len(pairs), 1)
+    passes = _passes(methods, length, settings)
+    tokens = _BATCH_TOKENS * (1 if passes > length else 4)
+    job = Job("score", _measure, static, traced, tokens, passes)
+    return map_ids(translator, job, *pair_ids(pairs), extras)
 
 
-@functools.partial(
-    jax.jit,
-    static_argnames=("model", "methods", "with_heads", "samples", "noise", "steps", "prefix"),
-)
+def _passes(methods: Sequence[str], length: float, settings: AttributionSettings) -> float:
+    """A rough cost, which only guides the choice of batch shapes."""
+    copies = {"smoothed_attention": settings.samples, "integrated_gradients": settings.steps}
+    copies |= dict.fromkeys(("smoothgrad", "li_smoothgrad"), settings.samples)
+    per_word = (*GRADIENT_METHODS, "occlusion")
+    return 1 + sum(copies.get(name, 1) * (length if name in per_word else 1) for name in methods)
+
+
 def _measure(
     model: Model,
     params: Params,

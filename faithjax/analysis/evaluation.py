@@ -1,11 +1,9 @@
 """Comparing score methods: how plausible their links are, and how faithful their scores."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
@@ -14,9 +12,10 @@ from faithjax.alignment.formats import Gold
 from faithjax.alignment.symmetrize import HEURISTICS, symmetrize
 from faithjax.analysis.alignment import Direction, describe, read_pairs, score_chunk
 from faithjax.analysis.attribution import AttributionSettings, add_scores
-from faithjax.analysis.pairs import Pair, map_pairs
-from faithjax.analysis.records import flipped, record_links, source_words
-from faithjax.analysis.totals import ratio_intervals
+from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.pairs import Pair, pair_ids
+from faithjax.analysis.records import add_gold, flipped, record_links, source_words, word_counts
+from faithjax.analysis.resampling import ratio_intervals
 from faithjax.attribution.deletion import Erasure, erasure
 from faithjax.batch import Batch
 from faithjax.errors import InputError
@@ -69,8 +68,7 @@ def evaluate_methods(
     pairs, records = read_pairs(direction, sources, targets, settings, described)
     if all(pair.is_empty for pair in pairs):
         raise InputError("there is no sentence to evaluate")
-    sides = ("target", "source") if direction.swap else ("source", "target")
-    lengths = [(len(r[sides[0]]["words"]), len(r[sides[1]]["words"])) for r in records]
+    lengths = [(t, s) if direction.swap else (s, t) for s, t in word_counts(records)]
     gold = reference.for_text(lengths) if reference else None
 
     add_scores(direction.translator, pairs, records, settings, direction.rule)
@@ -81,6 +79,7 @@ def evaluate_methods(
     if direction.swap:
         records = list(map(flipped, records))
     if gold:
+        add_gold(records, gold)
         backward = None
         if reverse:
             translations = [record["target"]["text"] for record in records]
@@ -120,16 +119,17 @@ def _add_erasure(
         starts_word = np.diff(own, prepend=-1) != 0
         noise.append(random.random((len(pair.target.pieces), len(own))) * starts_word)
         record["erasure"] = {"pieces": [], "methods": {}}
-    run = functools.partial(
-        _erase, translator.model, translator.params, top=erasing.top, most=erasing.tokens
-    )
+    options = {"most": erasing.tokens}, {"top": erasing.top}, _BATCH_TOKENS, 1 + 2 * erasing.tokens
     for method in (*settings.methods, RANDOM):
         scores = noise if method == RANDOM else [record["scores"][method] for record in records]
         matrices = [np.array(own, np.float32, ndmin=2) for own in scores]
-        extras = {"words": words, "steps": steps, "scores": matrices}
-        for index, found in map_pairs(
-            translator, pairs, run, tokens=_BATCH_TOKENS, label=f"erase {method}", extras=extras
-        ):
+        extras = {
+            "words": ("source", words),
+            "steps": ("target", steps),
+            "scores": ("target source", matrices),
+        }
+        job = Job(f"erase {method}", _erase, *options)
+        for index, found in map_ids(translator, job, *pair_ids(pairs), extras):
             entry = records[index]["erasure"]
             entry["pieces"] = steps[index][: found.tested.sum()].tolist()
             entry["methods"][method] = {
@@ -138,7 +138,6 @@ def _add_erasure(
             }
 
 
-@functools.partial(jax.jit, static_argnames=("model", "most"))
 def _erase(
     model: Model,
     params: Params,
@@ -160,7 +159,7 @@ def _erasure_totals(records: Sequence[Json], settings: AttributionSettings) -> J
         sums = np.array(
             [[sum(entry["methods"][method][name]) for name in ERASURE_SCORES] for entry in entries]
         )
-        bounds = ratio_intervals(sums, counts, settings.seed).tolist()
+        bounds = ratio_intervals(sums, counts[:, None], settings.seed).tolist()
         means = (sums.sum(axis=0) / counts.sum()).tolist()
         totals[method] = {
             **dict(zip(ERASURE_SCORES, means, strict=True)),

@@ -1,23 +1,25 @@
-"""Tokenised sentence pairs, and running a compiled function over them."""
+"""Tokenised sentence pairs, and the limits on their length."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
-
-import jax
-import numpy as np
+import itertools
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from faithjax.errors import InputError
 from faithjax.progress import progress_bar
-from faithjax.text.batching import inference_groups
+from faithjax.text.reading import Text
 from faithjax.text.tokenizer import Sentence
-from faithjax.translator import AnyTokenizer, Translator
+from faithjax.translator import Translator
 
 MAX_PIECES = 512
 """The longest sentence that is accepted. Saliency's time grows with the square of the length."""
 
 MAX_CHARACTERS = 20_000
 
-_T = TypeVar("_T")
+CHUNK_LINES = 1024
+"""So many lines are sorted into batches, and held in memory, at a time."""
+
+_log = logging.getLogger(__name__)
 
 
 class Pair(NamedTuple):
@@ -30,59 +32,46 @@ class Pair(NamedTuple):
 
 
 def encode_lines(
-    tokenizer: AnyTokenizer, lines: Iterable[str], name: str, first: int = 1
+    translator: Translator, side: str, lines: Iterable[str], name: str, first: int = 1
 ) -> list[Sentence]:
-    """Tokenises lines numbered from `first`, and refuses one that is too long. None is cut."""
-    sentences = []
+    """Tokenises lines numbered from `first`. One that is too long is never cut."""
+    sentences, tokenizer = [], getattr(translator, side)
     for number, line in enumerate(lines, first):
         if len(line) > MAX_CHARACTERS or len((sentence := tokenizer.encode(line)).ids) > MAX_PIECES:
-            raise InputError(
-                f"{name}, line {number}: over the limit of {MAX_PIECES} tokens or "
-                f"{MAX_CHARACTERS} characters; give one sentence a line"
-            )
+            fault = f"{name}, line {number}: over the limit of {MAX_PIECES} tokens"
+            if not translator.skip_long:
+                raise InputError(
+                    f"{fault} or {MAX_CHARACTERS} characters; give one sentence a line, "
+                    "or give a command on a model --skip_long"
+                )
+            _log.warning("%s, so it is skipped", fault)
+            sentence = Sentence(line, [], [])
         sentences.append(sentence)
     return sentences
 
 
-def refuse_long_lines(tokenizer: AnyTokenizer, lines: Iterable[str], name: str) -> None:
+def refuse_long_lines(translator: Translator, side: str, lines: Text | None, name: str) -> None:
     """A quick look through a whole text, so that its last line cannot waste hours of work."""
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(() if lines is None or translator.skip_long else lines, 1):
         if len(line) > MAX_PIECES // 2:
-            encode_lines(tokenizer, [line], name, number)
+            encode_lines(translator, side, [line], name, number)
 
 
-def map_pairs(
-    translator: Translator,
-    pairs: Sequence[Pair],
-    function: Callable[..., _T],
-    *,
-    tokens: int,
-    label: str,
-    extras: Mapping[str, Sequence[np.ndarray]] | None = None,
-) -> Iterator[tuple[int, _T]]:
-    """Yields each pair's index with its row of the function's output, as NumPy arrays.
-
-    Pairs come in order of length, and empty ones are left out. The function gets a `Batch`, and as
-    keywords the `extras`: an array for each pair, padded with -1 to the batch's length.
-    """
-    lengths = [0 if pair.is_empty else max(len(side.pieces) for side in pair) for pair in pairs]
-    with progress_bar(label, total=sum(map(bool, lengths)), unit="sentence", keep=False) as bar:
-        for indices, shape in inference_groups(lengths, tokens):
-            sources = [pairs[index].source.ids for index in indices]
-            targets = [pairs[index].target.ids for index in indices]
-            padded = {
-                name: _stack([arrays[index] for index in indices], *shape[:2])
-                for name, arrays in (extras or {}).items()
-            }
-            output = function(translator.batch(sources, targets, shape), **padded)
-            leaves, structure = jax.tree.flatten(jax.device_get(output))
-            for row, index in enumerate(indices):
-                yield index, jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
-            bar.update(len(indices))
+def pair_ids(pairs: Sequence[Pair]) -> tuple[list[list[int]], list[list[int]]]:
+    return [pair.source.ids for pair in pairs], [pair.target.ids for pair in pairs]
 
 
-def _stack(arrays: Sequence[np.ndarray], rows: int, length: int) -> np.ndarray:
-    stacked = np.full((rows, *[length] * arrays[0].ndim), -1, arrays[0].dtype)
-    for row, array in enumerate(arrays):
-        stacked[row][tuple(map(slice, array.shape))] = array
-    return stacked
+def check_counts(sources: Text, **others: Text | None) -> None:
+    for name, lines in others.items():
+        if lines is not None and len(lines) != len(sources):
+            raise InputError(f"{len(sources)} sources but {len(lines)} {name}")
+
+
+def chunks(sources: Text, *others: Text | None) -> Iterator[tuple[Any, ...]]:
+    """The number of each chunk's first line, and its lines of each text, or None for no text."""
+    texts = [None if text is None else iter(text) for text in (sources, *others)]
+    with progress_bar("lines", total=len(sources), unit="line", keep=False) as bar:
+        bar.disable = bar.disable or len(sources) <= CHUNK_LINES
+        for start in range(0, len(sources), CHUNK_LINES):
+            yield start + 1, *(text and list(itertools.islice(text, CHUNK_LINES)) for text in texts)
+            bar.update(min(CHUNK_LINES, len(sources) - start))

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from faithjax.alignment.evidence import Units
-from faithjax.alignment.formats import Link
+from faithjax.alignment.formats import Gold, Link
 from faithjax.analysis.pairs import Pair
 from faithjax.files import FORMAT_VERSION, Json, fingerprint
+from faithjax.precision import is_reduced
 from faithjax.text.tokenizer import Sentence
 from faithjax.text.words import clean_line, clean_word, link_words
 from faithjax.translator import Translator
@@ -29,8 +30,9 @@ def describe_inputs(
     lines = sources if targets is None else itertools.chain(sources, targets)
     return {
         "model": name,
-        "revision": translator.revision(),
+        "revision": translator.revision,
         **({"pretrained": translator.origin} if translator.origin else {}),
+        **({"precision": "bfloat16"} if is_reduced() else {}),
         "data": fingerprint(map(clean_line, lines)),
         "target": "own" if targets is None else "given",
         "beam": beam if targets is None else None,
@@ -64,12 +66,7 @@ def score_matrix(scores: Float[np.ndarray, "target source"], record: Json) -> li
 def add_result(
     record: Json, method: str, scores: Float[np.ndarray, "target source"], links: dict[Link, float]
 ) -> None:
-    """A source word has the sum of its pieces' scores, and a target word the mean of its own."""
-    by_word = scores
-    if scores.size:
-        source, target = (_members(record[side]) for side in _SIDES)
-        real = scores[: len(target), : len(source)]
-        by_word = (target / np.maximum(target.sum(axis=0), 1)).T @ real @ source
+    by_word = word_scores(record, scores) if scores.size else scores
     record.setdefault("scores", {})[method] = score_matrix(scores, record)
     record.setdefault("word_scores", {})[method] = [
         [*map(rounded, row)] for row in by_word.tolist()
@@ -86,6 +83,19 @@ def record_links(record: Json, method: str) -> dict[Link, float]:
     return {
         (link["source"], link["target"]): link["confidence"] for link in record["links"][method]
     }
+
+
+def word_counts(records: Iterable[Json]) -> list[tuple[int, int]]:
+    return [(len(record["source"]["words"]), len(record["target"]["words"])) for record in records]
+
+
+def add_gold(records: Iterable[Json], gold: Iterable[Gold]) -> None:
+    for record, links in zip(records, gold, strict=True):
+        record["gold"] = {kind: sorted(map(list, own)) for kind, own in links._asdict().items()}
+
+
+def record_gold(record: Json) -> Gold:
+    return Gold(*(frozenset(map(tuple, record["gold"][kind])) for kind in Gold._fields))
 
 
 def flipped(record: Json) -> Json:
@@ -122,6 +132,15 @@ def source_words(record: Json) -> Int[np.ndarray, " source"]:
     """A number for each source piece that the pieces of one word share, and -1 outside words."""
     members = units(record, "source").pieces
     return (members @ np.arange(1, members.shape[1] + 1) - 1).astype(np.int32)
+
+
+def word_scores(
+    record: Json, scores: Float[np.ndarray, "target source"]
+) -> Float[np.ndarray, "target_word source_word"]:
+    """A source word has the sum of its pieces' scores, and a target word the mean of its own."""
+    source, target = (_members(record[side]) for side in _SIDES)
+    real = scores[: len(target), : len(source)]
+    return (target / np.maximum(target.sum(axis=0), 1)).T @ real @ source
 
 
 def _members(side: Json) -> Float[np.ndarray, "piece word"]:

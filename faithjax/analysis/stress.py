@@ -1,19 +1,20 @@
 """The stress tests on text."""
 
 import dataclasses
-import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.bleu import Bleu
 from faithjax.analysis.heads import ALL_HEADS, attention_shape, choose_heads, describe_heads
-from faithjax.analysis.pairs import Pair, map_pairs
+from faithjax.analysis.pairs import Pair, check_counts, chunks, pair_ids, refuse_long_lines
 from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
-from faithjax.analysis.totals import stress_totals
-from faithjax.analysis.translation import bleu, make_pairs
+from faithjax.analysis.totals import Totals
+from faithjax.analysis.translation import make_pairs
 from faithjax.attribution.case import Matrix
 from faithjax.attribution.saliency import top_position, word_saliency
 from faithjax.batch import Batch
@@ -24,9 +25,11 @@ from faithjax.faithfulness.perturbations import AVERAGE_TEST
 from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS, StressResult, stress_test
 from faithjax.files import FORMAT_VERSION, Json
 from faithjax.models.interface import Heads, Model, Params
+from faithjax.text.reading import Text
 from faithjax.translator import Translator
 
-_BATCH_TOKENS = 768
+_BATCH_TOKENS = 512
+_SALIENCY_PASSES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +66,16 @@ class StressSettings:
         if self.positions not in ("words", "all"):
             raise InputError(f"positions must be `words` or `all`, not {self.positions!r}")
 
+    def describe(self, translator: Translator) -> Json:
+        return {
+            "seed": self.seed,
+            "k": self.k,
+            "zero_out_max": "renormalized" if self.renormalize else "literal",
+            "heads": describe_heads(choose_heads(translator, self.heads)),
+            "positions": self.positions,
+            **translator.word_classes.describe(),
+        }
+
 
 class StressReport(NamedTuple):
     """The totals, as the `stress` command writes them, and one record for each sentence."""
@@ -84,55 +97,71 @@ class _Measures(NamedTuple):
 
 def stress(
     translator: Translator,
-    sources: Sequence[str],
+    sources: Text,
     settings: StressSettings,
     *,
     name: str,
-    targets: Sequence[str] | None = None,
-    references: Sequence[str] | None = None,
-) -> StressReport:
-    """Tests the given translations, or else the model's own. References serve only for BLEU."""
-    heads = choose_heads(translator, settings.heads)
-    tests = STRESS_TESTS + UNSEEN_TESTS * settings.unseen
-    if attention_shape(translator) != (1, 1):
-        tests += (AVERAGE_TEST,)
-    pairs = make_pairs(translator, sources, targets, beam=settings.beam)
-    quality: Json = {"bleu": None}
-    if references is not None:
-        quality = bleu([pair.target.text for pair in pairs], references, translator.target.splitter)
-    pairs = pairs[: settings.sentences or None]
-    if all(pair.is_empty for pair in pairs):
-        raise InputError("there is no sentence to test")
+    targets: Text | None = None,
+    references: Text | None = None,
+    write: Callable[[Json], object] = lambda record: None,
+) -> Json:
+    """Tests the given translations, or else the model's own, and returns the totals.
 
+    `write` gets each record in turn. References serve only for BLEU.
+    """
+    check_counts(sources, targets=targets, references=references)
+    refuse_long_lines(translator, "source", sources, "the source")
+    refuse_long_lines(translator, "target", targets, "the target")
+    job, limit = stress_job(translator, settings), settings.sentences or len(sources)
     described = {
         **describe_inputs(translator, name, sources, targets, settings.beam),
-        "seed": settings.seed,
-        "k": settings.k,
-        "zero_out_max": "renormalized" if settings.renormalize else "literal",
-        "heads": describe_heads(heads),
-        "positions": settings.positions,
-        **({"first_sentences": len(pairs)} if len(pairs) < len(sources) else {}),
-        **translator.word_classes.describe(),
+        **settings.describe(translator),
+        **({"first_sentences": limit} if limit < len(sources) else {}),
     }
-    records = [
-        {**new_record(line, pair, described), "tokens": [], "scores": {}}
-        for line, pair in enumerate(pairs, 1)
-    ]
-    measure = functools.partial(
-        _measure,
-        translator.model,
-        translator.params,
-        key=jax.random.key(settings.seed),
-        heads=heads,
-        tests=tests,
-        settings=dataclasses.replace(
-            settings, seed=0, heads=ALL_HEADS, sentences=0
-        ),  # No recompiling.
+    totals, bleu = Totals(), Bleu(translator.target.splitter)
+    for first, source, target, reference in chunks(sources, targets, references):
+        wanted = max(limit + 1 - first, 0)
+        if reference is None:  # Then the lines after the limit serve for nothing.
+            source, target = source[:wanted], target and target[:wanted]
+        pairs = make_pairs(translator, source, target, beam=settings.beam, first=first)
+        records = stress_records(translator, job, pairs[:wanted], described, first)
+        for index, line in enumerate(reference or ()):
+            statistics = bleu.add(pairs[index].target.text, line)
+            if index < wanted:
+                records[index]["reference"] = {"text": line, "bleu": statistics}
+        for record in records:
+            totals.add(record)
+            write(record)
+    if not totals.tokens:
+        raise InputError("there is no sentence to test")
+    quality = {"bleu": None} if references is None else bleu.summary(settings.seed)
+    header = {"format_version": FORMAT_VERSION, "settings": described, **quality}
+    return {**header, **totals.summary(settings.seed)}
+
+
+def stress_job(translator: Translator, settings: StressSettings) -> Job:
+    heads = choose_heads(translator, settings.heads)
+    layers, per_layer = attention_shape(translator)
+    tests = (
+        STRESS_TESTS + UNSEEN_TESTS * settings.unseen + (AVERAGE_TEST,) * (layers * per_layer > 1)
     )
-    for index, found in map_pairs(translator, pairs, measure, tokens=_BATCH_TOKENS, label="stress"):
-        pair = pairs[index]
+    compiled = dataclasses.replace(settings, beam=1, seed=0, heads=ALL_HEADS, sentences=0)
+    traced = {"key": jax.random.PRNGKey(settings.seed), "heads": heads}
+    passes = len(tests) + _SALIENCY_PASSES * settings.unseen + layers * per_layer * settings.by_head
+    tokens = _BATCH_TOKENS // (2 if settings.unseen else 1)
+    return Job("stress", _measure, {"tests": tests, "settings": compiled}, traced, tokens, passes)
+
+
+def stress_records(
+    translator: Translator, job: Job, pairs: Sequence[Pair], described: Json, first: int = 1
+) -> list[Json]:
+    records: list[Json] = [
+        {**new_record(line, pair, described), "tokens": [], "scores": {}}
+        for line, pair in enumerate(pairs, first)
+    ]
+    for index, found in map_ids(translator, job, *pair_ids(pairs)):
         scores = {"attention": found.stress.attention, "saliency": found.saliency}
-        records[index]["tokens"] = _tokens(translator, pair, found)
+        records[index]["tokens"] = _tokens(translator, pairs[index], found)
         records[index]["scores"] = {
             name: score_matrix(matrix, records[index])
             for name, matrix in scores.items()
@@ -146,12 +175,9 @@ def stress(
                 }
                 for test, effects in found.by_head.items()
             }
-
-    header = {"format_version": FORMAT_VERSION, "settings": described, **quality}
-    return StressReport({**header, **stress_totals(records, seed=settings.seed)}, records)
+    return records
 
 
-@functools.partial(jax.jit, static_argnames=("model", "tests", "settings"))
 def _measure(
     model: Model,
     params: Params,
@@ -187,9 +213,16 @@ def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
     word_classes, vocabulary = translator.word_classes, translator.target.vocabulary
     classes, tags = word_classes.classify(pair.target.words), word_classes.tag(pair.target.words)
 
-    def named(index: Array) -> Json:
-        return {"id": int(index), "text": vocabulary.piece(int(index))[0]}
+    def named(index: Any) -> Json:
+        return {"id": index, "text": vocabulary.piece(index)[0]}
 
+    # Lists are far quicker than arrays to read number by number.
+    real = slice(len(pair.target.pieces)), slice(len(pair.source.pieces))
+    pictures = {
+        name: found.stress.outcomes[name].attention[real].astype(float).round(3).tolist()
+        for name in STRESS_TESTS
+    }
+    found = jax.tree.map(lambda leaf: leaf.tolist() if leaf.ndim == 1 else None, found)
     result, tokens = found.stress, []
     for t, piece in enumerate(pair.target.pieces):
         tests: Json = {}
@@ -199,8 +232,9 @@ def _tokens(translator: Translator, pair: Pair, found: _Measures) -> list[Json]:
                     tests[name] = {
                         "passed": bool(outcome.passed[t]),
                         "token": named(outcome.token[t]),
+                        "probability": rounded(outcome.probability[t]),
                         "drop": rounded(outcome.drop[t]),
-                    }
+                    } | ({"attention": pictures[name][t]} if name in pictures else {})
             tests["all"] = {"passed": all(tests[name]["passed"] for name in STRESS_TESTS)}
             if found.salient is not None:
                 tests["agreement"] = {"passed": bool(found.salient[t] == found.peak[t])}

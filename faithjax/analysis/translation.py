@@ -1,28 +1,25 @@
-"""Translating text, and scoring it with BLEU."""
+"""Translating text."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-import jax
-import numpy as np
-import sacrebleu
 from jaxtyping import Array
 
-from faithjax.analysis.pairs import Pair, encode_lines
+from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.pairs import Pair, check_counts, chunks, encode_lines, refuse_long_lines
 from faithjax.batch import Batch
 from faithjax.decoding.beam import beam_search
 from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import Decoded, greedy_search
 from faithjax.errors import InputError
-from faithjax.files import Json
 from faithjax.models.interface import Model, Params
-from faithjax.progress import progress_bar
-from faithjax.text.batching import inference_groups
-from faithjax.text.words import Splitter, clean_line
+from faithjax.text.reading import Text
 from faithjax.translator import Translator
 
-_BATCH_TOKENS = 1536
+_BATCH_TOKENS = 2048
+_PASSES = 2
+"""Step by step, a position costs about twice as much as in one pass."""
 
 _Length = TypeVar("_Length", int, Array)
 
@@ -41,28 +38,22 @@ def make_pairs(
     """
     if beam < 1:
         raise InputError(f"the beam must be at least 1, not {beam}")
-    if targets is not None and len(sources) != len(targets):
-        raise InputError(f"{len(sources)} sources but {len(targets)} targets")
-    sentences = encode_lines(translator.source, sources, "the source", first)
+    check_counts(sources, targets=targets)
+    sentences = encode_lines(translator, "source", sources, "the source", first)
     if targets is None:
         outputs = _translate(translator, [sentence.ids for sentence in sentences], beam)
         translations = [translator.target.decode(ids) for ids in outputs]
     else:
-        translations = encode_lines(translator.target, targets, "the target", first)
+        translations = encode_lines(translator, "target", targets, "the target", first)
     return list(map(Pair, sentences, translations))
 
 
-def bleu(translations: Sequence[str], references: Sequence[str], splitter: Splitter) -> Json:
-    """sacreBLEU from 0 to 100, with its signature. Case and tokenisation follow the model's."""
-    if len(translations) != len(references):
-        raise InputError(f"{len(translations)} sources but {len(references)} references")
-    by_language = {"zh": "zh", "yue": "zh", "ja": "char"}.get(splitter.language, "13a")
-    tokenize = "none" if splitter.tokenized else by_language
-    metric = sacrebleu.BLEU(lowercase=splitter.lowercase, tokenize=tokenize, force=True)
-    score = metric.corpus_score(
-        [clean_line(line) for line in translations], [[clean_line(line) for line in references]]
-    )
-    return {"bleu": score.score, "bleu_signature": str(metric.get_signature())}
+def translate(translator: Translator, sources: Text, beam: int) -> Iterator[str]:
+    """Yields each translation, after checking the whole text."""
+    refuse_long_lines(translator, "source", sources, "the source")
+    for first, lines in chunks(sources):
+        for pair in make_pairs(translator, lines, beam=beam, first=first):
+            yield pair.target.text
 
 
 def length_limit(source_length: _Length) -> _Length:
@@ -88,23 +79,14 @@ def _search_all(
     translator: Translator, sources: list[list[int]], beam: int, *, in_full: bool
 ) -> list[list[int]]:
     outputs: list[list[int]] = [[] for _ in sources]
-    lengths = [len(ids) for ids in sources]
-    model, params, generation = translator.model, translator.params, translator.generation
-    with progress_bar(
-        "translate", total=sum(map(bool, lengths)), unit="sentence", keep=False
-    ) as bar:
-        for indices, shape in inference_groups(
-            lengths, _BATCH_TOKENS // beam // (8 if in_full else 1)
-        ):
-            batch = translator.batch([sources[i] for i in indices], [[]] * len(indices), shape)
-            tokens, mask = map(np.asarray, _search(model, params, batch, beam, generation, in_full))
-            for row, index in enumerate(indices):
-                outputs[index] = tokens[row, mask[row]].tolist()
-            bar.update(len(indices))
+    static = {"beam": beam, "generation": translator.generation, "in_full": in_full}
+    tokens = _BATCH_TOKENS // beam // (8 if in_full else 1)
+    job = Job("translate", _search, static, {}, tokens, _PASSES * beam)
+    for index, found in map_ids(translator, job, sources, None):
+        outputs[index] = found.tokens[found.mask].tolist()
     return outputs
 
 
-@functools.partial(jax.jit, static_argnames=("model", "beam", "generation", "in_full"))
 def _search(
     model: Model, params: Params, batch: Batch, beam: int, generation: Generation, in_full: bool
 ) -> Decoded:

@@ -17,6 +17,7 @@ def load(
     function_words: PathLike | None = None,
     tags: PathLike | None = None,
     encoding: str = "utf-8",
+    skip_long: bool = False,
 ) -> TextModel:
     """Opens a model.
 
@@ -28,7 +29,9 @@ def load(
         function_words: A file of target-language function words, in place of the model's.
         tags: A file of tagged target-language words, in place of the model's.
         encoding: The encoding of those two files.
+        skip_long: Treat a sentence over the length limit as empty, instead of refusing it.
     """
     translator = open_model(Request(os.fspath(model), languages, revision, prefix))
     classes = translator.word_classes.with_files(function_words, tags, encoding)
-    return TextModel(dataclasses.replace(translator, word_classes=classes), str(model))
+    translator = dataclasses.replace(translator, word_classes=classes, skip_long=skip_long)
+    return TextModel(translator, str(model))

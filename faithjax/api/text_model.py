@@ -1,8 +1,10 @@
 """A saved model at the level of text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
+
+import jax
 
 from faithjax.alignment.aligner import Aligner, FixedRule
 from faithjax.alignment.formats import Link
@@ -11,8 +13,10 @@ from faithjax.analysis.alignment import Direction, choose_rule, final_links, sco
 from faithjax.analysis.attribution import ALIGNER, ALL_METHODS, AttributionSettings
 from faithjax.analysis.calibration import SENTENCES, calibrate
 from faithjax.analysis.evaluation import ErasureSettings, Evaluation, evaluate_methods
+from faithjax.analysis.explanation import METHODS, explain
+from faithjax.analysis.pairs import check_counts, pair_ids
 from faithjax.analysis.stress import StressReport, StressSettings, stress
-from faithjax.analysis.translation import make_pairs
+from faithjax.analysis.translation import make_pairs, translate
 from faithjax.api.options import EvaluationOptions, ReferenceOptions, ScoreOptions
 from faithjax.batch import Batch
 from faithjax.errors import InputError
@@ -20,6 +24,7 @@ from faithjax.files import Json, PathLike
 from faithjax.models.interface import Model, Params
 from faithjax.pretrained.export import export
 from faithjax.pretrained.languages import short_code
+from faithjax.report.explanation import Explanation
 from faithjax.text.reading import Text
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.words import word_counts
@@ -54,23 +59,27 @@ class TextModel:
         """Text as one `Batch` for the pure functions. Without targets, it translates first."""
         _check_lists(sources, targets)
         pairs = make_pairs(self._translator, sources, targets)
-        return self._translator.batch([p.source.ids for p in pairs], [p.target.ids for p in pairs])
+        return jax.device_put(self._translator.batch(*pair_ids(pairs)))
 
     def translate(self, sources: Sequence[str], *, beam: int | None = None) -> list[str]:
         """One translation for each source, and an empty one for an empty source.
 
         The beam is by default that of a pretrained model's generation config, and otherwise 1.
         """
+        return list(self.translate_lazily(sources, beam=beam))
+
+    def translate_lazily(self, sources: Text, *, beam: int | None = None) -> Iterator[str]:
+        """Yields each translation, and holds only a thousand at a time."""
         _check_lists(sources)
         beam = self._translator.generation.beam if beam is None else beam
-        return [pair.target.text for pair in make_pairs(self._translator, sources, beam=beam)]
+        return translate(self._translator, sources, beam)
 
     def stress(
         self,
-        sources: Sequence[str],
-        targets: Sequence[str] | None = None,
+        sources: Text,
+        targets: Text | None = None,
         *,
-        references: Sequence[str] | None = None,
+        references: Text | None = None,
         beam: int = 1,
         k: int = 10,
         renormalize: bool = True,
@@ -80,6 +89,7 @@ class TextModel:
         positions: str = "words",
         sentences: int = 0,
         seed: int = 0,
+        write: Callable[[Json], object] | None = None,
     ) -> StressReport:
         """Measures how faithful attention is.
 
@@ -96,19 +106,23 @@ class TextModel:
             positions: `words`, or `all` to perturb a prefix and the end token too.
             sentences: If above 0, only the first so many are tested. BLEU is still that of all.
             seed: Seeds the random tests and the confidence intervals.
+            write: Gets each record in turn. The report then has none, and memory stays flat.
         """
         _check_lists(sources, targets, references)
         settings = StressSettings(
             k, renormalize, beam, seed, unseen, heads, by_head, positions, sentences
         )
-        return stress(
+        records: list[Json] = []
+        summary = stress(
             self._translator,
             sources,
             settings,
             name=self._name,
             targets=targets,
             references=references,
+            write=write or records.append,
         )
+        return StressReport(summary, records)
 
     def attribute(
         self,
@@ -198,8 +212,7 @@ class TextModel:
             reference: Those of `ReferenceOptions`. Without links it calibrates by agreement.
         """
         _check_lists(sources, targets, signals)
-        if len(sources) != len(targets):
-            raise InputError(f"{len(sources)} sources but {len(targets)} targets")
+        check_counts(sources, targets=targets)
         links = ReferenceLinks(**reference)
         gold = links.for_text(word_counts(sources, targets, words)) if links else None
         direction = Direction(self._translator, self._name, FixedRule(), swap)
@@ -241,6 +254,43 @@ class TextModel:
         methods = ALL_METHODS if methods is None else methods
         settings, own, reverse = self._prepare(methods, scoring, reverse_model, reverse_aligner)
         return evaluate_methods(own, sources, targets, settings, erasing, reference, reverse)
+
+    def explain(
+        self,
+        text: str,
+        translation: str | None = None,
+        *,
+        methods: Sequence[str] = METHODS,
+        gold: str | None = None,
+        other: "TextModel | None" = None,
+        k: int = 10,
+        **options: Unpack[ScoreOptions],
+    ) -> Explanation:
+        """One sentence's scores and stress tests, to look at in a notebook, a page or a terminal.
+
+        Args:
+            text: The sentence.
+            translation: The one to examine. Without it, each model's own.
+            methods: Any of those of `attribute`. Attention is always among them.
+            gold: Human links to overlay, counted from 0, such as `0-0 1-2 2p1`.
+            other: A second model, to show beside this one.
+            k: The number of shuffles that `random_permute` tries.
+            options: Those of `ScoreOptions`. The `heads` are also those that the tests perturb.
+        """
+        _check_lists(methods)
+        if not (isinstance(text, str) and isinstance(translation, str | None)):
+            raise InputError("`explain` takes one sentence, not a list")
+        if options.get("swap"):
+            raise InputError("`explain` needs the text in the language that the model reads")
+        records = {}
+        for model in filter(None, (self, other)):
+            scoring, direction, _ = model._prepare(["attention", *methods], options)
+            heads = scoring.heads or "all"
+            testing = StressSettings(k, seed=scoring.seed, unseen=False, heads=heads)
+            name = f"{model._name} (2)" if model._name in records else model._name
+            links = [gold] if gold else []
+            records[name] = [explain(direction, text, translation, scoring, testing, links)]
+        return Explanation(records)
 
     def export(self, folder: PathLike) -> None:
         """Writes a model that began as a Hugging Face one to a new folder, for `transformers`."""

@@ -7,6 +7,8 @@ from faithjax.alignment.formats import parse_links
 from faithjax.cli import scoring, shared
 from faithjax.errors import InputError
 from faithjax.files import to_json
+from faithjax.text.link_files import read_link_file
+from faithjax.text.reading import same_length
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.words import word_counts
 
@@ -14,19 +16,28 @@ from faithjax.text.words import word_counts
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--links", required=True, help="source-target pairs counted from 0")
     scoring.add_reference_flags(parser)
-    parser.add_argument("--source", help="the source text, to check the links against")
-    parser.add_argument("--target", help="the target text, likewise")
+    shared.add_source_flag(parser, required=False)
+    parser.add_argument("--target", help="with --source, the text to check the links against")
+    parser.add_argument("--languages", help="for a file that names its sides, such as de-en")
     scoring.add_words_flag(parser)
     shared.add_file_flags(parser, "AER, precision and recall as JSON")
 
 
 def run(flags: argparse.Namespace) -> None:
-    if (flags.source is None) != (flags.target is None):
+    if flags.target and not flags.source:
         raise InputError("give both --source and --target, or neither")
     if not (reference := ReferenceLinks(**scoring.reference_options(flags))):
         raise InputError("give --gold, or --forward and --backward")
-    lines = shared.read_inputs(flags, "links", "source", "target")
-    lengths = word_counts(lines["source"], lines["target"], flags.words) if flags.source else None
-    gold = reference.for_text(lengths) if lengths else reference.read(flags.links, lines["links"])
-    links = parse_links(lines["links"], flags.links, lengths=lengths)
+    files = shared.open_inputs(flags, "source", "target")
+    given = read_link_file(flags.links, flags.encoding)
+    lines, lengths = given.lines, None
+    if flags.source:
+        text = files.read(
+            flags.languages and flags.languages.split("-"), second="target", needed=True
+        )
+        sides = [(text[side].name, list(text[side])) for side in ("source", "target")]
+        lines, source, target = same_length([(given.name, given.filled(len(sides[0][1]))), *sides])
+        lengths = word_counts(source, target, flags.words)
+    gold = reference.for_text(lengths) if lengths else reference.read(given.name, lines)
+    links = parse_links(lines, given.name, lengths=lengths)
     shared.emit(flags.output, [to_json(alignment_error_rate(links, gold))])

@@ -6,11 +6,9 @@ import contextlib
 from faithjax.alignment.formats import format_links
 from faithjax.cli import scoring, shared
 from faithjax.cli.symmetrize import add_heuristic_flag
-from faithjax.files import to_json_line
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model_flags(parser)
     shared.add_analysis_flags(parser)
     shared.add_file_flags(parser, "the links, as source-target pairs counted from 0")
     parser.add_argument(
@@ -25,8 +23,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    lines = shared.open_inputs(flags, "source", "target", "contrast")
+    files = shared.open_inputs(flags, "source", "target", "contrast")
     model, swap = scoring.load_either_way(flags)
+    lines = files.read(shared.in_users_order(model, swap), second="target")
     aligned = model.align_lazily(
         lines["source"],
         lines.get("target"),
@@ -39,13 +38,11 @@ def run(flags: argparse.Namespace) -> None:
     )
     with contextlib.ExitStack() as stack:
         output = stack.enter_context(shared.open_output(flags.output))
-        records, translations = (
-            path and stack.enter_context(shared.open_output(path))
-            for path in (flags.records, flags.translations)
-        )
+        write = stack.enter_context(shared.record_writer(flags.records))
+        path = flags.translations
+        translations = path and stack.enter_context(shared.open_output(path))
         for links, record in aligned:
             print(format_links(links), file=output)
-            if records:
-                print(to_json_line(record), file=records)
+            write(record)
             if translations:
                 print(record["target"]["text"], file=translations)

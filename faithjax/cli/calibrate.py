@@ -6,9 +6,8 @@ from faithjax.cli import scoring, shared
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model_flags(parser)
-    shared.add_source_flag(parser)
-    parser.add_argument("--target", required=True, help="its translation")
+    shared.add_run_flags(parser)
+    parser.add_argument("--target", help="its translation, unless the source holds pairs")
     shared.add_file_flags(parser, "the calibration as JSON, for `align --aligner`")
     scoring.add_reference_flags(parser)
     scoring.add_words_flag(parser)
@@ -23,8 +22,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    lines = shared.read_inputs(flags, "source", "target")
+    files = shared.open_inputs(flags, "source", "target")
     model, swap = scoring.load_either_way(flags)
+    sides = files.read(shared.in_users_order(model, swap), second="target", needed=True)
+    lines = {role: list(own) for role, own in sides.items()}
     aligner = model.calibrate(
         lines["source"],
         lines["target"],

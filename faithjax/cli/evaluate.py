@@ -8,7 +8,6 @@ from faithjax.files import to_json, to_json_line
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model_flags(parser)
     shared.add_analysis_flags(parser)
     shared.add_file_flags(parser, "the totals as JSON")
     parser.add_argument(
@@ -30,8 +29,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    lines = shared.read_inputs(flags, "source", "target")
+    files = shared.open_inputs(flags, "source", "target")
     model, swap = scoring.load_either_way(flags)
+    sides = files.read(shared.in_users_order(model, swap), second="target")
+    lines = {role: list(own) for role, own in sides.items()}
     summary, records = model.evaluate(
         lines["source"],
         lines.get("target"),

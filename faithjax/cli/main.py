@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,9 +13,13 @@ from faithjax.cli import (
     aer,
     align,
     calibrate,
+    compare,
     evaluate,
     experiment,
+    explain,
     export,
+    report,
+    runtime,
     stress,
     symmetrize,
     train,
@@ -22,7 +27,7 @@ from faithjax.cli import (
     verify,
 )
 from faithjax.cli.allocator import reuse_freed_memory
-from faithjax.errors import InputError
+from faithjax.errors import InputError, Terminated
 
 COMMANDS = {
     "experiment": experiment,
@@ -32,6 +37,9 @@ COMMANDS = {
     "align": align,
     "calibrate": calibrate,
     "evaluate": evaluate,
+    "explain": explain,
+    "report": report,
+    "compare": compare,
     "symmetrize": symmetrize,
     "aer": aer,
     "export": export,
@@ -47,11 +55,17 @@ class _Parser(argparse.ArgumentParser):
 def main() -> int:
     """The entry point of `faithjax` and `run.py`."""
     reuse_freed_memory()
+    runtime.cache_compilations()
+    signal.signal(signal.SIGTERM, _terminate)
     return run(sys.argv[1:])
 
 
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
+
+
 def run(arguments: Sequence[str]) -> int:
-    """Returns the exit status: 2 for bad input, 1 for any other failure, 130 for Ctrl-C."""
+    """Returns the exit status: 2 for bad input, 1 for other failures, 128 + n for signal n."""
     log = logging.getLogger("faithjax")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("\r\033[K%(message)s" if sys.stderr.isatty() else None))
@@ -59,16 +73,17 @@ def run(arguments: Sequence[str]) -> int:
     try:
         flags = _parse(list(arguments))
         log.setLevel(logging.WARNING if flags.quiet else logging.INFO)
-        return COMMANDS[flags.command].run(flags) or 0
+        with runtime.prepared(flags):
+            return COMMANDS[flags.command].run(flags) or 0
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (InputError, OSError) as error:
         log.error("faithjax: error: %s", " ".join(str(error).splitlines()))
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         log.error("faithjax: interrupted")
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:

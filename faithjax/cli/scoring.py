@@ -1,4 +1,4 @@
-"""The flags that `align`, `calibrate`, `evaluate` and `aer` share."""
+"""The flags for score methods and for reference links."""
 
 import argparse
 from typing import Any
@@ -24,7 +24,7 @@ def add_words_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_score_flags(parser: argparse.ArgumentParser) -> None:
+def add_method_flags(parser: argparse.ArgumentParser) -> None:
     add_words_flag(parser)
     parser.add_argument("--aligner", help="a file from `calibrate` (default: the model's own)")
     parser.add_argument("--threshold", type=float, help="the aligner links above this probability")
@@ -39,6 +39,15 @@ def add_score_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--steps", type=int, default=50, help="of integrated gradients (default: 50)"
     )
+
+
+def method_options(flags: argparse.Namespace) -> dict[str, Any]:
+    names = ("beam", "words", "aligner", "threshold", "heads", "samples", "sigma", "noise", "seed")
+    return {name: getattr(flags, name) for name in (*names, "steps")}
+
+
+def add_score_flags(parser: argparse.ArgumentParser) -> None:
+    add_method_flags(parser)
     parser.add_argument(
         "--target_prefix",
         action="store_true",
@@ -50,12 +59,11 @@ def add_score_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def score_options(flags: argparse.Namespace) -> dict[str, Any]:
-    names = ("beam", "words", "aligner", "threshold", "heads", "samples", "sigma", "noise", "seed")
-    more = ("steps", "target_prefix", "reverse_aligner")
-    return {name: getattr(flags, name) for name in (*names, *more)}
+    more = {name: getattr(flags, name) for name in ("target_prefix", "reverse_aligner")}
+    return method_options(flags) | more
 
 
-def add_reference_flags(parser: argparse.ArgumentParser) -> None:
+def add_reference_flags(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--gold", help="i-j is a sure link, ipj or i?j a possible one")
     parser.add_argument(
         "--gold_base",
@@ -96,6 +104,7 @@ def load_reverse(flags: argparse.Namespace, swap: bool) -> "faithjax.TextModel |
         languages=flags.languages if swap else _turned(flags),
         revision=flags.revision if flags.reverse_model == flags.model else None,
         prefix=flags.reverse_prefix,
+        skip_long=flags.skip_long,
     )
 
 

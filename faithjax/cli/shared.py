@@ -5,18 +5,20 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+import faithjax
+from faithjax.cli import runtime
 from faithjax.errors import InputError
-from faithjax.files import is_stream, text_output
-from faithjax.text.reading import LineFile, open_parallel
+from faithjax.files import Json, PathLike, is_remote, is_stream, text_output, to_json_line
+from faithjax.text.pair_files import FORMATS
+from faithjax.text.sides import Sides
 
+_SIDES_OF_A_PAIR = ("source", "target", "reference")
 _INPUTS = (
-    "source",
-    "target",
-    "reference",
+    *_SIDES_OF_A_PAIR,
     "gold",
     "links",
     "forward",
@@ -38,15 +40,17 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--workdir",
-        type=path_of,
         help="where the run is kept and resumed (default: runs/ and the config's name)",
     )
+    runtime.add_flags(parser)
 
 
-def workdir(flags: argparse.Namespace, suffix: str = "") -> Path:
+def workdir(flags: argparse.Namespace, suffix: str = "") -> PathLike:
     stem, _, variant = (flags.config or "demo").partition(".py")
     name = Path(stem).name + variant.replace(":", "-").replace(",", "-")
-    return flags.workdir or Path("runs", name + suffix)
+    if flags.workdir and is_remote(flags.workdir):
+        return flags.workdir
+    return path_of(flags.workdir) if flags.workdir else Path("runs", name + suffix)
 
 
 def add_file_flags(parser: argparse.ArgumentParser, output: str) -> None:
@@ -54,9 +58,9 @@ def add_file_flags(parser: argparse.ArgumentParser, output: str) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of the input files (default: utf-8)")
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
+def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument(
-        "--model", required=True, help="a model folder, a Hugging Face folder or a hub name"
+        "--model", required=required, help="a model folder, a Hugging Face folder or a hub name"
     )
     parser.add_argument("--languages", help="for a multilingual model, such as en-fr")
     parser.add_argument("--revision", help="a hub model's branch, tag or commit")
@@ -64,32 +68,58 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def model_options(flags: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(flags, name) for name in ("languages", "revision", "prefix")}
+    names = ("languages", "revision", "prefix", "skip_long")
+    return {name: getattr(flags, name) for name in names if name in flags}
 
 
-def add_source_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--source", required=True, help="one sentence a line; - for standard input")
+def add_source_flag(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument(
+        "--source", required=required, help="sentences or pairs, one a line; - for standard input"
+    )
+    parser.add_argument(
+        "--format", choices=FORMATS, default="auto", help="of the texts (default: as they look)"
+    )
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """For a command that runs a model over a text."""
+    add_model_flags(parser)
+    add_source_flag(parser)
+    parser.add_argument(
+        "--skip_long", action="store_true", help="treat a sentence over the limit as an empty line"
+    )
+    parser.add_argument(
+        "--precision",
+        choices=("float32", "bfloat16"),
+        default="float32",
+        help="of matrix products (default: float32)",
+    )
+    runtime.add_flags(parser)
 
 
 def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
-    add_source_flag(parser)
-    parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
+    add_run_flags(parser)
+    add_beam_and_seed_flags(parser)
     parser.add_argument("--target", help="the translation to examine (default: the model's own)")
     parser.add_argument(
         "--records", type=path_of, help="JSON Lines, with a record for each sentence"
     )
+
+
+def add_beam_and_seed_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
     parser.add_argument("--seed", type=int, default=0, help="for the random draws (default: 0)")
 
 
-def open_inputs(flags: argparse.Namespace, *names: str) -> dict[str, LineFile]:
-    """The files that these flags name. It first checks that the outputs can be written."""
-    _check_outputs(flags)
+def open_inputs(flags: argparse.Namespace, *names: str) -> Sides:
+    """The texts that these flags name. It first checks that the outputs can be written."""
+    check_outputs(flags)
     paths = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
-    return dict(zip(paths, open_parallel(list(paths.values()), flags.encoding), strict=True))
+    return Sides(paths, flags.encoding, flags.format)
 
 
-def read_inputs(flags: argparse.Namespace, *names: str) -> dict[str, list[str]]:
-    return {name: list(lines) for name, lines in open_inputs(flags, *names).items()}
+def in_users_order(model: "faithjax.TextModel", swap: bool) -> tuple[str, ...]:
+    return model.languages[::-1] if swap else model.languages
 
 
 @contextlib.contextmanager
@@ -102,6 +132,16 @@ def open_output(path: Path | None) -> Iterator[TextIO]:
         sys.stdout.reconfigure(encoding="utf-8")
     yield sys.stdout
     sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def record_writer(path: Path | None) -> Iterator[Callable[[Json], None]]:
+    """A function that writes one record, or with no path drops it."""
+    if path is None:
+        yield lambda record: None
+        return
+    with open_output(path) as file:
+        yield lambda record: print(to_json_line(record), file=file)
 
 
 def emit(path: Path | None, lines: Iterable[str]) -> None:
@@ -117,11 +157,15 @@ def names_of(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def _check_outputs(flags: argparse.Namespace) -> None:
-    taken = {
-        path_of(path).resolve(): name for name in _INPUTS if (path := getattr(flags, name, None))
-    }
-    for name in _OUTPUTS:
+def check_outputs(flags: argparse.Namespace, **more_inputs: Sequence[str]) -> None:
+    """`more_inputs` are files that a command reads under flags of its own."""
+    inputs = [(name, path) for name in _INPUTS if (path := getattr(flags, name, None))]
+    inputs += [(name, path) for name, paths in more_inputs.items() for path in paths]
+    piped = [name for name, path in inputs if path == "-"]
+    if len(piped) > 1 and not (piped[0] == "source" and {*piped} <= {*_SIDES_OF_A_PAIR}):
+        raise InputError("standard input can stand for one file only")
+    taken = {path_of(path).resolve(): name for name, path in inputs}
+    for name in (name for name in _OUTPUTS if name not in more_inputs):
         path = getattr(flags, name, None)
         if path is None or str(path) == "-" or is_stream(path):
             continue
@@ -146,6 +190,8 @@ def _is_part_of_run(path: Path) -> bool:
         "checkpoints",
         "evaluation",
         "data",
+        "metrics",
+        "tensorboard",
     )
     in_model = path.name in ("model.json", "params.npz") or path.name.endswith(
         (".words.json", ".pieces.json", ".model")

@@ -5,11 +5,10 @@ import logging
 
 import faithjax
 from faithjax.cli import shared
-from faithjax.files import to_json, to_json_line
+from faithjax.files import to_json
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model_flags(parser)
     shared.add_analysis_flags(parser)
     shared.add_file_flags(parser, "the totals as JSON")
     parser.add_argument("--reference", help="human translations, used only for BLEU")
@@ -43,7 +42,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    lines = shared.read_inputs(flags, "source", "target", "reference")
+    files = shared.open_inputs(flags, "source", "target", "reference")
     model = faithjax.load(
         flags.model,
         **shared.model_options(flags),
@@ -51,22 +50,23 @@ def run(flags: argparse.Namespace) -> None:
         tags=flags.tags,
         encoding=flags.encoding,
     )
-    summary, records = model.stress(
-        lines["source"],
-        lines.get("target"),
-        references=lines.get("reference"),
-        beam=flags.beam,
-        k=flags.k,
-        renormalize=flags.zero_out_max == "renormalized",
-        unseen=not flags.skip_unseen,
-        heads=flags.heads,
-        by_head=flags.by_head,
-        positions=flags.positions,
-        sentences=flags.sentences,
-        seed=flags.seed,
-    )
-    if flags.records:
-        shared.emit(flags.records, map(to_json_line, records))
+    lines = files.read(model.languages, second="target")
+    with shared.record_writer(flags.records) as write:
+        summary, _ = model.stress(
+            lines["source"],
+            lines.get("target"),
+            references=lines.get("reference"),
+            beam=flags.beam,
+            k=flags.k,
+            renormalize=flags.zero_out_max == "renormalized",
+            unseen=not flags.skip_unseen,
+            heads=flags.heads,
+            by_head=flags.by_head,
+            positions=flags.positions,
+            sentences=flags.sentences,
+            seed=flags.seed,
+            write=write,
+        )
     shared.emit(flags.output, [to_json(summary)])
     if "by_head" in summary:
         from faithjax.report.tables import head_table

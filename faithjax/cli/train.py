@@ -14,4 +14,4 @@ def run(flags: argparse.Namespace) -> None:
 
     from faithjax.experiment.pipeline import run_training
 
-    shared.emit(None, [str(run_training(config, shared.workdir(flags, "-train")))])
+    shared.emit(None, [run_training(config, shared.workdir(flags, "-train"))])

@@ -7,8 +7,7 @@ from faithjax.cli import shared
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model_flags(parser)
-    shared.add_source_flag(parser)
+    shared.add_run_flags(parser)
     parser.add_argument(
         "--beam", type=int, help="the beam's width (default: a pretrained model's own, or 1)"
     )
@@ -16,6 +15,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    sources = shared.read_inputs(flags, "source")["source"]
+    files = shared.open_inputs(flags, "source")
     model = faithjax.load(flags.model, **shared.model_options(flags))
-    shared.emit(flags.output, model.translate(sources, beam=flags.beam))
+    sources = files.read(model.languages)["source"]
+    shared.emit(flags.output, model.translate_lazily(sources, beam=flags.beam))

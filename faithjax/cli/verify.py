@@ -13,7 +13,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
-    sources = shared.read_inputs(flags, "source")["source"]
+    languages = flags.languages and flags.languages.split("-")
+    sources = list(shared.open_inputs(flags, "source").read(languages)["source"])
 
     from faithjax.pretrained.loading import Request
     from faithjax.pretrained.verification import verify

@@ -1,1 +1,1 @@
-"""Tables and the HTML page of an experiment."""
+"""Tables, figures and pages."""

@@ -1,92 +1,72 @@
-"""report.html: one page that needs no network and no script."""
+"""A page that needs no network and no server, and the sentences that it carries."""
 
+import base64
+import gzip
+import importlib.resources
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import jinja2
 
-from faithjax.alignment.formats import Gold
-from faithjax.files import Json
-from faithjax.report import tables
-from faithjax.report.heatmaps import Heatmap, heatmap
+from faithjax.files import Json, to_json_line
+from faithjax.report import views
+from faithjax.text.words import clean_line
 
-_EXAMPLES = 3
-_EXAMPLE_PIECES = 11
-_ALIGNMENT_METHODS = ("attention", "smoothgrad")
+SENTENCE_BYTES = 8_000_000
+"""The most that the sentences add to a page."""
 
 
-class RunRecords(NamedTuple):
-    """A run's records of the test set. `align` is empty where there are no gold links."""
-
-    stress: list[Json]
-    align: list[Json]
-
-
-class _Example(NamedTuple):
-    record: Json
-    heatmaps: list[Heatmap]
-
-
-def render_page(
-    results: Json, records: Mapping[str, RunRecords], gold: Sequence[Gold] | None
-) -> str:
-    runs = results["runs"]
-    first = next(iter(records.values()))
-    stressed = [
-        _Example(
-            first.stress[index],
-            [
-                heatmap(name, run.stress[index], method)
-                for method in first.stress[index]["scores"]
-                for name, run in records.items()
-            ],
-        )
-        for index in _choose(first.stress)
-    ]
-    aligned = [
-        _Example(
-            first.align[index],
-            [
-                heatmap(name, run.align[index], method, gold[index].sure if gold else ())
-                for method in _shown_methods(first.align[index])
-                for name, run in records.items()
-            ],
-        )
-        for index in _choose(first.align)
-    ]
+def render(template: str, data: Json, **values: Any) -> str:
+    """`data` goes to the scripts, and `values` to the template."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("faithjax.report", "."),
+        loader=jinja2.PackageLoader("faithjax.report", "web"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    details = {key: results[key] for key in ("versions", "device", "config")}
-    return environment.get_template("page.html.jinja").render(
-        data=results["config"]["data"],
-        notes=results["notes"],
-        faithfulness=tables.faithfulness_table(runs),
-        quality=tables.quality_table(runs),
-        unseen=tables.unseen_table(runs),
-        heads=tables.head_table(runs),
-        pos=tables.pos_table(runs),
-        alignment=tables.alignment_table(runs),
-        training=tables.training_table(runs),
-        stressed=stressed,
-        aligned=aligned,
-        signature=next(iter(runs.values()))["bleu_signature"],
-        details=json.dumps(details, indent=2, ensure_ascii=False),
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    folder = importlib.resources.files("faithjax.report") / "web"
+    return environment.get_template(template).render(
+        data=data, source=lambda name: (folder / name).read_text("utf-8"), views=views, **values
     )
 
 
-def _choose(records: Sequence[Json]) -> list[int]:
-    """The first sentences of a readable length. Results play no part in the choice."""
-    usable = [i for i, record in enumerate(records) if any(record["scores"].values())]
-    usable.sort(key=lambda i: abs(len(records[i]["source"]["pieces"]) - _EXAMPLE_PIECES))
-    return usable[:_EXAMPLES]
+def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
+    """The records of each label, by sentence. Each is compressed alone, to be opened on demand.
+
+    If not all fit, it keeps those on which the labels differ most, and then the least faithful.
+    """
+    sentences: dict[tuple[int, str], dict[str, Json]] = {}
+    for label, own in records.items():
+        for record in own:
+            if any(map(any, record["scores"].values())):
+                key = record["line"], clean_line(record["source"]["text"])
+                sentences.setdefault(key, {})[label] = record
+
+    def interest(key: tuple[int, str]) -> tuple[float, float]:
+        counts = map(_passed, sentences[key].values())
+        shares = [passed / tested for passed, tested in counts if tested] or [1]
+        return min(shares) - max(shares), min(shares)
+
+    kept, size = [], 0
+    for key in sorted(sentences, key=interest):
+        shown = {label: views.for_page(own, digits) for label, own in sentences[key].items()}
+        packed = gzip.compress(to_json_line(shown).encode(), 6, mtime=0)
+        outputs = {
+            label: [clean_line(record["target"]["text"]), *_passed(record)]
+            for label, record in sentences[key].items()
+        }
+        entry = {"line": key[0], "source": key[1], "outputs": outputs}
+        entry["views"] = base64.b64encode(packed).decode()
+        if (size := size + len(json.dumps(entry))) > SENTENCE_BYTES and kept:
+            break
+        kept.append(entry)
+    kept.sort(key=lambda entry: entry["line"])
+    return {"labels": list(records), "sentences": kept, "total": len(sentences)}
 
 
-def _shown_methods(record: Json) -> list[str]:
-    computed = list(record["scores"])
-    return [method for method in _ALIGNMENT_METHODS if method in computed] or computed[:1]
+def _passed(record: Json) -> tuple[int, int]:
+    tests = [token["tests"] for token in record.get("tokens", ()) if token["tests"]]
+    return sum(own["all"]["passed"] for own in tests), len(tests)

@@ -11,7 +11,7 @@ from faithjax.text.word_classes import TAGS
 
 MISSING = "-"
 RATES = ("aer", "precision", "recall")
-_HEADINGS = {
+HEADINGS = {
     "zero_out_max": "ZeroOutMax",
     "uniform": "Uniform",
     "random_permute": "RandomPermute",
@@ -49,7 +49,7 @@ class Table(NamedTuple):
         return "\n".join([self.title, "", *map(line, [self.header, rule, *self.rows])])
 
 
-def faithfulness_table(runs: Runs) -> Table:
+def faithfulness_table(runs: Runs, *, every_interval: bool = False) -> Table:
     """Table 1 of Moradi et al."""
     first = next(iter(runs.values()))
     settings = first["settings"]
@@ -63,7 +63,7 @@ def faithfulness_table(runs: Runs) -> Table:
         f"ZeroOutMax {settings['zero_out_max']}{scope}; 95% intervals in brackets)"
     )
     averaged = (AVERAGE_TEST,) * (AVERAGE_TEST in first["faithfulness"]["overall"])
-    return _by_class(title, runs, "faithfulness", METRIC_COLUMNS + averaged)
+    return _by_class(title, runs, "faithfulness", METRIC_COLUMNS + averaged, every_interval)
 
 
 def head_table(runs: Runs) -> Table:
@@ -74,7 +74,8 @@ def head_table(runs: Runs) -> Table:
         for name, tests in maps.items()
         for layer, row in enumerate(zip(*(tests[t]["changed"] for t in HEAD_TESTS), strict=True))
     ]
-    heads = [f"Head {head}" for head in range(len(rows[0]) - 2 if rows else 0)]
+    heads = [f"Head {head}" for head in range(max(map(len, rows), default=2) - 2)]
+    rows = [row + [MISSING] * (2 + len(heads) - len(row)) for row in rows]
     title = "Tokens that change when one head is perturbed, in percent (ZeroOutMax / Uniform)"
     return Table(title, ["Run", "Layer", *heads], rows, labels=2)
 
@@ -88,7 +89,11 @@ def quality_table(runs: Runs) -> Table:
     rows = [
         [
             name,
-            *map(_number, (run["bleu"], run["entropy"]["mean"], run["entropy"]["normalized"])),
+            _number(run["bleu"], run.get("bleu_interval")),
+            *(
+                _number(run["entropy"][kind], run["intervals"].get("entropy", {}).get(kind))
+                for kind in ("mean", "normalized")
+            ),
             "{selected_step} of {steps}".format(**run["training"])
             if "training" in run
             else MISSING,
@@ -148,7 +153,9 @@ def comparison(results: Json) -> str:
     return "\n\n".join([*(table.markdown() for table in tables if table.rows), *results["notes"]])
 
 
-def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> Table:
+def _by_class(
+    title: str, runs: Runs, section: str, columns: Sequence[str], every_interval: bool = False
+) -> Table:
     rows = [
         [
             group,
@@ -156,7 +163,8 @@ def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> T
             *(
                 _with_interval(run, section, group, column)
                 if column in ("all", "agreement")
-                else percent(run[section][group][column])
+                or (every_interval and column in run[section][group])
+                else percent(run[section][group].get(column))
                 for column in columns
             ),
         ]
@@ -164,9 +172,7 @@ def _by_class(title: str, runs: Runs, section: str, columns: Sequence[str]) -> T
         for name, run in runs.items()
         if run.get(section, {}).get(group)
     ]
-    return Table(
-        title, ["Words", "Run", *(_HEADINGS[column] for column in columns)], rows, labels=2
-    )
+    return Table(title, ["Words", "Run", *(HEADINGS[column] for column in columns)], rows, labels=2)
 
 
 def _with_interval(run: Json, section: str, group: str, column: str) -> str:
@@ -180,5 +186,6 @@ def percent(share: float | None) -> str:
     return MISSING if share is None else f"{100 * share:.1f}"
 
 
-def _number(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.2f}"
+def _number(value: float | None, interval: Sequence[float] | None = None) -> str:
+    bounds = " [{:.2f}, {:.2f}]".format(*interval) if interval else ""
+    return MISSING if value is None else f"{value:.2f}{bounds}"

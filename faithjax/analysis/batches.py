@@ -1,0 +1,102 @@
+"""Running a pure function over sentences of any lengths, compiled and on all devices."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from faithjax import chunking, devices
+from faithjax.progress import progress_bar
+from faithjax.text.batching import inference_groups
+from faithjax.translator import Translator
+
+_SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
+"""A model with fewer parameters needs so many times more rows to keep its products quick."""
+
+
+class Job(NamedTuple):
+    """What to run on each batch: `function(model, params, batch, **static, **traced)`.
+
+    Attributes:
+        label: Names the progress bar.
+        function: Returns arrays with a row for each sentence.
+        static: Arguments whose values are compiled in.
+        traced: Arguments that may change without compiling anew.
+        tokens: The positions in a batch on one CPU, for a large model.
+        passes: Roughly how many runs of the model a sentence costs.
+    """
+
+    label: str
+    function: Callable[..., Any]
+    static: Mapping[str, Any]
+    traced: Mapping[str, Any]
+    tokens: int
+    passes: float
+
+
+def map_ids(
+    translator: Translator,
+    job: Job,
+    sources: Sequence[Sequence[int]],
+    targets: Sequence[Sequence[int]] | None,
+    extras: Mapping[str, tuple[str, Sequence[np.ndarray]]] | None = None,
+) -> Iterator[tuple[int, Any]]:
+    """Yields each sentence's index with its row of the output, as NumPy arrays.
+
+    Sentences come in order of length, and those with an empty side are left out. `extras` are
+    further keywords: the names of their axes, such as `"target source"`, and an array for each
+    sentence. They are padded with -1.
+    """
+    static = tuple(sorted(job.static.items()))
+    shared = devices.replicate((translator.params, dict(job.traced)))
+    size = sum(leaf.size for leaf in jax.tree.leaves(translator.params))
+    factor = chunking.scale() * (_SMALL_FACTOR if size < _SMALL_MODEL else 1)
+    lengths = [(len(s), len(t)) for s, t in zip(sources, targets or sources, strict=True)]
+    groups = inference_groups(
+        lengths,
+        tokens=job.tokens * factor * devices.mesh().size,
+        passes=job.passes / chunking.scale(),
+        known=translator.shapes.setdefault((job.function, static), {}),
+    )
+
+    def start(indices: Sequence[int], shape: tuple[int, int, int]) -> Any:
+        rows, sizes = devices.whole_rows(shape[0]), {"source": shape[1], "target": shape[2]}
+        share = devices.own_rows(rows)
+        own, count = indices[share], share.stop - share.start
+        sides = [sources[i] for i in own], [targets[i] if targets else () for i in own]
+        padded = {
+            name: _stack(arrays, own, (count, *(sizes[axis] for axis in axes.split())))
+            for name, (axes, arrays) in (extras or {}).items()
+        }
+        by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)
+        return _run(job.function, translator.model, static, shared, by_row)
+
+    with progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False) as bar:
+        running = start(*groups[0]) if groups else None
+        for number, (indices, _) in enumerate(groups, 1):
+            # The devices work on the next batch while the caller reads this one.
+            done, running = running, start(*groups[number]) if number < len(groups) else None
+            leaves, structure = jax.tree.flatten(jax.device_get(done))
+            for row, index in enumerate(indices):
+                yield index, jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
+            bar.update(len(indices))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _run(function: Callable[..., Any], model: Any, static: Any, shared: Any, by_row: Any) -> Any:
+    def own(shared: Any, by_row: Any) -> Any:
+        (params, traced), (batch, extras) = shared, by_row
+        return function(model, params, batch, **dict(static), **traced, **extras)
+
+    return devices.on_each(own, summed=False)(shared, by_row)
+
+
+def _stack(
+    arrays: Sequence[np.ndarray], indices: Sequence[int], shape: tuple[int, ...]
+) -> np.ndarray:
+    stacked = np.full(shape, -1, arrays[0].dtype)
+    for row, index in enumerate(indices):
+        stacked[row][tuple(map(slice, arrays[index].shape))] = arrays[index]
+    return stacked

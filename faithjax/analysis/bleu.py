@@ -1,0 +1,48 @@
+"""sacreBLEU's score, from statistics that add up over sentences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sacrebleu
+from jaxtyping import Float
+
+from faithjax.analysis.resampling import MOST_BLOCKS, interval, resampled_sums
+from faithjax.files import Json
+from faithjax.text.words import Splitter, clean_line
+
+_ORDER = 4
+
+
+class Bleu:
+    """Case and tokenisation follow the model's."""
+
+    def __init__(self, splitter: Splitter) -> None:
+        by_language = {"zh": "zh", "yue": "zh", "ja": "char"}.get(splitter.language, "13a")
+        tokenize = "none" if splitter.tokenized else by_language
+        self._metric = sacrebleu.BLEU(lowercase=splitter.lowercase, tokenize=tokenize, force=True)
+        self._blocks, self._count = np.zeros((MOST_BLOCKS, 2 + 2 * _ORDER), int), 0
+
+    def add(self, translation: str, reference: str) -> list[int]:
+        """Returns both lengths, and by order the matching n-grams and then all n-grams."""
+        own = self._metric.corpus_score([clean_line(translation)], [[clean_line(reference)]])
+        statistics = [own.sys_len, own.ref_len, *own.counts, *own.totals]
+        self._blocks[self._count % MOST_BLOCKS] += statistics
+        self._count += 1
+        return statistics
+
+    def summary(self, seed: int) -> Json:
+        samples = list(map(bleu_score, resampled_sums(self._blocks[: self._count], seed)))
+        return {
+            "bleu": bleu_score(self._blocks.sum(axis=0)),
+            "bleu_interval": interval(np.array(samples)).tolist(),
+            "bleu_signature": str(self._metric.get_signature()),
+        }
+
+
+def bleu_score(sums: Float[np.ndarray, " statistics"] | Sequence[float]) -> float:
+    """BLEU from 0 to 100, of the sum of what `Bleu.add` returned."""
+    length, reference_length, *counts = map(int, sums)
+    found = sacrebleu.BLEU.compute_bleu(
+        counts[:_ORDER], counts[_ORDER:], length, reference_length, smooth_method="exp"
+    )
+    return found.score

@@ -1,0 +1,168 @@
+"""Whether two models differ: a bootstrap over the same sentences, and the spread over seeds."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import scipy.stats
+from jaxtyping import Float
+
+from faithjax.alignment.aer import link_counts
+from faithjax.analysis.bleu import bleu_score
+from faithjax.analysis.records import record_gold, record_links
+from faithjax.analysis.resampling import RESAMPLES, interval, ratios, resampled_sums
+from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS
+from faithjax.config import flatten
+from faithjax.errors import InputError
+from faithjax.files import FORMAT_VERSION, Json
+from faithjax.text.words import clean_line
+
+BLEU = "bleu"
+_LEVEL = 0.05
+_OF_THE_MODEL = ("model", "revision", "reverse_revision", "calibration", "reverse_calibration")
+_OF_THE_MODEL += ("threshold", "reverse_threshold", "pretrained.name", "pretrained.commit")
+"""The settings in which two models are expected to differ."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Run:
+    """What one model's records give to each measure.
+
+    Attributes:
+        name: For messages.
+        sources: Each sentence's source, by line.
+        counts: By measure and line, numbers that add up over sentences.
+        settings: Those of its records, under `stress` and `align`.
+    """
+
+    name: str
+    sources: dict[int, str] = dataclasses.field(default_factory=dict)
+    counts: dict[str, dict[int, Sequence[int]]] = dataclasses.field(default_factory=dict)
+    settings: Json = dataclasses.field(default_factory=dict)
+
+    def add(self, records: Iterable[Json]) -> Self:
+        seen = set()
+        for record in records:
+            line, source = record["line"], clean_line(record["source"]["text"])
+            if line in seen or self.sources.setdefault(line, source) != source:
+                raise InputError(f"{self.name} has two different records of line {line}")
+            seen.add(line)
+            self.settings["stress" if "tokens" in record else "align"] = record["settings"]
+            for measure, counts in _counts(record).items():
+                self.counts.setdefault(measure, {})[line] = counts
+        return self
+
+
+def compare_runs(first: Sequence[Run], second: Sequence[Run], seed: int = 0) -> Json:
+    """Each side is one model, trained with one seed or with several."""
+    runs, warnings = [*first, *second], []
+    if not (first and second):
+        raise InputError("each side of a comparison needs records")
+    for run in runs:
+        _check_sources(runs[0], run)
+        warnings += _differences(runs[0], run)
+    measures = {}
+    for name in dict.fromkeys(name for run in runs for name in run.counts):
+        lines = [sorted(run.counts.get(name, ())) for run in runs]
+        if any(own != lines[0] for own in lines):
+            warnings.append(f"{name.split('.')[0]} is not in all of the records, and is left out")
+            continue
+        counts = np.array([[run.counts[name][line] for run in runs] for line in lines[0]])
+        if name == BLEU or counts[..., 1].any(axis=0).all():
+            measures[name] = _measure(name, counts, len(first), seed)
+    if not measures:
+        raise InputError(
+            "the records share nothing to compare; take them from `stress`, or from `align` "
+            "with --gold"
+        )
+    for warning in dict.fromkeys(warnings):
+        _log.warning("Warning: %s", warning)
+    return {
+        "format_version": FORMAT_VERSION,
+        "first": [run.name for run in first],
+        "second": [run.name for run in second],
+        "sentences": len(runs[0].sources),
+        "resamples": RESAMPLES,
+        "seed": seed,
+        "measures": measures,
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+
+
+def _counts(record: Json) -> dict[str, Sequence[int]]:
+    """BLEU's statistics, and for each other measure the two sides of a fraction."""
+    counts: dict[str, Sequence[int]] = {}
+    for group in GROUPS if "tokens" in record else ():
+        own = [token["tests"] for token in record["tokens"] if group in ("overall", token["class"])]
+        for test in (*METRIC_COLUMNS, "agreement"):
+            passed = [tests[test]["passed"] for tests in own if test in tests]
+            counts[f"faithfulness.{group}.{test}"] = sum(passed), len(passed)
+    if "reference" in record:
+        counts[BLEU] = record["reference"]["bleu"]
+    for method in record.get("links", ()) if "gold" in record else ():
+        proposed, sure, *hits = link_counts(record_links(record, method), record_gold(record))
+        counts[f"aer.{method}"] = proposed + sure - sum(hits), proposed + sure
+    return counts
+
+
+def _measure(
+    name: str, counts: Float[np.ndarray, "sentences runs counts"], split: int, seed: int
+) -> Json:
+    def score(sums: np.ndarray) -> np.ndarray:
+        return np.apply_along_axis(bleu_score, -1, sums) if name == BLEU else ratios(sums)[..., 0]
+
+    first, second = np.split(score(counts.sum(axis=0)), [split])
+    resampled = score(resampled_sums(counts, seed))
+    samples = resampled[:, split:].mean(axis=1) - resampled[:, :split].mean(axis=1)
+    samples = samples[np.isfinite(samples)]
+    difference = second.mean() - first.mean()
+    p = (1 + np.sum(np.abs(samples - difference) >= abs(difference))) / (1 + len(samples))
+    over_seeds = _welch(first, second) if min(len(first), len(second)) > 1 else None
+    return {
+        "first": _spread(first),
+        "second": _spread(second),
+        "difference": float(difference),
+        "interval": interval(samples).tolist(),
+        "p": float(p),
+        "p_over_seeds": over_seeds,
+        "differs": bool(max(p, over_seeds or 0) < _LEVEL),
+    }
+
+
+def _spread(values: Float[np.ndarray, " runs"]) -> Json:
+    deviation = float(values.std(ddof=1)) if len(values) > 1 else None
+    return {"mean": float(values.mean()), "deviation": deviation, "values": values.tolist()}
+
+
+def _welch(*sides: Float[np.ndarray, " runs"]) -> float:
+    if not any(map(np.ptp, sides)):
+        return float(sides[0][0] == sides[1][0])
+    moments = (moment for own in sides for moment in (own.mean(), own.std(ddof=1), len(own)))
+    return float(scipy.stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue)
+
+
+def _check_sources(one: Run, other: Run) -> None:
+    if len(one.sources) != len(other.sources):
+        raise InputError(
+            f"{one.name} has {len(one.sources)} sentences but {other.name} has "
+            f"{len(other.sources)}; a paired comparison needs the same ones"
+        )
+    for line, source in one.sources.items():
+        if other.sources.get(line) != source:
+            raise InputError(f"{one.name} and {other.name} have different sources in line {line}")
+
+
+def _differences(one: Run, other: Run) -> list[str]:
+    found = []
+    for kind in sorted(one.settings.keys() & other.settings.keys()):
+        ours, theirs = (dict(flatten(run.settings[kind])) for run in (one, other))
+        found += [
+            f"{key} is {ours.get(key)!r} in {one.name} but {theirs.get(key)!r} in {other.name}"
+            for key in ours | theirs
+            if key not in _OF_THE_MODEL and ours.get(key) != theirs.get(key)
+        ]
+    return found

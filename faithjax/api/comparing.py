@@ -1,0 +1,55 @@
+"""Comparing models by their records, which needs neither model."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from faithjax.analysis.comparison import Run, compare_runs
+from faithjax.analysis.record_files import read_records
+from faithjax.analysis.records import add_gold, word_counts
+from faithjax.api.options import ReferenceOptions
+from faithjax.errors import InputError
+from faithjax.files import Json, PathLike
+from faithjax.text.reference_links import ReferenceLinks
+
+
+def compare(
+    first: PathLike | Sequence[PathLike],
+    second: PathLike | Sequence[PathLike],
+    *,
+    seed: int = 0,
+    **reference: Unpack[ReferenceOptions],
+) -> Json:
+    """Tests whether two models differ in faithfulness, AER or BLEU on the same sentences.
+
+    Args:
+        first: A file of records or a folder such as `WORKDIR/evaluation/all`, or one for each seed.
+        second: The same for the other model.
+        seed: Seeds the bootstrap.
+        reference: Those of `ReferenceOptions`, for records that hold no gold links.
+    """
+    if seed < 0:
+        raise InputError(f"the seed must be at least 0, not {seed}")
+    links = ReferenceLinks(**reference)
+    one, other = (
+        [_run(path, links) for path in ([side] if isinstance(side, str | os.PathLike) else side)]
+        for side in (first, second)
+    )
+    return compare_runs(one, other, seed)
+
+
+def _run(path: PathLike, links: ReferenceLinks) -> Run:
+    run, folder = Run(str(path)), Path(path).expanduser()
+    files: Sequence[PathLike] = sorted(folder.glob("test.*.jsonl")) if folder.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path} holds no records; name a folder such as WORKDIR/evaluation/all")
+    for file in files:
+        if not links:
+            run.add(read_records(file))
+            continue
+        records = [record | {"scores": {}, "word_scores": {}} for record in read_records(file)]
+        if "links" in records[0]:
+            add_gold(records, links.for_text(word_counts(records), str(file)))
+        run.add(records)
+    return run

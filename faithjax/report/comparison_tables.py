@@ -1,0 +1,69 @@
+"""The tables of `compare`."""
+
+from collections.abc import Sequence
+
+from faithjax.analysis.comparison import BLEU
+from faithjax.files import Json
+from faithjax.report.tables import HEADINGS, MISSING, Table
+
+_MAIN = (BLEU, *(f"faithfulness.{group}.all" for group in ("overall", "content", "function")))
+
+
+def comparison_table(result: Json) -> Table:
+    seeds = max(len(result["first"]), len(result["second"])) > 1
+    rows = [
+        [
+            _name(name),
+            *(_side(name, measure[side]) for side in ("first", "second")),
+            _difference(name, measure),
+            *(_p(measure[key]) for key in ("p", "p_over_seeds")[: 1 + seeds]),
+            "yes" if measure["differs"] else "no",
+        ]
+        for name, measure in result["measures"].items()
+    ]
+    header = ["Measure", "First", "Second", "Difference", "p", *["p, seeds"] * seeds, "Differs"]
+    title = (
+        f"{', '.join(result['first'])} against {', '.join(result['second'])} on "
+        f"{result['sentences']} sentences (95% intervals in brackets"
+        f"{'; ± is the standard deviation over seeds' * seeds})"
+    )
+    return Table(title, header, rows)
+
+
+def baseline_table(results: Sequence[Json]) -> Table:
+    rows = [
+        [*result["second"], *result["first"], _name(name), _difference(name, own), _p(own["p"])]
+        for result in results
+        for name in _MAIN
+        if (own := result["measures"].get(name))
+    ]
+    title = (
+        "Differences by a paired bootstrap over sentences, which leaves out the luck of the seed"
+    )
+    return Table(title, ["Run", "Against", "Measure", "Difference", "p"], rows, labels=3)
+
+
+def _name(measure: str) -> str:
+    kind, _, rest = measure.partition(".")
+    if kind == "faithfulness":
+        group, test = rest.split(".")
+        return f"{HEADINGS[test]}, {group}"
+    return f"AER, {rest}" if rest else "BLEU"
+
+
+def _number(name: str, value: float, sign: str = "") -> str:
+    return f"{value:{sign}.2f}" if name == BLEU else f"{100 * value:{sign}.1f}"
+
+
+def _side(name: str, side: Json) -> str:
+    spread = "" if side["deviation"] is None else f" ± {_number(name, side['deviation'])}"
+    return _number(name, side["mean"]) + spread
+
+
+def _difference(name: str, measure: Json) -> str:
+    values = measure["difference"], *measure["interval"]
+    return "{} [{}, {}]".format(*(_number(name, value, "+") for value in values))
+
+
+def _p(value: float | None) -> str:
+    return MISSING if value is None else f"{max(value, 0.001):.3f}"

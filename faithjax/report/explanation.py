@@ -1,0 +1,94 @@
+"""Records as a page, a figure, or text for a terminal."""
+
+import functools
+import html
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from faithjax.errors import InputError
+from faithjax.files import Json, PathLike, staged
+from faithjax.report import figures, terminal
+from faithjax.report.exports import Figure
+from faithjax.report.page import pack_sentences, render
+
+
+def file_kind(path: Path) -> str:
+    if (kind := path.suffix.lower().removeprefix(".")) not in ("html", "htm", "svg", "pdf", "png"):
+        raise InputError(
+            f"an explanation is saved as .html, .svg, .pdf or .png, not as {path.name}"
+        )
+    return kind
+
+
+class Explanation:
+    """What `explain` returns. It shows itself in a notebook, and `print` gives it as text.
+
+    Attributes:
+        records: The records of each model, by its name.
+    """
+
+    def __init__(self, records: Mapping[str, Sequence[Json]]) -> None:
+        self.records = {label: list(own) for label, own in records.items()}
+        if not any(
+            any(rows) for own in records.values() for r in own for rows in r["scores"].values()
+        ):
+            raise InputError("there is nothing to explain, as no record has scores")
+
+    def html(self) -> str:
+        """The explorer, as one page that needs no other file."""
+        several = max(map(len, self.records.values())) > 1
+        return render("explain.html.jinja", pack_sentences(self.records, 3 if several else 5))
+
+    def text(self, *, color: bool = False) -> str:
+        """Each output word of the first sentence, with its mark and its strongest source words."""
+        firsts = self._firsts()
+        parts = [terminal.describe(label, record, color=color) for label, record in firsts.items()]
+        is_tested = any(record.get("tokens") for record in firsts.values())
+        return "\n\n".join(parts + [terminal.legend()] * is_tested)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the page, or for `.svg`, `.pdf` and `.png` the first sentence's heatmaps."""
+        path = Path(path).expanduser()
+        kind = file_kind(path)
+        content = self.html().encode() if kind.startswith("htm") else self._figure().render(kind)
+        with staged(path) as draft:
+            draft.write_bytes(content)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        """In a frame, the page and the notebook cannot reach each other."""
+        style = "width: 100%; height: 900px; border: 0; resize: vertical"
+        return (
+            f'<iframe title="faithjax explanation" sandbox="allow-scripts" style="{style}" '
+            f'srcdoc="{html.escape(self.html())}"></iframe>'
+        )
+
+    def _firsts(self) -> dict[str, Json]:
+        """The records of the first line that has scores."""
+        scored = [
+            (label, record)
+            for label, own in self.records.items()
+            for record in own
+            if any(map(any, record["scores"].values()))
+        ]
+        return {label: record for label, record in scored if record["line"] == scored[0][1]["line"]}
+
+    def _figure(self) -> Figure:
+        def draw(label: str, method: str, ax: Any) -> None:
+            figures.plot_scores(ax, firsts[label], method)
+            figures.set_title(ax, f"{label}\n{method}")
+
+        firsts = self._firsts()
+        panels = [
+            functools.partial(draw, label, method)
+            for label, record in firsts.items()
+            for method in record["scores"]
+        ]
+        width, height = (
+            2 + 0.22 * max(len(record[side]["words"]) for record in firsts.values())
+            for side in ("source", "target")
+        )
+        return Figure("", panels, (width, height), -(-len(panels) // len(firsts)))

@@ -1,0 +1,71 @@
+"""One sentence's explanation as lines of text."""
+
+import re
+import unicodedata
+
+import numpy as np
+
+from faithjax.files import Json
+from faithjax.report import views
+
+_TOP = 3
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def describe(label: str, record: Json, *, color: bool) -> str:
+    """A line for each output word, with its strongest source words by the first two methods."""
+    grids = {m: views.grid(record, m) for m, rows in record["scores"].items() if any(rows)}
+    grids = dict(list(grids.items())[:2])
+    lines = [_safe(text) for text in (label, record["source"]["text"], record["target"]["text"])]
+    if not grids:
+        return "\n".join(lines)
+    first = next(iter(grids.values()))
+    columns = [[("", ""), *((mark, mark) for mark in first.marks)]]
+    columns.append([(_safe(word),) * 2 for word in ("", *first.targets)])
+    for method, grid in grids.items():
+        rows = zip(grid.scores, grid.marks, strict=True)
+        cells = (
+            _strongest(
+                row, grid.sources, color, grey=method == "attention" and mark == views.FAILED
+            )
+            for row, mark in rows
+        )
+        columns.append([(_safe(method),) * 2, *cells])
+    widths = [max(_width(plain) for plain, _ in column) for column in columns]
+    lines.append("")
+    for row in zip(*columns, strict=True):
+        padded = (
+            shown + " " * (w - _width(plain)) for (plain, shown), w in zip(row, widths, strict=True)
+        )
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def legend() -> str:
+    return (
+        f"{views.PASSED} Each of the three stress tests changes this word. {views.FAILED} At least "
+        f"one does not. {views.MIXED} Its pieces differ.\n{views.NO_VERDICT}"
+    )
+
+
+def _strongest(row: np.ndarray, words: list[str], color: bool, *, grey: bool) -> tuple[str, str]:
+    """The text, without and with its colours."""
+    largest, plain, shown = np.abs(row).max(initial=0), [], []
+    for index in np.argsort(-np.abs(row), kind="stable")[:_TOP]:
+        if (share := abs(row[index]) / (largest or 1)) >= 0.1:
+            plain.append(f" {_safe(words[index])} {row[index]:.2f} ")
+            ink = views.GREY if grey else views.BLUE if row[index] > 0 else views.ORANGE
+            back = ";".join(str(round(255 - share * (255 - part))) for part in ink)
+            front = "255;255;255" if share > 0.7 else "0;0;0"
+            shown.append(f"\033[48;2;{back}m\033[38;2;{front}m{plain[-1]}\033[0m")
+    return "".join(plain), "".join(shown if color else plain)
+
+
+def _safe(text: str) -> str:
+    """A terminal would obey control characters."""
+    return _CONTROL.sub(" ", text)
+
+
+def _width(text: str) -> int:
+    visible = (char for char in text if not unicodedata.combining(char))
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in visible)

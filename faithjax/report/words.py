@@ -1,0 +1,45 @@
+"""The output words whose attention fails the stress tests most often."""
+
+import collections
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from faithjax.files import Json
+from faithjax.report import views
+from faithjax.report.tables import Table, percent
+from faithjax.text.words import clean_word, link_words
+
+MOST_WORDS = 2000
+
+
+def failing_words(run: str, records: Iterable[Json], shown: Container[int] = ()) -> list[Json]:
+    """The most failures first. A word passes if all its pieces do, and punctuation counts apart.
+
+    Each has as its `example` the line and the piece of its first failure in the lines `shown`.
+    """
+    words: dict[str, Json] = collections.defaultdict(
+        lambda: {"run": run, "count": 0, "failed": 0, "example": None}
+    )
+    for record in records:
+        pieces = [(t, p) for t, p in enumerate(record["target"]["pieces"]) if p["words"]]
+        for span in link_words(record["target"]["text"], "auto"):
+            own = [t for t, p in pieces if p["start"] < span.end and span.start < p["end"]]
+            if (mark := views.mark(record, own)) == views.UNTESTED:
+                continue
+            entry = words[clean_word(span.text)]
+            entry.setdefault("class", record["tokens"][own[0]]["class"])
+            entry["count"] += 1
+            entry["failed"] += mark != views.PASSED
+            if mark != views.PASSED and not entry["example"] and record["line"] in shown:
+                entry["example"] = record["line"], own[0]
+    failing = [{"word": word, **entry} for word, entry in words.items() if entry["failed"]]
+    return sorted(failing, key=lambda entry: (-entry["failed"], entry["word"]))[:MOST_WORDS]
+
+
+def word_table(records: Mapping[str, Sequence[Json]], most: int = 20) -> Table:
+    rows = [
+        [run, e["word"], e["class"], str(e["count"]), percent(1 - e["failed"] / e["count"])]
+        for run, own in records.items()
+        for e in failing_words(run, own)[:most]
+    ]
+    header = ["Run", "Word", "Class", "Count", "Passed"]
+    return Table("The words that fail most often, and their percent passed", header, rows, labels=3)
