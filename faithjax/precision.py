@@ -18,4 +18,4 @@ def matmul_precision(name: str) -> contextlib.AbstractContextManager[None]:
 
 
 def is_reduced() -> bool:
-    return jax.config.jax_default_matmul_precision == PRECISIONS["bfloat16"]
+    return jax.default_matmul_precision.value == PRECISIONS["bfloat16"]

@@ -172,7 +172,7 @@ def test_the_report(page, workdir):
     np.testing.assert_allclose(heatmap(panels.last, "attention"), expected, 0, 2e-3)
 
     page.get_by_label("Search sentences").fill("KATZE")
-    page.locator("#sentences").get_by_role("button", name="Line").click()
+    page.locator("#sentences").get_by_role("button", name="Line", exact=True).click()
     lines = [r["line"] for r in records["all"] if "katze" in r["source"]["text"].lower()]
     assert page.locator("#sentences td:first-child").all_inner_texts() == [*map(str, lines[:12])]
 

@@ -217,7 +217,10 @@ def test_the_naacl_files_are_their_clean_twins(corpora, refused):
 def test_the_rwth_file_scores_as_its_twin_and_its_broken_link_is_named(corpora, cli, tmp_path):
     links = write(tmp_path / "links", ["0-0 1-1 2-2 3-4"] * 508)
     published = cli("aer", f"--gold={corpora}/formats/rwth.alignmentDeEn", f"--links={links}")
-    clean = cli("aer", f"--gold={corpora}/europarl/test.gold", "--gold_base=1", f"--links={links}")
+    twin = read_lines(corpora / "europarl/test.gold")
+    twin[178] = twin[178].replace(" 22-1 ", " ")  # There the twin reads the broken link as `21 0`.
+    twin = write(tmp_path / "twin", twin)
+    clean = cli("aer", f"--gold={twin}", "--gold_base=1", f"--links={links}")
     assert published[:2] == clean[:2]
     assert "21 -100 cannot exist" in published[2]
 

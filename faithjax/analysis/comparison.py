@@ -21,8 +21,8 @@ from faithjax.text.words import clean_line
 
 BLEU = "bleu"
 _LEVEL = 0.05
-_OF_THE_MODEL = ("model", "revision", "reverse_revision", "calibration", "reverse_calibration")
-_OF_THE_MODEL += ("threshold", "reverse_threshold", "pretrained.name", "pretrained.commit")
+_OF_THE_MODEL = {"model", "revision", "reverse_revision", "calibration", "reverse_calibration"}
+_OF_THE_MODEL |= {"threshold", "reverse_threshold", "pretrained.name", "pretrained.commit"}
 """The settings in which two models are expected to differ."""
 
 _log = logging.getLogger(__name__)

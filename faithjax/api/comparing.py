@@ -48,7 +48,9 @@ def _run(path: PathLike, links: ReferenceLinks) -> Run:
         if not links:
             run.add(read_records(file))
             continue
-        records = [record | {"scores": {}, "word_scores": {}} for record in read_records(file)]
+        records: list[Json] = [
+            record | {"scores": {}, "word_scores": {}} for record in read_records(file)
+        ]
         if "links" in records[0]:
             add_gold(records, links.for_text(word_counts(records), str(file)))
         run.add(records)

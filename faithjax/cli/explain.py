@@ -65,7 +65,8 @@ def _explain(flags: argparse.Namespace) -> "faithjax.Explanation":
     model, other = faithjax.load(flags.model, **options), None
     if flags.other_model:  # A commit belongs to one repository, and a folder knows its own task.
         is_own = (shared.path_of(flags.other_model) / "model.json").is_file()
-        other = faithjax.load(flags.other_model, **({} if is_own else options | {"revision": None}))
+        options.pop("revision")
+        other = faithjax.load(flags.other_model, **({} if is_own else options))
     chosen = scoring.method_options(flags) | ({"methods": flags.methods} if flags.methods else {})
     return model.explain(
         flags.text, flags.translation, gold=flags.gold_links, other=other, k=flags.k, **chosen

@@ -24,7 +24,7 @@ VALIDATION_SHARE = 23
 MAX_MEMBER_BYTES = 1 << 30
 
 
-class Iwslt(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Iwslt(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One language pair, from its own archive or from that of the whole year, which holds it."""
 
     name = "iwslt"

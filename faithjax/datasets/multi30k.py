@@ -31,7 +31,7 @@ SHA256 = {
 }
 
 
-class Multi30k(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Multi30k(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Image captions in four languages. `mirror` is another address with the same files."""
 
     name = "multi30k"

@@ -18,7 +18,7 @@ from faithjax.files import Json, PathLike, is_remote, read_json, remove_drafts, 
 _MOVABLE = ("data.dir", "data.tfds", "init", "text.function_words", "text.tags")
 """Paths may change between jobs, since the hashes of what they hold are compared instead."""
 
-_FREE = ("data.mirror", "data.archive", "data.format")
+_FREE: tuple[str, ...] = ("data.mirror", "data.archive", "data.format")
 _FREE += tuple(f"{a}.{b}" for a in ("train", "finetune") for b in ("accumulate", "save_minutes"))
 """These change no result that the hashes would miss, so they may change too."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, staged
-from faithjax.report import figures, terminal
+from faithjax.report import figures, terminal, views
 from faithjax.report.exports import Figure
 from faithjax.report.page import pack_sentences, render
 
@@ -30,9 +30,7 @@ class Explanation:
 
     def __init__(self, records: Mapping[str, Sequence[Json]]) -> None:
         self.records = {label: list(own) for label, own in records.items()}
-        if not any(
-            any(rows) for own in records.values() for r in own for rows in r["scores"].values()
-        ):
+        if not any(views.has_scores(record) for own in records.values() for record in own):
             raise InputError("there is nothing to explain, as no record has scores")
 
     def html(self) -> str:
@@ -72,7 +70,7 @@ class Explanation:
             (label, record)
             for label, own in self.records.items()
             for record in own
-            if any(map(any, record["scores"].values()))
+            if views.has_scores(record)
         ]
         return {label: record for label, record in scored if record["line"] == scored[0][1]["line"]}
 

@@ -33,7 +33,8 @@ def plot_scores(ax: "Axes", record: Json, method: str = "attention", *, by: str 
         ink[np.array(grid.marks) == views.FAILED] = views.GREY
     ax.imshow(1 - np.abs(scores)[..., None] * (1 - ink / 255), interpolation="none")
     if grid.gold:
-        ax.scatter(*zip(*grid.gold, strict=True), s=14, color="black", edgecolors="white")
+        columns, rows = zip(*grid.gold, strict=True)
+        ax.scatter(columns, rows, s=14, color="black", edgecolors="white")
     style = _plain([*grid.sources, *grid.targets, method])
     marked = [f"{text} {mark}".strip() for text, mark in zip(grid.targets, grid.marks, strict=True)]
     ax.set_xticks(range(len(grid.sources)), grid.sources, rotation=90, **style)
@@ -106,7 +107,7 @@ def _color(number: int) -> str:
 
 def _legend(ax: "Axes", handles: list[Any], names: Iterable[str]) -> None:
     """Above the axis, where it hides nothing. Matplotlib would drop a name that starts with _."""
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False}
+    place: Json = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False}
     columns = 3 if max(map(len, names)) < 12 else 1
     legend = ax.legend(handles, ["name"] * len(handles), ncols=columns, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):

@@ -41,7 +41,7 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
     sentences: dict[tuple[int, str], dict[str, Json]] = {}
     for label, own in records.items():
         for record in own:
-            if any(map(any, record["scores"].values())):
+            if views.has_scores(record):
                 key = record["line"], clean_line(record["source"]["text"])
                 sentences.setdefault(key, {})[label] = record
 
@@ -50,7 +50,8 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
         shares = [passed / tested for passed, tested in counts if tested] or [1]
         return min(shares) - max(shares), min(shares)
 
-    kept, size = [], 0
+    kept: list[Json] = []
+    size = 0
     for key in sorted(sentences, key=interest):
         shown = {label: views.for_page(own, digits) for label, own in sentences[key].items()}
         packed = gzip.compress(to_json_line(shown).encode(), 6, mtime=0)

@@ -69,6 +69,11 @@ def mark(record: Json, pieces: Iterable[int]) -> str:
     return UNTESTED if not passed else PASSED if all(passed) else MIXED if any(passed) else FAILED
 
 
+def has_scores(record: Json) -> bool:
+    """False for a pair with an empty side."""
+    return any(map(any, record["scores"].values()))
+
+
 def for_page(record: Json, digits: int) -> Json:
     """What explorer.js reads. Each row of scores keeps so many digits of its largest."""
 

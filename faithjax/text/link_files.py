@@ -52,7 +52,7 @@ def read_link_file(path: PathLike, encoding: str = "utf-8") -> LinkFile:
     first = file.first()
     if not (_RWTH_START.fullmatch(first) or _NAACL.fullmatch(first)):
         return LinkFile(file.name, list(file), False)
-    sentences = collections.defaultdict(list)
+    sentences: dict[int, list[str]] = collections.defaultdict(list)
     for number, sentence, link in (_rwth if first.startswith("SENT") else _naacl)(file):
         if not 0 <= sentence < len(file) + _MOST_UNLINKED:
             raise InputError(f"{file.name}, line {number}: there can be no such sentence number")

@@ -39,7 +39,8 @@ class Sides:
             second: The role that the other side of the source's file takes, if none is given it.
             needed: It is an error if that role stays empty.
         """
-        source, found = self._paths["source"], {}
+        source = self._paths["source"]
+        found: dict[str, LineFile] = {}
         others = {role: path for role, path in self._paths.items() if role != "source"}
         is_shared, is_open = source in others.values(), second and second not in others
         for path, file in self._files.items():

@@ -1,9 +1,12 @@
 """Orbax checkpoints of one stage."""
 
+import contextlib
 import dataclasses
 import logging
 import re
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import orbax.checkpoint as ocp
 from etils import epath
@@ -57,8 +60,8 @@ class Checkpoints:
             state=ocp.args.StandardSave(state), progress=ocp.args.JsonSave(content)
         )
         try:
-            logging.disable(logging.CRITICAL)  # Orbax logs a traceback beside each error.
-            self._orbax.save(self._folder / name, args=items, force=True)
+            with _no_tracebacks():
+                self._orbax.save(self._folder / name, args=items, force=True)
         except (OSError, ValueError, RuntimeError) as error:
             reason = re.search(
                 r"No space left on device|Disk quota exceeded|File too large", str(error)
@@ -68,8 +71,6 @@ class Checkpoints:
                 f"{reason[0] if reason else error}. The last checkpoint is intact; "
                 "make room and run the same command again"
             ) from error
-        finally:
-            logging.disable(logging.NOTSET)
         for path in list(self._folder.iterdir()) if hosts.is_first() else ():
             is_ours = re.fullmatch(rf"({_INTERIM})?\d+(\.orbax-checkpoint-tmp.*)?", path.name)
             if is_ours and path.name not in (name, *map(str, keep)):
@@ -104,3 +105,21 @@ class Checkpoints:
             raise InputError(f"{path} has format version {version}: upgrade faithjax")
         step = int(path.name.removeprefix(_INTERIM))
         return restored["state"], Progress(step, history, stored.get("sums", {}))
+
+
+@contextlib.contextmanager
+def _no_tracebacks() -> Iterator[None]:
+    """Orbax logs one beside each error, and its other writes then report to a closed event loop."""
+    previous = sys.unraisablehook
+
+    def drop_late_reports(report: Any) -> None:
+        if "Event loop is closed" not in str(report.exc_value):
+            previous(report)
+
+    sys.unraisablehook = drop_late_reports
+    logging.disable(logging.CRITICAL)
+    try:
+        yield
+        sys.unraisablehook = previous  # After an error it stays, as they may come at any time.
+    finally:
+        logging.disable(logging.NOTSET)

@@ -93,7 +93,8 @@ def encode_pairs(
                 continue
             classes = word_classes.classify(target_words)
             kinds = (word_classes.end_class if w is None else classes[w] for _, w in sides[1])
-            rows = *([index for index, _ in side] for side in sides), [k != FUNCTION for k in kinds]
+            rows = [[index for index, _ in side] for side in sides]
+            rows.append([kind != FUNCTION for kind in kinds])
             for column, ends, row in zip(values, bounds, rows, strict=True):
                 column.extend(row)
                 ends.append(len(column))

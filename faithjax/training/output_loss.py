@@ -47,11 +47,13 @@ def read_terms(layer: OutputLayer, terms: Terms, wanted: Bool[Array, " terms"]) 
 
     def read(size: int, start: Array, found: Reading) -> Reading:
         rows = jax.lax.dynamic_slice_in_dim(order, start, size)
-        own = (array.at[rows].get(mode="fill", fill_value=0) for array in terms[:3])
-        *by_row, by_layer = _read_chunk(layer, Terms(*own, terms.floor))
+        features, tokens, weights = (a.at[rows].get(mode="fill", fill_value=0) for a in terms[:3])
+        new = _read_chunk(layer, Terms(features, tokens, weights, terms.floor))
         return Reading(
-            *(old.at[rows].set(new, mode="drop") for old, new in zip(found, by_row, strict=False)),
-            jax.tree.map(jnp.add, found.by_layer, by_layer),
+            found.log_probs.at[rows].set(new.log_probs, mode="drop"),
+            found.top.at[rows].set(new.top, mode="drop"),
+            found.by_features.at[rows].set(new.by_features, mode="drop"),
+            jax.tree.map(jnp.add, found.by_layer, new.by_layer),
         )
 
     def loop(size: int, start: Array | int, chunks: Array | int, found: Reading) -> Reading:
