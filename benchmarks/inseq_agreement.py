@@ -79,7 +79,7 @@ def main() -> int:
     }
     versions = {name: importlib.metadata.version(name) for name in ("inseq", "transformers")}
     errors = {f"inseq's baseline, {STEPS} steps": path["integrated_gradients"].error}
-    for steps in (STEPS, 4 * STEPS):
+    for steps in (STEPS, 4 * STEPS, 20 * STEPS):
         (record,) = model.attribute(
             [SOURCE], [TARGET], methods=["integrated_gradients"], steps=steps
         )

@@ -22,7 +22,8 @@ def browser():
     if not path:
         (pytest.fail if os.environ.get("FAITHJAX_TEST_BROWSER") else pytest.skip)("needs Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--no-proxy-server"])
+        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        yield playwright.chromium.launch(executable_path=path, args=offline)
 
 
 @pytest.fixture

@@ -35,6 +35,9 @@ def as_csv(rows, delimiter=","):
 WRITERS = {
     "pairs.txt": lambda pairs: "".join(f"{a} ||| {b}\n" for a, b in pairs),
     "pairs.tsv": lambda pairs: "".join(f"{a}\t{b}\n" for a, b in pairs),
+    "quoted.tsv": lambda pairs: "".join(
+        "\t".join('"' + side.replace('"', '""') + '"' for side in pair) + "\n" for pair in pairs
+    ),
     "tabs.txt": lambda pairs: "".join(f"{a}\t{b}\n" for a, b in pairs),
     "pairs.csv": as_csv,
     "named.csv": lambda pairs: as_csv(

@@ -14,7 +14,7 @@ from faithjax.analysis.records import describe_inputs
 from faithjax.errors import InputError
 
 SENTENCES = 200
-"""How many pairs are used by default. More gain little, and all are held in memory."""
+"""How many pairs are used by default. All of them are held in memory."""
 
 FEWEST_SENTENCES = 2 * FOLDS
 

@@ -53,7 +53,8 @@ def _strongest(row: np.ndarray, words: list[str], color: bool, *, grey: bool) ->
     largest, plain, shown = np.abs(row).max(initial=0), [], []
     for index in np.argsort(-np.abs(row), kind="stable")[:_TOP]:
         if (share := abs(row[index]) / (largest or 1)) >= 0.1:
-            plain.append(f" {_safe(words[index])} {row[index]:.2f} ")
+            digits = ".2f" if largest >= 0.1 else ".2g"
+            plain.append(f" {_safe(words[index])} {row[index]:{digits}} ")
             ink = views.GREY if grey else views.BLUE if row[index] > 0 else views.ORANGE
             back = ";".join(str(round(255 - share * (255 - part))) for part in ink)
             front = "255;255;255" if share > 0.7 else "0;0;0"

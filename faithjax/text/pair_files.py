@@ -62,9 +62,10 @@ def read_columns(file: LineFile, kind: str, languages: Languages) -> list[LineFi
     if kind == "jsonl":
         rows, width = _json_rows(file, languages), 2
     elif kind == "pipes":
-        rows, width = _checked(_split(file, _PIPES), file.name, 2, "parts between |||"), 2
+        parts = enumerate(map(_PIPES.split, file), 1)
+        rows, width = _checked(parts, file.name, 2, "parts between |||"), 2
     else:
-        table = _csv_rows(file) if kind == "csv" else _split(file, re.compile("\t"))
+        table = _csv_rows(file) if kind == "csv" else _tsv_rows(file)
         rows, width = _chosen_columns(table, file.name, languages)
     both = LineFile.of(file.name, _fields(rows, width))
     return [LineFile.of(file.name, itertools.islice(both, n, None, width)) for n in range(width)]
@@ -81,18 +82,16 @@ def _fields(rows: _Rows, width: int) -> Iterator[str]:
             blank += 1
 
 
-def _split(file: LineFile, separator: re.Pattern[str]) -> _Rows:
-    """A spreadsheet quotes a field that holds a quotation mark, and doubles the mark."""
-    for number, line in enumerate(file, 1):
-        fields = separator.split(line)
-        if separator is not _PIPES:
-            fields = [
-                field[1:-1].replace('""', '"')
-                if '""' in field and _QUOTED.fullmatch(field)
-                else field
-                for field in fields
-            ]
-        yield number, fields
+def _tsv_rows(file: LineFile) -> _Rows:
+    """A spreadsheet quotes each field, or those with a quotation mark, which it then doubles."""
+    filled = (field for line in file for field in line.split("\t") if field)
+    all_quoted = all(map(_QUOTED.fullmatch, filled))
+
+    def plain(field: str) -> str:
+        is_quoted = (all_quoted or '""' in field) and _QUOTED.fullmatch(field)
+        return field[1:-1].replace('""', '"') if is_quoted else field
+
+    return ((number, [*map(plain, line.split("\t"))]) for number, line in enumerate(file, 1))
 
 
 def _csv_rows(file: LineFile) -> _Rows:
