@@ -44,7 +44,7 @@ class Translator:
         original_files: Its config and tokeniser files, which an export needs.
         aligner: Its calibration, if it has one.
         skip_long: A sentence over the limit counts as empty, instead of being refused.
-        shapes: For each function, the batch shapes that it has been compiled for so far.
+        shapes: By function, the shapes that it has been traced or compiled for so far.
     """
 
     model: Model

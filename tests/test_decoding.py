@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from helpers import random_params
+from helpers import random_params, tiny_lstm, tiny_transformer
 
 import faithjax
+from faithjax.decoding import beam as beam_module
 
 MODEL = faithjax.LSTM(
     source_vocabulary=11, target_vocabulary=4, width=8, encoder_layers=1, decoder_layers=1
@@ -72,3 +73,22 @@ def test_a_model_that_never_ends_is_cut_at_the_limit():
     params["output"]["bias"] = params["output"]["bias"].at[MODEL.end_id].set(-1e4)
     for beam in (None, 2):
         assert [len(output) for output in search(params, beam)] == [4, 4, 2, 0]
+
+
+@pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer])
+def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monkeypatch):
+    model, params = make()
+    random = np.random.default_rng(0)
+    sources = [random.integers(3, 11, random.integers(1, 6)).tolist() for _ in range(12)]
+    batch = faithjax.make_batch(sources, [[]] * 12)
+    options = {"beam": 3, "max_length": 14, "limits": jnp.arange(3, 15)}
+
+    def run():
+        find = functools.partial(faithjax.beam_search, model, **options)
+        return jax.device_get(jax.jit(find)(params, batch.source, batch.source_mask))
+
+    quick = run()
+    monkeypatch.setattr(beam_module, "only_on_cpu", lambda saving, plain: plain())
+    monkeypatch.setattr(beam_module, "_near_parents", lambda parent: jnp.indices(parent.shape)[1])
+    np.testing.assert_equal(quick, run())
+    assert len(set(quick.mask.sum(axis=1))) > 2

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import faithjax
 from faithjax import chunking
 from faithjax.attribution.saliency import embed, traced_pass
+from faithjax.faithfulness.perturbations import _argsort
 from faithjax.models.base import OutputLayer
 from faithjax.training.gradients import loss_gradients
 from faithjax.training.output_loss import Terms, surely_clipped
@@ -119,6 +120,12 @@ def test_the_steps_lower_for_accelerators(name, batch):
             assert products
             assert all("lhs_precision_type = bf16" in line for line in products)
             assert all(line.endswith("f32>") for line in products)
+
+
+@given(st.lists(st.integers(0, 4), min_size=14, max_size=14))
+def test_sorting_by_counting_keeps_ties_in_order(values):
+    rows = np.reshape(values, (2, 7)) / 2
+    assert (jax.jit(_argsort)(rows) == np.argsort(rows, kind="stable")).all()
 
 
 def test_bfloat16_stays_near_float32(lstm, batch):

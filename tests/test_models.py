@@ -83,9 +83,11 @@ def test_the_papers_model_has_about_82_million_parameters():
 
 def test_value_norms_are_those_of_what_attention_passes_on(lstm, batch):
     model, params = lstm
-    memory = model.encode(params, model.embed_source(params, batch.source), batch.source_mask)
+    source = model.embed_source(params, batch.source), batch.source_mask
+    memory = model.encode(params, *source)
     trace = model.decode(params, memory, model.embed_target(params, batch.target), value_norms=True)
-    passed_on = np.asarray(memory.values) @ np.asarray(params["read_context"]["kernel"])
+    states = model.encode(params | {"read_context": {"kernel": jnp.eye(8)}}, *source).values
+    passed_on = np.asarray(states) @ np.asarray(params["read_context"]["kernel"])
     np.testing.assert_allclose(trace.value_norms[:, 0, 0], np.linalg.norm(passed_on, axis=-1), 1e-5)
 
 

@@ -16,9 +16,11 @@ ALL_HEADS = "all"
 
 def attention_shape(translator: Translator) -> tuple[int, int]:
     """The number of layers, and of heads in each."""
-    run = functools.partial(teacher_force, translator.model)
-    trace = jax.eval_shape(run, translator.params, translator.batch([[0]], [[0]]))
-    return trace.attention.shape[1:3]
+    if attention_shape not in translator.shapes:
+        run = functools.partial(teacher_force, translator.model)
+        trace = jax.eval_shape(run, translator.params, translator.batch([[0]], [[0]]))
+        translator.shapes[attention_shape] = trace.attention.shape[1:3]
+    return translator.shapes[attention_shape]
 
 
 def choose_heads(translator: Translator, text: str) -> Heads:

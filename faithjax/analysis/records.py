@@ -1,7 +1,9 @@
 """The record: one sentence's results as plain JSON. docs/files.md describes its fields."""
 
+import contextlib
+import gc
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,18 @@ def describe_inputs(
         "target": "own" if targets is None else "given",
         "beam": beam if targets is None else None,
     }
+
+
+@contextlib.contextmanager
+def building_records() -> Iterator[None]:
+    """Pauses the search for cycles, which so many new containers would set off again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def new_record(line: int, pair: Pair, settings: Json, words: str = "whitespace") -> Json:

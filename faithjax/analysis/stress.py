@@ -12,7 +12,13 @@ from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.bleu import Bleu
 from faithjax.analysis.heads import ALL_HEADS, attention_shape, choose_heads, describe_heads
 from faithjax.analysis.pairs import Pair, check_counts, chunks, pair_ids, refuse_long_lines
-from faithjax.analysis.records import describe_inputs, new_record, rounded, score_matrix
+from faithjax.analysis.records import (
+    building_records,
+    describe_inputs,
+    new_record,
+    rounded,
+    score_matrix,
+)
 from faithjax.analysis.totals import Totals
 from faithjax.analysis.translation import make_pairs
 from faithjax.attribution.case import Matrix
@@ -152,6 +158,7 @@ def stress_job(translator: Translator, settings: StressSettings) -> Job:
     return Job("stress", _measure, {"tests": tests, "settings": compiled}, traced, tokens, passes)
 
 
+@building_records()
 def stress_records(
     translator: Translator, job: Job, pairs: Sequence[Pair], described: Json, first: int = 1
 ) -> list[Json]:

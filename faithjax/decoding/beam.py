@@ -1,14 +1,23 @@
 """Beam search."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from faithjax.chunking import only_on_cpu, wanted_first
 from faithjax.decoding.greedy import Adjust, Decoded, start_search
-from faithjax.models.interface import Cache, Model, Params
+from faithjax.models.interface import Cache, Memory, Model, Params
 from faithjax.probabilities import pick
+
+_Best: TypeAlias = tuple[Int[Array, "batch max_length"], Int[Array, " batch"]]
+"""The best tokens, and their number."""
+
+_TAIL_SHARE, _FEWEST_TAIL = 4, 2
+"""On a CPU the last quarter of the sentences goes on as a smaller batch, of at least two."""
 
 
 class _Search(NamedTuple):
@@ -39,25 +48,28 @@ def beam_search(
     Each step keeps the `beam` most probable extensions, and those that end leave the beam. So a
     beam of 1 is greedy search. A sentence stops when no live hypothesis can still win. One that
     is cut by the length limit is returned only if none has ended. `adjust` is as in
-    `greedy_search`, but gets log-probabilities.
+    `greedy_search`, but gets log-probabilities, and perhaps only the rows that are still live.
     """
     if beam < 1 or length_penalty < 0:
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
     params = jax.lax.stop_gradient(params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     memory = jax.tree.map(lambda leaf: jnp.repeat(leaf, beam, axis=0), memory)
-    size = len(source)
-    rows = jnp.arange(size)
 
-    def advance(search: _Search) -> _Search:
+    @jax.jit  # So that it is traced once for each size.
+    def advance(memory: Memory, caps: Int[Array, " batch"], search: _Search) -> _Search:
+        size, rows = len(caps), jnp.arange(len(caps))
         features, _, cache = model.step(params, memory, search.cache, search.previous.ravel())
         extensions = jax.nn.log_softmax(model.logits(params, features).astype(jnp.float32))
         if adjust:
             extensions = adjust(extensions, search.tokens.reshape(size * beam, -1), search.step)
         totals = search.log_probs[..., None] + extensions.reshape(size, beam, -1)
         log_probs, chosen = jax.lax.top_k(totals.reshape(size, -1), beam)
+        order = _near_parents(chosen // extensions.shape[-1])
+        log_probs, chosen = (jnp.take_along_axis(x, order, axis=1) for x in (log_probs, chosen))
         parent, token = jnp.divmod(chosen, extensions.shape[-1])
-        cache = jax.tree.map(lambda leaf: leaf[(rows[:, None] * beam + parent).ravel()], cache)
+        goes_on = (log_probs > -jnp.inf) & (token != model.end_id)
+        cache = _inherit(cache, (rows[:, None] * beam + parent).ravel(), goes_on.ravel())
         tokens = search.tokens[rows[:, None], parent].at[:, :, search.step].set(token)
 
         length = search.step + 1
@@ -84,6 +96,7 @@ def beam_search(
             best_score=best_score,
         )
 
+    size = len(source)
     empty = jnp.full((size, beam), -jnp.inf, jnp.float32)
     first = _Search(
         step=jnp.int32(0),
@@ -95,5 +108,75 @@ def beam_search(
         best_length=jnp.zeros(size, jnp.int32),
         best_score=empty[:, 0],
     )
-    last = jax.lax.while_loop(lambda search: jnp.any(search.log_probs > -jnp.inf), advance, first)
-    return Decoded(last.best_tokens, jnp.arange(max_length)[None] < last.best_length[:, None])
+    tokens, length = _run_out(advance, memory, caps, first)
+    return Decoded(tokens, jnp.arange(max_length)[None] < length[:, None])
+
+
+def _run_out(
+    advance: Callable[[Memory, Array, _Search], _Search],
+    memory: Memory,
+    caps: Int[Array, " batch"],
+    first: _Search,
+) -> _Best:
+    """Advances until no sentence is live."""
+    size, beam = first.log_probs.shape
+    tail = size // _TAIL_SHARE
+
+    def live(search: _Search) -> Bool[Array, " batch"]:
+        return jnp.any(search.log_probs > -jnp.inf, axis=1)
+
+    def run(memory: Memory, caps: Array, search: _Search, leave: int = 0) -> _Search:
+        step = functools.partial(advance, memory, caps)
+        return jax.lax.while_loop(lambda now: live(now).sum() > leave, step, search)
+
+    def in_one_batch() -> _Best:
+        last = run(memory, caps, first)
+        return last.best_tokens, last.best_length
+
+    def with_a_tail() -> _Best:
+        most = run(memory, caps, first, leave=tail)
+        kept = jnp.argsort(~live(most))[:tail]
+
+        def keep(leaf: Array) -> Array:
+            if leaf.ndim == 0:
+                return leaf
+            rows = kept[:, None] * beam + jnp.arange(beam)[None]
+            return leaf[kept if len(leaf) == size else rows.ravel()]
+
+        last = run(*jax.tree.map(keep, (memory, caps, most)))
+        tokens = most.best_tokens.at[kept].set(last.best_tokens)
+        return tokens, most.best_length.at[kept].set(last.best_length)
+
+    return only_on_cpu(with_a_tail, in_one_batch) if tail >= _FEWEST_TAIL else in_one_batch()
+
+
+def _near_parents(parent: Int[Array, "batch beam"]) -> Int[Array, "batch beam"]:
+    """The hypothesis for each place, such that a parent's best child takes over its place."""
+    is_child = parent[:, None] == jnp.arange(parent.shape[1])[None, :, None]
+    is_heir = is_child & (jnp.cumsum(is_child, axis=2) == 1)
+    taken = is_heir.any(axis=2)
+    others = jnp.argsort(is_heir.any(axis=1), axis=1, stable=True)
+    spare = jnp.take_along_axis(others, jnp.maximum(jnp.cumsum(~taken, axis=1) - 1, 0), axis=1)
+    return jnp.where(taken, jnp.argmax(is_heir, axis=2), spare)
+
+
+def _inherit(cache: Cache, parent: Int[Array, " rows"], wanted: Bool[Array, " rows"]) -> Cache:
+    """Gives each wanted row its parent's cache. A CPU copies only the rows that change, in place.
+
+    That is safe because no parent's own row changes.
+    """
+    changes = wanted & (parent != jnp.arange(len(parent)))
+    changing = wanted_first(changes, len(parent))
+
+    def copy(number: Array, cache: Cache) -> Cache:
+        row = changing[number]
+        # The barrier keeps XLA from copying a whole array in order to read it while it writes.
+        found = jax.lax.optimization_barrier(jax.tree.map(lambda leaf: leaf[parent[row]], cache))
+        return jax.tree.map(
+            lambda leaf, own: jax.lax.dynamic_update_index_in_dim(leaf, own, row, 0), cache, found
+        )
+
+    return only_on_cpu(
+        lambda: jax.lax.fori_loop(0, changes.sum(), copy, cache),
+        lambda: jax.tree.map(lambda leaf: leaf[parent], cache),
+    )

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax import randomness
+from faithjax.chunking import only_on_cpu
 from faithjax.models.layers import MASKED
 
 Weights: TypeAlias = Float[Array, "batch *rows source"]
@@ -60,7 +61,7 @@ def random_permute(log_weights: Weights, perturbable: Mask, key: Keys) -> Weight
 
     # The peak takes `landing`. The other weights, in random order, fill the other places.
     draws = randomness.uniform(randomness.fold(key, 1), log_weights.shape[1:])
-    order = jnp.argsort(jnp.where(inside & ~peak, draws, 2), axis=-1)
+    order = _argsort(jnp.where(inside & ~peak, draws, 2))
     place = jnp.maximum(jnp.cumsum(inside & ~landing, axis=-1) - 1, 0)
     origin = jnp.where(landing, _index(peak), jnp.take_along_axis(order, place, axis=-1))
     weights = jnp.exp(log_weights)
@@ -140,6 +141,21 @@ def perturb(
 def can_perturb(perturbable: Mask) -> Bool[Array, " batch"]:
     """Whether a sentence has the two positions that it takes to move attention."""
     return perturbable.sum(-1) > 1
+
+
+def _argsort(values: Weights) -> Int[Array, "batch *rows source"]:
+    """XLA sorts short rows slowly on a CPU, so there it counts the values before each one."""
+    places = jax.lax.broadcasted_iota(jnp.int32, values.shape, values.ndim - 1)
+
+    def count(place: Array, ranks: Array) -> Array:
+        other = jax.lax.dynamic_index_in_dim(values, place, -1)
+        return ranks + ((other < values) | ((other == values) & (place < places)))
+
+    def by_counting() -> Array:
+        ranks = jax.lax.fori_loop(0, values.shape[-1], count, jnp.zeros_like(places))
+        return jnp.put_along_axis(places, ranks, places, axis=-1, inplace=False)
+
+    return only_on_cpu(by_counting, lambda: jnp.argsort(values, axis=-1).astype(jnp.int32))
 
 
 def _broadcast(mask: Mask, like: Weights) -> _Positions:

@@ -26,6 +26,8 @@ class _Cache(NamedTuple):
 
 
 class _History(NamedTuple):
+    """`hidden` and `values` have passed their halves of W_c, so a replay needs no weights."""
+
     hidden: Float[Array, "batch target width"]
     values: Float[Array, "batch source width"]
     dropout: Float[Array, "batch target width"]
@@ -73,7 +75,8 @@ class LSTM(EncoderDecoder):
             ]
             values, state = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *runs)
             final_states.append(state)
-        return _Memory(self._rows(params, "keys", values), values, mask, tuple(final_states))
+        keys, values = (self._rows(params, name, values) for name in ("keys", "read_context"))
+        return _Memory(keys, values, mask, tuple(final_states))
 
     def decode(
         self,
@@ -93,8 +96,10 @@ class LSTM(EncoderDecoder):
             embeddings, scales = span
             hidden, states = self._recur(params, cache, embeddings, scales)
             log_attention = _attend(memory, hidden)
-            history = _History(hidden, memory.values, scales[-1])
-            features = self._read_out(params, history, jnp.exp(log_attention))
+            hidden = self._rows(params, "read_hidden", hidden)
+            features = _read_out(
+                _History(hidden, memory.values, scales[-1]), jnp.exp(log_attention)
+            )
             return _Cache(states, features[:, -1]), (hidden, log_attention, features)
 
         cache = self.init_cache(params, memory, target_embeddings.shape[1])
@@ -108,10 +113,7 @@ class LSTM(EncoderDecoder):
             _, outputs = advance(cache, (target_embeddings, dropout))
         hidden, log_attention, features = outputs
 
-        norms = None
-        if value_norms:
-            passed_on = self._apply(params, "read_context", memory.values)
-            norms = jnp.linalg.norm(passed_on, axis=-1)[:, None, None]
+        norms = jnp.linalg.norm(memory.values, axis=-1)[:, None, None] if value_norms else None
         log_attention = log_attention[:, None, None]
         history = _History(hidden, memory.values, dropout[-1])
         return Trace(features, jnp.exp(log_attention), log_attention, history, norms)
@@ -125,7 +127,7 @@ class LSTM(EncoderDecoder):
         heads: Heads = None,
     ) -> Float[Array, "batch target width"]:
         weights = _replace(trace.attention[:, 0, 0], attention[:, 0, 0], heads)
-        return self._read_out(params, trace.history, weights)
+        return _read_out(trace.history, weights)
 
     def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
         # Layers pair up from the top. Spare decoder layers share the lowest encoder layer.
@@ -149,7 +151,8 @@ class LSTM(EncoderDecoder):
         weights = jnp.exp(_attend(memory, hidden))
         if attention is not None:
             weights = _replace(weights, attention[:, 0], heads)
-        features = self._read_out(params, _History(hidden, memory.values, keep), weights)[:, 0]
+        hidden = self._rows(params, "read_hidden", hidden)
+        features = _read_out(_History(hidden, memory.values, keep), weights)[:, 0]
         return features, weights[:, None], _Cache(states, features)
 
     def attention_score(
@@ -173,13 +176,6 @@ class LSTM(EncoderDecoder):
             inputs, state = self._apply(params, f"decoder_{layer}", inputs, state)
             states.append(state)
         return inputs, tuple(states)
-
-    def _read_out(
-        self, params: Params, history: _History, weights: Float[Array, "batch span source"]
-    ) -> Float[Array, "batch span width"]:
-        context = self._rows(params, "read_context", weights @ history.values)
-        hidden = self._rows(params, "read_hidden", history.hidden)
-        return jnp.tanh(context + hidden) * history.dropout
 
     def _directions(self) -> tuple[str, ...]:
         return ("forward", "backward") if self.bidirectional else ("forward",)
@@ -205,6 +201,12 @@ def _attend(
     """Log-weights over the source."""
     scores = jnp.einsum("btw,bsw->bts", hidden, memory.keys) / hidden.shape[-1] ** 0.5
     return jax.nn.log_softmax(jnp.where(memory.mask[:, None], scores, MASKED))
+
+
+def _read_out(
+    history: _History, weights: Float[Array, "batch span source"]
+) -> Float[Array, "batch span width"]:
+    return jnp.tanh(weights @ history.values + history.hidden) * history.dropout
 
 
 def _replace(

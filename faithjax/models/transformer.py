@@ -1,6 +1,7 @@
 """The Transformer (Vaswani et al., 2017), which also runs T5, Marian and M2M100."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax
@@ -131,13 +132,8 @@ class Transformer(TransformerLayers):
     ) -> tuple[Float[Array, "batch width"], Float[Array, "batch layer head source"], _Cache]:
         inputs, now = self._inputs(self.embed_target(params, token[:, None])), cache.position[0]
         override = step_override(attention, heads)
-        run = self._run_decoder(params, memory, inputs, now, cache.past, override)
-        past = jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, now, axis=2),
-            cache.past,
-            run.tables,
-        )
-        return run.features[:, 0], run.attention[:, :, :, 0], _Cache(past, cache.position + 1)
+        run = self._run_decoder(params, memory, inputs, now, cache.past, override, store=True)
+        return run.features[:, 0], run.attention[:, :, :, 0], _Cache(run.tables, cache.position + 1)
 
     def attention_score(
         self, attention: Float[Array, "batch layer head target source"]
@@ -157,8 +153,12 @@ class Transformer(TransformerLayers):
         start: Int[Array, ""] | int,
         past: tuple[Table, ...] | None,
         override: Override,
+        store: bool = False,
     ) -> _Pass:
-        """The span from position `start`. Its steps see `past`, or without one each other."""
+        """The span from position `start`. Its steps see `past`, or without one each other.
+
+        With `store` it is written into `past` first, an order in which XLA needs no copy of that.
+        """
         keep, length = iter(span.dropout), span.embeddings.shape[1]
         limit = length if past is None else past[0].keys.shape[2]
         positions = start + jnp.arange(length)
@@ -171,10 +171,15 @@ class Transformer(TransformerLayers):
             inputs = self._enter(params, name, states)
             own = self._keys_and_values(params, name, inputs)
             earlier = own if past is None else past[layer]
+            if store:
+                write = functools.partial(
+                    jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2
+                )
+                earlier = jax.tree.map(write, earlier, own)
             queries = self._queries(params, name, inputs)
             context = attend_to_past(queries, own, earlier, behind, bias)
             states = self._add_context(params, name, states, context, next(keep))
-            tables.append(own)
+            tables.append(earlier if store else own)
 
             name = f"decoder.{layer}.cross"
             queries = self._queries(params, name, self._enter(params, name, states))
