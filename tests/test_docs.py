@@ -3,6 +3,7 @@
 import json
 import re
 
+import jax
 import numpy as np
 import pytest
 from helpers import ROOT
@@ -42,6 +43,8 @@ def test_the_readmes_jitted_step():
 
 
 def test_the_penalty_in_an_nnx_loop():
+    if tuple(map(int, jax.__version__.split(".")[:2])) >= (0, 12):
+        pytest.importorskip("flax.nnx", exc_type=ImportError)  # Flax 0.12.12's fails on JAX 0.12.2.
     names = execute(examples("docs/python.md")[1])
     assert names["cross_entropy"] < 0.2
     assert names["passed"] > 0.7

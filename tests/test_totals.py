@@ -42,7 +42,7 @@ def test_bleu_follows_the_models_case_and_ignores_escapes():
     def score(lowercase):
         bleu = Bleu(Splitter("en", tokenized=True, lowercase=lowercase))
         bleu.add("it 's a dog here", "It &apos;s a dog here")
-        return bleu.summary()
+        return bleu.summary(0)
 
     assert score(True)["bleu"] == pytest.approx(100)
     assert score(False)["bleu"] == pytest.approx(100 * (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25)
@@ -59,7 +59,9 @@ def test_bleu_by_sentence_is_sacrebleus_of_the_corpus(words):
     bleu = Bleu(Splitter("en", tokenized=False, lowercase=False))
     for pair in zip(*sides, strict=True):
         bleu.add(*pair)
-    assert bleu.summary()["bleu"] == pytest.approx(sacrebleu.corpus_bleu(sides[0], sides[1:]).score)
+    assert bleu.summary(0)["bleu"] == pytest.approx(
+        sacrebleu.corpus_bleu(sides[0], sides[1:]).score
+    )
 
 
 def test_blocks_of_sentences_keep_the_shares_and_nearly_the_intervals(monkeypatch):

@@ -67,6 +67,11 @@ def inseq_saliency(setup: Setup) -> Task:
     return Task(functools.partial(run, size), sum(map(len, tokens)), about=about, warm=True)
 
 
+def _letters(lines: list[str]) -> list[str]:
+    """For comparing outputs: we show an unknown piece as ⁇, and the peer drops it."""
+    return ["".join(line.replace("⁇", "").split()) for line in lines]
+
+
 def _ours(job: str, beam: int, setup: Setup) -> Task:
     """The work is counted by the references, which are about as long as the outputs."""
     sources, references = _pairs(setup, job)
@@ -74,7 +79,7 @@ def _ours(job: str, beam: int, setup: Setup) -> Task:
 
     def run() -> list[str]:
         with faithjax.matmul_precision("float32"):
-            return model.translate(sources, beam=beam)
+            return _letters(model.translate(sources, beam=beam))
 
     return Task(run, int(t.sum()), float((s * source + beam * t * (target + output)).sum()))
 
@@ -99,7 +104,7 @@ def _transformers(job: str, beam: int, setup: Setup) -> Task:
             found += tokenizer.batch_decode(
                 ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
             )
-        return found
+        return _letters(found)
 
     run(1, texts[:1])
     size, tried = best_size([rows // beam for rows in (32, 64, 128, 256)], run)

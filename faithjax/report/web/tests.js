@@ -2,6 +2,8 @@
 
 const TESTS = { zero_out_max: "ZeroOutMax", uniform: "Uniform", random_permute: "RandomPermute" };
 
+const piece = (text) => isolated(text || "▁"); // One that only starts a word has no text.
+
 function testTable(view, t, sources, methods) {
   const token = view.tokens[t];
   const inside = new Set(sources.flatMap((unit) => unit.pieces));
@@ -15,7 +17,8 @@ function testTable(view, t, sources, methods) {
     return pooled(row, columns).map((score, i) => {
       const height = i < sources.length ? (100 * Math.abs(score)) / (scale || 1) : 0;
       const style = `background-image:linear-gradient(to top,${color(score, 0.45)} ${height}%,transparent ${height}%)`;
-      return el("td", { "data-score": "", style, class: Math.abs(score) < 0.005 ? "zero" : null }, score.toFixed(2));
+      const isZero = Math.abs(score) < 0.005;
+      return el("td", { "data-score": "", style, class: isZero ? "zero" : null }, (isZero ? 0 : score).toFixed(2));
     });
   }
 
@@ -24,7 +27,7 @@ function testTable(view, t, sources, methods) {
       "tr",
       { "data-test": name },
       el("th", { scope: "row" }, name),
-      el("td", {}, isolated(word)),
+      el("td", {}, word != null && piece(word)),
       el("td", {}, probability?.toFixed(2)),
       el("td", { class: result.startsWith(MARKS.failed) ? "kept" : null }, result),
       cells,
@@ -36,7 +39,7 @@ function testTable(view, t, sources, methods) {
   return el(
     "table",
     { class: "tests" },
-    el("caption", {}, "Why “", isolated(text), "”?", !isOwn && [" The model itself would put “", isolated(token.predicted), "”."]),
+    el("caption", {}, "Why “", piece(text), "”?", !isOwn && [" The model itself would put “", piece(token.predicted), "”."]),
     el(
       "thead",
       {},
@@ -49,6 +52,6 @@ function testTable(view, t, sources, methods) {
     ),
     [...new Set(methods)]
       .filter((method) => method !== "attention" && view.scores[method])
-      .map((method) => row(method, "", null, "", bars(view.scores[method][t]))),
+      .map((method) => row(method, null, null, "", bars(view.scores[method][t]))),
   );
 }
