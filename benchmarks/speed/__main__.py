@@ -6,6 +6,7 @@ inseq needs transformers 4, so give this an environment of its own:
     python -m benchmarks.speed $DATA --output=speed.json
 
 The first run trains the Multi30k LSTM in the work folder. Run nothing else meanwhile.
+If the output exists, it keeps the jobs that are there, and measures the others.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from benchmarks.speed import limits, lstm, t5
 from benchmarks.speed.machine import describe_machine
 from benchmarks.speed.race import Setup, Worker, race
 from benchmarks.speed.tables import tables
-from faithjax.files import write_json
+from faithjax.files import Json, read_json, write_json
 
 RACES = {
     "cross_entropy": (lstm.our_cross_entropy, lstm.torch_cross_entropy),
@@ -48,7 +49,14 @@ def main() -> None:
 
     with Worker(describe_machine, setup) as worker:
         results = {"machine": worker.run()["value"], "rounds": flags.rounds, "races": {}}
+    if flags.output and flags.output.exists():
+        earlier = read_json(flags.output)
+        if _conditions(earlier) != _conditions(results):
+            parser.error(f"{flags.output} is from another machine, other versions or other rounds")
+        results = earlier
     for name in flags.jobs:
+        if name in results or name in results["races"]:
+            continue
         print(f"Measuring {name}", file=sys.stderr)
         if name in RACES:
             results["races"][name] = race(*RACES[name], setup, flags.rounds)
@@ -57,6 +65,10 @@ def main() -> None:
         if flags.output:
             write_json(flags.output, results)
     print("\n\n".join(table.markdown() for table in tables(results)))
+
+
+def _conditions(results: Json) -> Json:
+    return {**results.get("machine", {}), "flops_per_second": None, "rounds": results.get("rounds")}
 
 
 if __name__ == "__main__":
