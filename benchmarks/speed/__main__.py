@@ -28,6 +28,8 @@ RACES = {
     "beam": (t5.our_beam, t5.transformers_beam),
     "stress": (lstm.stress_tests, lstm.greedy_translation),
 }
+ONE_ROUND = {"saliency"}
+"""A run of these takes minutes."""
 LIMITS = {"memory": limits.memory, "scaling": limits.scaling}
 
 
@@ -59,7 +61,9 @@ def main() -> None:
             continue
         print(f"Measuring {name}", file=sys.stderr)
         if name in RACES:
-            results["races"][name] = race(*RACES[name], setup, flags.rounds)
+            results["races"][name] = race(
+                *RACES[name], setup, 1 if name in ONE_ROUND else flags.rounds
+            )
         else:
             results[name] = LIMITS[name](setup)
         if flags.output:

@@ -12,7 +12,7 @@ from faithjax.text.reading import read_lines
 
 MODEL, PREFIX = "google-t5/t5-small", "translate English to French: "
 BEAM = 4
-EVERY = {"saliency": 14, "greedy": 1, "beam": 3}
+EVERY = {"saliency": 1, "greedy": 1, "beam": 3}
 """Each job takes one Hansards test sentence in so many, since the peers are slow."""
 
 
@@ -57,12 +57,13 @@ def inseq_saliency(setup: Setup) -> Task:
     peer.model.requires_grad_(False).get_input_embeddings().requires_grad_(True)
     texts, tokens = [PREFIX + line for line in sources], peer.tokenizer(targets).input_ids
 
-    def run(size: int) -> None:
+    def run(size: int, part: slice = slice(None)) -> None:
         options = {"attributed_fn_args": {"logprob": True}, "show_progress": False}
-        peer.attribute(texts, targets, batch_size=size, **options)
+        peer.attribute(texts[part], targets[part], batch_size=size, **options)
 
     peer.attribute(texts[0], targets[0], show_progress=False)
-    size, tried = best_size((4, 8, 16, 32), run)
+    middle = slice(len(texts) // 2, len(texts) // 2 + 32)  # Sentences of the median length.
+    size, tried = best_size((4, 8, 16, 32), functools.partial(run, part=middle))
     about = {"batch_size": size, "seconds_by_batch_size": tried}
     return Task(functools.partial(run, size), sum(map(len, tokens)), about=about, warm=True)
 

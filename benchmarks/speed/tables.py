@@ -26,10 +26,11 @@ def _races(results: Json) -> Table:
     rate, rows = max(results["machine"]["flops_per_second"].values()), []
     for name, race in results["races"].items():
         ours, peer = race["ours"], race["peer"]
+        low, high = race["range"]
         rows.append(
             [
                 *_RACES[name],
-                "{:.2f} [{:.2f}, {:.2f}]".format(race["ratio"], *race["range"]),
+                f"{race['ratio']:.2f}" + f" [{low:.2f}, {high:.2f}]" * (low < high),
                 " / ".join(f"{ours['tokens'] / side['seconds']:,.0f}" for side in (ours, peer)),
                 f"{ours['flops'] / ours['seconds'] / rate:.0%}" if ours["flops"] else MISSING,
                 f"{ours['compile_seconds']:.0f}",
