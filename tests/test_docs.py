@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from benchmarks.speed.tables import tables as speed_tables
 from faithjax.config import flatten, load_config
 from faithjax.experiment.plan import make_plan
 from faithjax.files import read_json
@@ -101,6 +102,13 @@ def test_the_tables_of_results_are_those_of_their_files():
     for scores in read_json(folder / "aligner.t5-small.json")["scores"].values():
         rates = [tables.percent(part["aer"]) for pair in scores.values() for part in pair.values()]
         assert "| {} | {} ({}) | {} ({}) |".format(*rates[1:]) in page
+
+
+def test_the_tables_of_speed_are_those_of_their_file():
+    page = (ROOT / "docs/performance.md").read_text(encoding="utf-8")
+    races, memory, scaling = speed_tables(read_json(ROOT / "docs/results/speed.json"))
+    for table in (races, memory, scaling):
+        assert table.markdown() in page
 
 
 @pytest.mark.parametrize(("name", "config"), RESULTS.items())

@@ -24,12 +24,14 @@ def tables(results: Json) -> list[Table]:
 
 def _races(results: Json) -> Table:
     rate, rows = max(results["machine"]["flops_per_second"].values()), []
-    for name, race in results["races"].items():
+    for name, labels in _RACES.items():
+        if not (race := results["races"].get(name)):
+            continue
         ours, peer = race["ours"], race["peer"]
         low, high = race["range"]
         rows.append(
             [
-                *_RACES[name],
+                *labels,
                 f"{race['ratio']:.2f}" + f" [{low:.2f}, {high:.2f}]" * (low < high),
                 " / ".join(f"{ours['tokens'] / side['seconds']:,.0f}" for side in (ours, peer)),
                 f"{ours['flops'] / ours['seconds'] / rate:.0%}" if ours["flops"] else MISSING,
