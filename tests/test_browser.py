@@ -85,6 +85,9 @@ def test_the_explorer_by_mouse_and_keyboard(page, trained, workdir, tmp_path):
         assert {n: dot for n, dot in enumerate(dots) if dot} == {0: "●", 6: "●", 12: "○"}
         panel.locator("[data-method=saliency] tr[data-row='1'] th").click()
         assert_tests_are_shown(panel, record, 1)
+        shown = panel.locator("[data-test=saliency] [data-score]").all_inner_texts()
+        saliency = np.array(record["word_scores"]["saliency"][1])
+        np.testing.assert_allclose([*map(float, shown)], saliency, 0, 0.06 * abs(saliency).max())
 
     page.locator("[name=right]").focus()
     page.keyboard.press("Tab")

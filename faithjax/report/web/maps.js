@@ -12,7 +12,7 @@ function heatmap({ sources, targets, scores, scales, greys, gold }) {
     el(
       "td",
       {
-        title: `${targets[t].text} ← ${sources[i].text}: ${score.toFixed(3)}`,
+        title: `${targets[t].text} ← ${sources[i].text}: ${score.toFixed(decimals(scales[t], 3))}`,
         style: `background:${color(score, Math.abs(score) / scales[t], greys[t])}`,
       },
       { sure: "●", possible: "○" }[gold(sources[i], targets[t])],

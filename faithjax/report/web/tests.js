@@ -14,11 +14,12 @@ function testTable(view, t, sources, methods) {
   const mostWeight = largest(weights.flatMap((row) => pooled(row, sources)));
 
   function bars(row, scale = largest(pooled(row, sources))) {
+    const digits = decimals(scale, 2);
     return pooled(row, columns).map((score, i) => {
       const height = i < sources.length ? (100 * Math.abs(score)) / (scale || 1) : 0;
       const style = `background-image:linear-gradient(to top,${color(score, 0.45)} ${height}%,transparent ${height}%)`;
-      const isZero = Math.abs(score) < 0.005;
-      return el("td", { "data-score": "", style, class: isZero ? "zero" : null }, (isZero ? 0 : score).toFixed(2));
+      const isZero = Math.abs(score) < 0.5 * 10 ** -digits;
+      return el("td", { "data-score": "", style, class: isZero ? "zero" : null }, (isZero ? 0 : score).toFixed(digits));
     });
   }
 

@@ -53,6 +53,11 @@ function goldOf(view) {
   };
 }
 
+// At least `fewest`, and enough for two digits of `scale`: a confident word's saliency is tiny.
+function decimals(scale, fewest) {
+  return Math.min(Math.max(fewest, 1 - Math.floor(Math.log10(scale || 1))), 8);
+}
+
 function color(score, strength, grey) {
   return `rgba(${grey ? INK.grey : score < 0 ? INK.orange : INK.blue},${strength.toFixed(3)})`;
 }
