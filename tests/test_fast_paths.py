@@ -15,6 +15,7 @@ from faithjax import chunking
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
 from faithjax.models.base import OutputLayer
+from faithjax.models.recurrence import recur
 from faithjax.training.gradients import loss_gradients
 from faithjax.training.output_loss import Terms, surely_clipped
 from faithjax.training.step import fresh_state, train_step
@@ -65,6 +66,32 @@ def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, monkeypatch):
         assert figures[f"proxy_{name}"] == passed.sum()
     clipped = output.perturbed_log_probs["uniform"][batch.target_mask] < -OBJECTIVE.clip
     assert 0 < clipped.mean() < 1
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_recurrence_has_the_first_and_second_derivatives_of_the_plain_loop(reverse):
+    random = np.random.default_rng(0)
+    shapes = (4, 2, 12), (3, 12), (2, 3), (2, 3)
+    point, direction = ([random.normal(size=s).astype("f") for s in shapes] for _ in range(2))
+    real = np.arange(4)[:, None, None] < np.array([4, 2])[None, :, None]
+
+    def plain(reverse, projected, recurrent, state, real):
+        def advance(old, inputs):
+            write, keep, candidate, show = jnp.split(inputs[0] + old[1] @ recurrent, 4, axis=-1)
+            cell = jax.nn.sigmoid(keep) * old[0] + jax.nn.sigmoid(write) * jnp.tanh(candidate)
+            hidden = jnp.where(inputs[1], jax.nn.sigmoid(show) * jnp.tanh(cell), old[1])
+            return (jnp.where(inputs[1], cell, old[0]), hidden), hidden
+
+        return jax.lax.scan(advance, state, (projected, real), reverse=reverse)
+
+    def derivatives(loop):
+        def total(point):
+            outputs = loop(reverse, *point[:2], tuple(point[2:]), real)
+            return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(outputs))
+
+        return jax.jit(lambda: jax.jvp(jax.value_and_grad(total), (point,), (direction,)))()
+
+    assert_close(derivatives(recur), derivatives(plain))
 
 
 @given(st.integers(0, 999), st.floats(0.3, 4))

@@ -1,20 +1,16 @@
 """Layers that architectures share."""
 
-from typing import TypeAlias
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Key
 
 from faithjax.models.interface import Tokens
+from faithjax.models.recurrence import LSTMState, recur
 from faithjax.randomness import fold, spread
 
 MASKED = -1e30
 """The score of a padded position: finite, so that a row of padding gives no NaN."""
-
-LSTMState: TypeAlias = tuple[Float[Array, "batch width"], Float[Array, "batch width"]]
-"""The cell and the hidden state."""
 
 
 class Embedding(nn.Module):
@@ -55,24 +51,16 @@ class LSTMLayer(nn.Module):
             return jnp.zeros(shape, dtype).at[self.width : 2 * self.width].set(1)
 
         projection = nn.Dense(4 * self.width, bias_init=open_forget_gate, name="input")
-        projected = projection(inputs.swapaxes(0, 1))
+        steps = inputs.swapaxes(0, 1)
+        projected = projection(steps.reshape(-1, steps.shape[-1])).reshape(*steps.shape[:2], -1)
         shape = (self.width, 4 * self.width)
         recurrent = self.param("recurrent", nn.initializers.lecun_normal(), shape)
-
-        def advance(old: LSTMState, step: tuple[Array, Array | None]) -> tuple[LSTMState, Array]:
-            (cell, hidden), (gates, real) = old, step
-            write, keep, candidate, show = jnp.split(gates + hidden @ recurrent, 4, axis=-1)
-            cell = nn.sigmoid(keep) * cell + nn.sigmoid(write) * jnp.tanh(candidate)
-            hidden = nn.sigmoid(show) * jnp.tanh(cell)
-            if real is not None:
-                cell, hidden = jnp.where(real, cell, old[0]), jnp.where(real, hidden, old[1])
-            return (cell, hidden), hidden
 
         if state is None:
             zeros = jnp.zeros((len(inputs), self.width), projected.dtype)
             state = (zeros, zeros)
-        steps = (projected, None if mask is None else mask.T[..., None])
-        state, outputs = jax.lax.scan(advance, state, steps, reverse=self.reverse)
+        real = None if mask is None else mask.T[..., None]
+        state, outputs = recur(self.reverse, projected, recurrent, state, real)
         return outputs.swapaxes(0, 1), state
 
 

@@ -10,7 +10,8 @@ from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.interface import Heads, Params, Trace
-from faithjax.models.layers import MASKED, LSTMLayer, LSTMState, dropout_scale
+from faithjax.models.layers import MASKED, LSTMLayer, dropout_scale
+from faithjax.models.recurrence import LSTMState
 
 
 class _Memory(NamedTuple):

@@ -67,14 +67,15 @@ def read_terms(layer: OutputLayer, terms: Terms, wanted: Bool[Array, " terms"]) 
         *jax.tree.map(jnp.zeros_like, (terms.features, layer)),
     )
     if size == total:
-        return read(size, jnp.int32(0), empty)
+        return _add_own_logits(layer, terms, read(size, jnp.int32(0), empty))
 
     def as_needed() -> Reading:
         tail = size // _TAIL_SHARE
         full, rest = jnp.divmod(wanted.sum(), size)
         return loop(tail, full * size, -(-rest // tail), loop(size, 0, full, empty))
 
-    return only_on_cpu(as_needed, lambda: loop(size, 0, -(-total // size), empty))
+    found = only_on_cpu(as_needed, lambda: loop(size, 0, -(-total // size), empty))
+    return _add_own_logits(layer, terms, found)
 
 
 def surely_clipped(
@@ -102,17 +103,26 @@ def surely_clipped(
 
 
 def _read_chunk(layer: OutputLayer, terms: Terms) -> Reading:
+    """Of the gradients it gives the softmax's part, which leaves out the tokens' own logits."""
     logits = jnp.einsum("tw,vw->tv", terms.features, layer.table) + layer.bias[None]
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    odds = jnp.exp(shifted)
+    best = logits.max(axis=1)
+    odds = jnp.exp(logits - best[:, None])
     total = odds.sum(axis=1)
-    log_probs = pick(shifted, terms.tokens) - jnp.log(total)
-    weights = jnp.where(log_probs < terms.floor, 0, terms.weights)
-    is_token = jnp.arange(len(layer.table))[None] == terms.tokens[:, None]
-    by_logits = weights[:, None] * is_token - (weights / total)[:, None] * odds
+    log_probs = pick(logits, terms.tokens) - best - jnp.log(total)
+    scale = jnp.where(log_probs > terms.floor, -terms.weights / total, 0)
+    by_table = jnp.einsum("tv,tw->vw", odds, scale[:, None] * terms.features)
     return Reading(
         jnp.maximum(log_probs, terms.floor),
         top_token(logits),
-        by_logits @ layer.table,
-        OutputLayer(jnp.einsum("tv,tw->vw", by_logits, terms.features), by_logits.sum(axis=0)),
+        scale[:, None] * (odds @ layer.table),
+        OutputLayer(by_table, scale @ odds),
+    )
+
+
+def _add_own_logits(layer: OutputLayer, terms: Terms, found: Reading) -> Reading:
+    weights = jnp.where(found.log_probs > terms.floor, terms.weights, 0)
+    by_table, by_bias = (slopes.at[terms.tokens] for slopes in found.by_layer)
+    return found._replace(
+        by_features=found.by_features + weights[:, None] * layer.table[terms.tokens],
+        by_layer=OutputLayer(by_table.add(weights[:, None] * terms.features), by_bias.add(weights)),
     )
