@@ -151,9 +151,9 @@ def _read(
     extras = {"words": ("source", [source_words(record) for record in records])}
     if foils is not None:
         extras["foils"] = "target", [np.array(own, np.int32) for own in foils]
-    length = sum(len(pair.source.pieces) for pair in pairs) / max(len(pairs), 1)
-    passes = _passes(methods, length, settings)
-    tokens = _BATCH_TOKENS * (1 if passes > length else 4)
+    lengths = [len(pair.source.pieces) for pair in pairs]
+    passes = [_passes(methods, length, settings) for length in lengths]
+    tokens = _BATCH_TOKENS * (1 if sum(passes) > sum(lengths) else 4)
     job = Job("score", _measure, static, traced, tokens, passes)
     return map_ids(translator, job, *pair_ids(pairs), extras)
 

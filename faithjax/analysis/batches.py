@@ -25,7 +25,7 @@ class Job(NamedTuple):
         static: Arguments whose values are compiled in.
         traced: Arguments that may change without compiling anew.
         tokens: The positions in a batch on one CPU, for a large model.
-        passes: Roughly how many runs of the model a sentence costs.
+        passes: Roughly how many runs of the model a sentence costs, or each one.
     """
 
     label: str
@@ -33,7 +33,7 @@ class Job(NamedTuple):
     static: Mapping[str, Any]
     traced: Mapping[str, Any]
     tokens: int
-    passes: float
+    passes: float | Sequence[float]
 
 
 def map_ids(
@@ -45,7 +45,7 @@ def map_ids(
 ) -> Iterator[tuple[int, Any]]:
     """Yields each sentence's index with its row of the output, as NumPy arrays.
 
-    Sentences come in order of length, and those with an empty side are left out. `extras` are
+    Sentences come grouped by length, and those with an empty side are left out. `extras` are
     further keywords: the names of their axes, such as `"target source"`, and an array for each
     sentence. They are padded with -1.
     """
@@ -57,7 +57,7 @@ def map_ids(
     groups = inference_groups(
         lengths,
         tokens=job.tokens * factor * devices.mesh().size,
-        passes=job.passes / chunking.scale(),
+        passes=np.divide(job.passes, chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
     )
 

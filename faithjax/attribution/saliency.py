@@ -15,7 +15,7 @@ from faithjax.probabilities import token_log_probs
 
 Embeddings: TypeAlias = Float[Array, "batch length width"]
 
-_POSITIONS_AT_ONCE = 4
+_POSITIONS_AT_ONCE = 3
 """At most so many positions share a vmapped pass, so that little of the last one is padding."""
 
 _T = TypeVar("_T")

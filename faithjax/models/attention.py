@@ -66,6 +66,8 @@ def attend_to_past(
     """
     behind = behind[None, None]
     to_past = jnp.einsum("bhtd,bhpd->bhtp", queries, past.keys)
+    if past is own:
+        return jax.nn.softmax(jnp.where(behind >= 0, to_past + bias, MASKED)) @ own.values
     to_self = jnp.sum(queries * own.keys, axis=-1, keepdims=True)
     scores = jnp.where(behind == 0, to_self, to_past) + bias
     weights = jax.nn.softmax(jnp.where(behind >= 0, scores, MASKED))

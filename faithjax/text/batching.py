@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,65 +18,79 @@ class Group(NamedTuple):
 
 _Sizes: TypeAlias = tuple[int, int]
 
-_COMPILATION = 25_000
-"""Compiling takes about as long as so many positions take to pass through a model on a CPU."""
+_COMPILATION = 15_000
+"""What a new shape costs, in positions that pass through a model on a CPU.
+
+Compiling takes as long as about 25,000, but later runs can use the program again.
+"""
 
 
 def inference_groups(
-    lengths: Sequence[_Sizes], *, tokens: int, passes: float, known: dict[_Sizes, int]
+    lengths: Sequence[_Sizes],
+    *,
+    tokens: int,
+    passes: float | Sequence[float],
+    known: dict[_Sizes, int],
 ) -> list[Group]:
     """Batches of about `tokens` positions, in the shapes that waste the least time.
 
     Args:
         lengths: Each source's and target's. A pair with an empty side is left out.
         tokens: The rows of a batch times its longer side.
-        passes: The work for each position, which is weighed against compiling.
+        passes: The work for each position, which is weighed against compiling. It may be given
+            for each pair.
         known: The rows of each shape that is compiled already. New shapes are added to it.
     """
     real = [index for index, sizes in enumerate(lengths) if all(sizes)]
     if not real:
         return []
-
-    def cost(sizes: _Sizes, count: int) -> float:
-        return count * sum(sizes) * passes + _COMPILATION * (sizes not in known)
-
+    work = np.broadcast_to(passes, len(lengths))
     longest = _rounded(max(16, *(max(lengths[index]) for index in real)), 2)
-    cells: dict[_Sizes, list[int]] = {(longest, longest): real}
+    members: dict[_Sizes, list[int]] = {(longest, longest): real}
     # A small job takes one of a few square shapes, which later small jobs are likely to share.
-    if len(real) * 2 * longest * passes > 2 * _COMPILATION:
-        cells = {sizes: [] for sizes in known}
+    if work[real].sum() * longest > _COMPILATION:
+        cells: dict[_Sizes, list[int]] = {}
         for index in real:
             source, target = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
             cells.setdefault((source, target), []).append(index)
-        _merge(cells, cost)
+        shapes = _cheapest_shapes({cell: work[own].sum() for cell, own in cells.items()}, known)
+        members = {}
+        for sizes, indices in zip(shapes, cells.values(), strict=True):
+            members.setdefault(sizes, []).extend(indices)
 
     groups = []
-    for sizes, indices in sorted(cells.items()):
-        if indices:
-            indices.sort(key=lambda index: lengths[index][sizes[0] > sizes[1]])
-            batches = -(-len(indices) // max(1, tokens // max(sizes)))
-            rows = _rounded(-(-len(indices) // batches), 4 if batches > 1 else 1)
-            if rows > 2 * known.get(sizes, 0) or 8 * rows < known[sizes]:
-                known[sizes] = rows
-            starts = range(0, len(indices), rows := known[sizes])
-            groups += [Group(indices[start : start + rows], (rows, *sizes)) for start in starts]
+    for sizes, indices in sorted(members.items()):
+        # The longest come first, so that the batch with empty rows is the quickest.
+        indices.sort(key=lambda index: -lengths[index][sizes[0] > sizes[1]])
+        batches = -(-len(indices) // max(1, tokens // max(sizes)))
+        rows = _rounded(-(-len(indices) // batches), 4 if batches > 1 else 1)
+        if rows > 2 * known.get(sizes, 0) or 8 * rows < known[sizes]:
+            known[sizes] = rows
+        starts = range(0, len(indices), rows := known[sizes])
+        groups += [Group(indices[start : start + rows], (rows, *sizes)) for start in starts]
     return groups
 
 
-def _merge(cells: dict[_Sizes, list[int]], cost: Callable[[_Sizes, int], float]) -> None:
-    """Joins the two shapes that save the most by sharing one, for as long as any do."""
+def _cheapest_shapes(work: Mapping[_Sizes, float], known: Collection[_Sizes]) -> list[_Sizes]:
+    """The shape to pad each size to. It adds or exchanges one shape, for as long as that pays."""
+    sides = ({sizes[side] for sizes in work} for side in (0, 1))
+    shapes = sorted({*itertools.product(*sides), *known})
+    fits = (np.array([*work])[:, None] <= np.array(shapes)[None]).all(axis=2)
+    running = np.where(fits, np.outer([*work.values()], np.sum(shapes, axis=1)), np.inf)
+    compiling = np.array([_COMPILATION * (sizes not in known) for sizes in shapes])
 
-    def joined(pair: tuple[_Sizes, ...]) -> _Sizes:
-        return max(sizes[0] for sizes in pair), max(sizes[1] for sizes in pair)
+    def with_one_more(kept: list[int]) -> tuple[float, list[int]]:
+        so_far = running[:, kept].min(axis=1, initial=np.inf, keepdims=True)
+        totals = np.minimum(running, so_far).sum(axis=0) + compiling[kept].sum() + compiling
+        return totals.min(), [*kept, int(totals.argmin())]
 
-    def saving(pair: tuple[_Sizes, ...]) -> float:
-        parts = {*pair, joined(pair)} & cells.keys()
-        apart = sum(cost(sizes, len(cells[sizes])) for sizes in parts)
-        return apart - cost(joined(pair), sum(len(cells[sizes]) for sizes in parts))
-
-    while len(cells) > 1 and saving(best := max(itertools.combinations(cells, 2), key=saving)) > 0:
-        members = [index for sizes in best for index in cells.pop(sizes)]
-        cells.setdefault(joined(best), []).extend(members)
+    cost, chosen = with_one_more([])
+    while True:
+        fewer = ([other for other in chosen if other != one] for one in chosen)
+        best = min(map(with_one_more, [chosen, *fewer]))
+        if best[0] >= cost:
+            return [shapes[chosen[number]] for number in running[:, chosen].argmin(axis=1)]
+        cost, chosen = best
 
 
 def _rounded(size: int, steps: int) -> int:
