@@ -68,6 +68,35 @@ def test_a_wide_beam_finds_the_best_of_all_translations(seed, penalty):
         assert output == max(everything, key=functools.partial(score, source))
 
 
+def test_early_stopping_is_a_loop_that_counts_the_ended_hypotheses():
+    def loop(params, source, beam):
+        live, ended = [(0.0, [])], []
+        while live and len(ended) < beam and len(live[0][1]) < 8:
+            grown = [
+                (total + log_prob, [*tokens, token])
+                for total, tokens in live
+                for token, log_prob in enumerate(
+                    reference.forward(MODEL, params, source, [*tokens, 0])[0][-1]
+                )
+            ]
+            best = sorted(grown, reverse=True)[:beam]
+            ended += [own for own in best if own[1][-1] == MODEL.end_id]
+            live = [own for own in best if own[1][-1] != MODEL.end_id]
+        return max(ended or live, key=lambda own: own[0] / len(own[1]))[1]
+
+    batch = faithjax.make_batch(SOURCES[:3], [[]] * 3)
+    find = functools.partial(faithjax.beam_search, MODEL, beam=3, max_length=8)
+    find, differs = jax.jit(find, static_argnames="early_stopping"), False
+    for params in (random_params(MODEL, seed) for seed in range(8)):
+        early, full = (
+            find(params, batch.source, batch.source_mask, early_stopping=on) for on in (True, False)
+        )
+        found = [row[real].tolist() for row, real in zip(*jax.device_get(early), strict=True)]
+        assert found == [loop(params, source, 3) for source in SOURCES[:3]]
+        differs |= (early.tokens != full.tokens).any()
+    assert differs
+
+
 def test_a_model_that_never_ends_is_cut_at_the_limit():
     params = random_params(MODEL)
     params["output"]["bias"] = params["output"]["bias"].at[MODEL.end_id].set(-1e4)

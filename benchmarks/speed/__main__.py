@@ -26,6 +26,7 @@ RACES = {
     "saliency": (t5.our_saliency, t5.inseq_saliency),
     "greedy": (t5.our_greedy, t5.transformers_greedy),
     "beam": (t5.our_beam, t5.transformers_beam),
+    "early_beam": (t5.our_early_beam, t5.transformers_beam),
     "stress": (lstm.stress_tests, lstm.greedy_translation),
 }
 ONE_ROUND = {"saliency"}

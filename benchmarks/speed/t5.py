@@ -62,8 +62,8 @@ def inseq_saliency(setup: Setup) -> Task:
         peer.attribute(texts[part], targets[part], batch_size=size, **options)
 
     peer.attribute(texts[0], targets[0], show_progress=False)
-    middle = slice(len(texts) // 2, len(texts) // 2 + 32)  # Sentences of the median length.
-    size, tried = best_size((4, 8, 16, 32), functools.partial(run, part=middle))
+    middle = slice(len(texts) // 2 - 32, len(texts) // 2 + 32)  # Sentences of the median length.
+    size, tried = best_size((16, 32, 64), functools.partial(run, part=middle))
     about = {"batch_size": size, "seconds_by_batch_size": tried}
     return Task(functools.partial(run, size), sum(map(len, tokens)), about=about, warm=True)
 
@@ -73,14 +73,14 @@ def _letters(lines: list[str]) -> list[str]:
     return ["".join(line.replace("⁇", "").split()) for line in lines]
 
 
-def _ours(job: str, beam: int, setup: Setup) -> Task:
+def _ours(job: str, beam: int, setup: Setup, early_stopping: bool = False) -> Task:
     """The work is counted by the references, which are about as long as the outputs."""
     sources, references = _pairs(setup, job)
     model, s, t, (source, target, output) = _load(sources, references)
 
     def run() -> list[str]:
         with faithjax.matmul_precision("float32"):
-            return _letters(model.translate(sources, beam=beam))
+            return _letters(model.translate(sources, beam=beam, early_stopping=early_stopping))
 
     return Task(run, int(t.sum()), float((s * source + beam * t * (target + output)).sum()))
 
@@ -117,3 +117,4 @@ our_greedy, transformers_greedy = (
     functools.partial(f, "greedy", 1) for f in (_ours, _transformers)
 )
 our_beam, transformers_beam = (functools.partial(f, "beam", BEAM) for f in (_ours, _transformers))
+our_early_beam = functools.partial(our_beam, early_stopping=True)

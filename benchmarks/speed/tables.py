@@ -8,7 +8,8 @@ _RACES = {
     "all": ("`all` training, LSTM", "PyTorch"),
     "saliency": ("Word saliency, t5-small", "inseq"),
     "greedy": ("Greedy translation, t5-small", "transformers"),
-    "beam": ("Beam of 4, t5-small", "transformers"),
+    "early_beam": ("Beam of 4 that stops early", "transformers"),
+    "beam": ("Beam of 4 in full", "The same, which stops early"),
     "stress": ("Three stress tests, LSTM", "Our greedy translation"),
 }
 _MEMORY = {

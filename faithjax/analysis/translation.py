@@ -91,7 +91,12 @@ def _search(
     model: Model, params: Params, batch: Batch, beam: int, generation: Generation, in_full: bool
 ) -> Decoded:
     usual = length_limit(batch.source.shape[1])
-    wide = functools.partial(beam_search, beam=beam, length_penalty=generation.length_penalty)
+    wide = functools.partial(
+        beam_search,
+        beam=beam,
+        length_penalty=generation.length_penalty,
+        early_stopping=generation.early_stopping,
+    )
     return (wide if beam > 1 else greedy_search)(
         model,
         params,

@@ -1,5 +1,6 @@
 """A saved model at the level of text."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -61,18 +62,27 @@ class TextModel:
         pairs = make_pairs(self._translator, sources, targets)
         return jax.device_put(self._translator.batch(*pair_ids(pairs)))
 
-    def translate(self, sources: Sequence[str], *, beam: int | None = None) -> list[str]:
+    def translate(
+        self, sources: Sequence[str], *, beam: int | None = None, early_stopping: bool = False
+    ) -> list[str]:
         """One translation for each source, and an empty one for an empty source.
 
         The beam is by default that of a pretrained model's generation config, and otherwise 1.
+        With `early_stopping` a search ends once so many hypotheses have, though a better one may
+        still be live.
         """
-        return list(self.translate_lazily(sources, beam=beam))
+        return list(self.translate_lazily(sources, beam=beam, early_stopping=early_stopping))
 
-    def translate_lazily(self, sources: Text, *, beam: int | None = None) -> Iterator[str]:
+    def translate_lazily(
+        self, sources: Text, *, beam: int | None = None, early_stopping: bool = False
+    ) -> Iterator[str]:
         """Yields each translation, and holds only a thousand at a time."""
         _check_lists(sources)
-        beam = self._translator.generation.beam if beam is None else beam
-        return translate(self._translator, sources, beam)
+        translator = self._translator
+        if early_stopping:
+            generation = dataclasses.replace(translator.generation, early_stopping=True)
+            translator = dataclasses.replace(translator, generation=generation)
+        return translate(translator, sources, translator.generation.beam if beam is None else beam)
 
     def stress(
         self,

@@ -29,6 +29,7 @@ class _Search(NamedTuple):
     best_tokens: Int[Array, "batch max_length"]
     best_length: Int[Array, " batch"]
     best_score: Float[Array, " batch"]
+    ended: Int[Array, " batch"]  # The number of hypotheses that have.
 
 
 def beam_search(
@@ -42,13 +43,15 @@ def beam_search(
     limits: Int[Array, " batch"] | None = None,
     length_penalty: float = 1.0,
     adjust: Adjust | None = None,
+    early_stopping: bool = False,
 ) -> Decoded:
     """Finds a translation with a high log p / length ** length_penalty.
 
     Each step keeps the `beam` most probable extensions, and those that end leave the beam. So a
-    beam of 1 is greedy search. A sentence stops when no live hypothesis can still win. One that
-    is cut by the length limit is returned only if none has ended. `adjust` is as in
-    `greedy_search`, but gets log-probabilities, and perhaps only the rows that are still live.
+    beam of 1 is greedy search. A sentence stops when no live hypothesis can still win, or with
+    `early_stopping` once `beam` of them have ended. One that is cut by the length limit is
+    returned only if none has ended. `adjust` is as in `greedy_search`, but gets
+    log-probabilities, and perhaps only the rows that are still live.
     """
     if beam < 1 or length_penalty < 0:
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
@@ -75,8 +78,8 @@ def beam_search(
         length = search.step + 1
         ended = token == model.end_id
         at_limit = length >= caps
-        none_ended = (search.best_length == 0) & ~jnp.any(ended & (log_probs > -jnp.inf), axis=1)
-        complete = ended | (at_limit & none_ended)[:, None]
+        count = search.ended + jnp.sum(ended & (log_probs > -jnp.inf), axis=1, dtype=jnp.int32)
+        complete = ended | (at_limit & (count == 0))[:, None]
         scores = jnp.where(complete, log_probs / jnp.float32(length) ** length_penalty, -jnp.inf)
         winner = jnp.argmax(scores, axis=1)
         better = pick(scores, winner) > search.best_score
@@ -85,6 +88,8 @@ def beam_search(
         # Log-probabilities only fall, so a hypothesis scores best if it reaches the limit free.
         ceiling = log_probs / jnp.maximum(caps, 1).astype(jnp.float32)[:, None] ** length_penalty
         can_win = jnp.any(~ended & (ceiling > best_score[:, None]), axis=1) & ~at_limit
+        if early_stopping:
+            can_win &= count < beam
         return _Search(
             step=length,
             cache=cache,
@@ -94,6 +99,7 @@ def beam_search(
             best_tokens=jnp.where(better[:, None], tokens[rows, winner], search.best_tokens),
             best_length=jnp.where(better, length, search.best_length),
             best_score=best_score,
+            ended=count,
         )
 
     size = len(source)
@@ -107,6 +113,7 @@ def beam_search(
         best_tokens=jnp.zeros((size, max_length), jnp.int32),
         best_length=jnp.zeros(size, jnp.int32),
         best_score=empty[:, 0],
+        ended=jnp.zeros(size, jnp.int32),
     )
     tokens, length = _run_out(advance, memory, caps, first)
     return Decoded(tokens, jnp.arange(max_length)[None] < length[:, None])
