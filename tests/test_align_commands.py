@@ -144,6 +144,23 @@ def test_evaluate_ranks_occlusion_above_chance(workdir, cli, texts, tmp_path):
     )
     assert f"{100 * random['sufficiency']:.1f} [" in log
 
+    hits = {"content": [], "function": []}
+    for record in records:
+        own = record["agreement"]
+        for t, kind in zip(own["pieces"], own["classes"], strict=True):
+            tops = set()
+            for rows in record["scores"].values():
+                by_word = [0.0] * len(record["source"]["words"])
+                for piece, score in zip(record["source"]["pieces"], rows[t], strict=True):
+                    by_word[piece["words"][0]] += score
+                tops.add(np.argmax(by_word))
+            hits[kind].append(len(tops) == 1)
+    hits["overall"] = hits["content"] + hits["function"]
+    shares = {group: own["share"] for group, own in summary["agreement"]["aligner"].items()}
+    assert shares == pytest.approx({group: np.mean(own) for group, own in hits.items()})
+    assert 0.3 < shares["overall"] < 1
+    assert f"{100 * shares['content']:.1f} [" in log
+
 
 def test_free_decoding_with_both_directions(workdir, cli, bare, texts, tmp_path):
     """The model's own links stand in for a statistical aligner's, so all of them are sure."""

@@ -24,9 +24,13 @@ class Gold(NamedTuple):
     possible: frozenset[Link]
 
 
-def swapped(gold: Gold) -> Gold:
+def turned(links: Iterable[Link]) -> frozenset[Link]:
     """The same links with the other word first."""
-    return Gold(*(frozenset((j, i) for i, j in part) for part in gold))
+    return frozenset((j, i) for i, j in links)
+
+
+def swapped(gold: Gold) -> Gold:
+    return Gold(*map(turned, gold))
 
 
 def format_links(links: Iterable[Link]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import TypeAlias
 
-from faithjax.alignment.formats import Link
+from faithjax.alignment.formats import Link, turned
 
 _Rule: TypeAlias = Callable[[Iterable[bool]], bool]
 """`any` admits a link when either of its words is unaligned, and `all` only when both are."""
@@ -51,4 +51,4 @@ DEFAULT_HEURISTIC = "strict-grow-diag"
 
 def symmetrize(forward: Collection[Link], backward: Collection[Link], heuristic: str) -> list[Link]:
     """Combines source-target links with the reverse model's, which are target-source."""
-    return sorted(HEURISTICS[heuristic](set(forward), {(i, j) for j, i in backward}))
+    return sorted(HEURISTICS[heuristic](set(forward), set(turned(backward))))

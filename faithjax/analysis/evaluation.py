@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from faithjax.alignment.aer import alignment_error_rate
-from faithjax.alignment.formats import Gold
+from faithjax.alignment.formats import Gold, turned
 from faithjax.alignment.symmetrize import HEURISTICS, symmetrize
+from faithjax.analysis.agreement import OCCLUSION, add_agreement, agreement_totals
 from faithjax.analysis.alignment import Direction, describe, read_pairs, score_chunk
 from faithjax.analysis.attribution import AttributionSettings, add_scores
 from faithjax.analysis.batches import Job, map_ids
@@ -59,7 +60,8 @@ def evaluate_methods(
     reverse: Direction | None,
 ) -> Evaluation:
     """Forced decoding with targets, and free decoding without."""
-    if not settings.methods or not (reference or erasing.tokens):
+    agreement = {OCCLUSION} < set(settings.methods)
+    if not settings.methods or not (reference or erasing.tokens or agreement):
         raise InputError("there is nothing to measure: give methods, and links or tokens to erase")
     described = describe(direction, reverse, sources, targets, settings)
     described |= {"erasure_tokens": erasing.tokens, "top": erasing.top}
@@ -73,6 +75,10 @@ def evaluate_methods(
 
     add_scores(direction.translator, pairs, records, settings, direction.rule)
     summary = {"format_version": FORMAT_VERSION, "settings": described, "sentences": len(records)}
+    if agreement:
+        for pair, record in zip(pairs, records, strict=True):
+            add_agreement(direction.translator.word_classes, pair, record)
+        summary["agreement"] = agreement_totals(records, settings.seed)
     if erasing.tokens:
         _add_erasure(direction.translator, pairs, records, settings, erasing)
         summary |= _erasure_totals(records, settings)
@@ -96,7 +102,7 @@ def _error_rates(
     links: dict[str, Sequence[Any]] = {"forward": [record_links(r, method) for r in records]}
     if reverse:
         backward = [record_links(record, method) for record in reverse]
-        links["backward"] = [[(i, j) for j, i in sentence] for sentence in backward]
+        links["backward"] = list(map(turned, backward))
         for heuristic in HEURISTICS:
             both = zip(links["forward"], backward, strict=True)
             links[heuristic] = [symmetrize(*directions, heuristic) for directions in both]

@@ -48,8 +48,8 @@ def run(flags: argparse.Namespace) -> None:
         shared.emit(flags.records, map(to_json_line, records))
     shared.emit(flags.output, [to_json(summary)])
 
-    from faithjax.report.method_tables import direction_table, method_table
+    from faithjax.report.method_tables import agreement_table, direction_table, method_table
 
-    for table in (method_table(summary), direction_table(summary)):
+    for table in (make(summary) for make in (method_table, agreement_table, direction_table)):
         if table.rows:
             logging.getLogger(__name__).info("%s\n", table.markdown())

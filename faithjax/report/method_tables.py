@@ -1,6 +1,7 @@
 """The tables of `evaluate`."""
 
 from faithjax.analysis.evaluation import ERASURE_SCORES
+from faithjax.analysis.totals import GROUPS
 from faithjax.files import Json
 from faithjax.report.tables import MISSING, RATES, Table, percent
 
@@ -27,6 +28,21 @@ def method_table(summary: Json) -> Table:
                 low, high = map(percent, scores["intervals"][name])
                 row.append(f"{percent(scores[name])} [{low}, {high}]")
     return Table(title, header, rows)
+
+
+def agreement_table(summary: Json) -> Table:
+    rows = [
+        [method, *(share_with_interval(groups.get(group)) for group in GROUPS)]
+        for method, groups in summary.get("agreement", {}).items()
+    ]
+    title = "Target pieces whose top source word is that of occlusion, in percent"
+    return Table(title, ["Method", *map(str.capitalize, GROUPS)], rows)
+
+
+def share_with_interval(found: Json | None) -> str:
+    if not found:
+        return MISSING
+    return "{} [{}, {}]".format(*map(percent, (found["share"], *found["interval"])))
 
 
 def direction_table(summary: Json) -> Table:

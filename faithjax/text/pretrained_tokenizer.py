@@ -45,7 +45,7 @@ class PretrainedTokenizer:
         pieces = []
         for chunk in locate(cleaned.split(), cleaned):
             pieces += _place(chunk, self.vocabulary.split(chunk.text), offsets)
-        words, pieces = self._by_word(line, pieces)
+        words, pieces = self._by_word(line, cleaned, offsets, pieces)
         if not pieces:
             return Sentence(line, [], [])
         prefix = [Piece(i, Span(self.vocabulary.piece(i)[0], 0, 0), None) for i in self.prefix_ids]
@@ -61,7 +61,7 @@ class PretrainedTokenizer:
             shown = added.lstrip(" ")
             pieces.append(Piece(index, Span(shown, len(text), len(text) + len(shown)), None))
             text += shown
-        words, pieces = self._by_word(text, pieces)
+        words, pieces = self._by_word(text, *clean_with_offsets(text), pieces)
         return Sentence(text, words, [*pieces, end_piece(self.end_id, text)] if ended else pieces)
 
     def save(self, folder: Path, side: str) -> Json:
@@ -78,9 +78,10 @@ class PretrainedTokenizer:
         vocabulary, prefix = PretrainedVocabulary.load(folder, side), tuple(settings["prefix_ids"])
         return cls(Splitter(**settings["splitter"]), vocabulary, settings["end_id"], prefix)
 
-    def _by_word(self, line: str, pieces: list[Piece]) -> tuple[list[str], list[Piece]]:
+    def _by_word(
+        self, line: str, cleaned: str, offsets: Sequence[int], pieces: list[Piece]
+    ) -> tuple[list[str], list[Piece]]:
         """The line's words, and the pieces, each with the word in which it starts."""
-        cleaned, offsets = clean_with_offsets(line)
         words = locate(self.splitter.split(line), cleaned)
         ends = [offsets[word.end] for word in words[:-1]]
         return [word.text for word in words], [

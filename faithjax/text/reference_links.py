@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from faithjax.alignment.formats import Gold, Lengths, parse_gold, parse_links
+from faithjax.alignment.formats import Gold, Lengths, parse_gold, parse_links, turned
 from faithjax.errors import InputError
 from faithjax.files import PathLike
 from faithjax.text.link_files import read_link_file
@@ -45,10 +45,10 @@ class ReferenceLinks:
         if self.gold:
             base = found[0].base(self.gold_base)
             return parse_gold(files[0], paths[0], base=base, swap=self.swap_gold, lengths=lengths)
-        turned = lengths and [(target, source) for source, target in lengths]
+        other_way = lengths and [(target, source) for source, target in lengths]
         forward = parse_links(files[0], paths[0], lengths=lengths)
-        backward = parse_links(files[1], paths[1], lengths=turned, order="target-source")
+        backward = parse_links(files[1], paths[1], lengths=other_way, order="target-source")
         if not any(forward + backward):
             raise InputError(f"{paths[0]} and {paths[1]} hold no links")
-        flipped = ({(i, j) for j, i in links} for links in backward)
-        return [Gold(one & other, one | other) for one, other in zip(forward, flipped, strict=True)]
+        both = zip(forward, map(turned, backward), strict=True)
+        return [Gold(one & other, one | other) for one, other in both]
