@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from helpers import ROOT
 
 from benchmarks.speed.tables import tables as speed_tables
 from faithjax.config import flatten, load_config
+from faithjax.experiment.inputs import load_corpus
 from faithjax.experiment.plan import make_plan
 from faithjax.files import read_json
 from faithjax.report import tables
@@ -65,6 +67,27 @@ def test_the_text_api(workdir):
     np.testing.assert_allclose(
         names["saliency"][0], names["records"][0]["scores"]["saliency"], 1e-3, 1e-4
     )
+
+
+@pytest.mark.xdist_group("trained")
+def test_the_tutorial(workdir, cli, tmp_path, monkeypatch):
+    """The tests' tiny experiment stands in for that of the first command."""
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/mine").symlink_to(workdir)
+    (tmp_path / "corpus").symlink_to(workdir / "data")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8").replace("\\\n", "")
+    first, *others = map(shlex.split, re.findall(r"^faithjax (.*)", page, re.MULTILINE))
+    flags = dict(flag.removeprefix("--").removeprefix("config.").split("=") for flag in first)
+    del flags["workdir"]
+    config = load_config(flags.pop("config"), flags)
+    assert len(make_plan(config, "experiment").runs) == 2
+    assert load_corpus(config).splits["train"].source
+    for command in others:
+        status, _, log = cli(*command)
+        assert status == 0, log
+    assert read_json(tmp_path / "methods.json")["agreement"]["attention"]["overall"]["share"] > 0
+    assert "-" in (tmp_path / "test.links").read_text()
 
 
 def test_the_config_with_several_runs(tmp_path):
