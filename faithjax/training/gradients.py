@@ -14,7 +14,7 @@ from faithjax.faithfulness.perturbations import perturb
 from faithjax.faithfulness.stress import tested_tokens
 from faithjax.models.base import OutputLayer
 from faithjax.models.interface import Heads, Model, Params, teacher_force
-from faithjax.one_step import step_keys
+from faithjax.one_step import guidance_term, step_keys
 from faithjax.training.output_loss import Terms, read_terms, surely_clipped
 
 Figures = dict[str, Float[Array, ""]]
@@ -33,6 +33,7 @@ class _Outputs(NamedTuple):
     perturbed: Float[Array, "terms width"] | None
     layer: OutputLayer
     entropy: Float[Array, ""]
+    guidance: Float[Array, ""]
 
 
 def loss_gradients(
@@ -64,7 +65,8 @@ def loss_gradients(
             perturbed = replayed.reshape(-1, replayed.shape[-1])
         entropy = jnp.sum(attention_entropy(attention), where=batch.target_mask)
         clean = trace.features.reshape(len(real), -1)
-        return _Outputs(clean, perturbed, model.output_layer(params), entropy), attention
+        guidance = guidance_term(model, params, batch, attention, shuffle_keys, objective)
+        return _Outputs(clean, perturbed, model.output_layer(params), entropy, guidance), attention
 
     outputs, pullback, attention = jax.vjp(forward, params, has_aux=True)
     layer, targets = outputs.layer, batch.target.ravel()
@@ -74,12 +76,15 @@ def loss_gradients(
         None,
         clean.by_layer,
         jnp.full_like(outputs.entropy, objective.entropy_weight),
+        jnp.full_like(outputs.guidance, objective.guidance_weight),
     )
     figures = {
         "cross_entropy": -jnp.sum(clean.log_probs, where=real),
         "faithfulness_loss": jnp.zeros(()),
         "entropy": outputs.entropy,
     }
+    if objective.guided_tokens:
+        figures["guidance"] = outputs.guidance
 
     if outputs.perturbed is not None:
         tested = tested_tokens(batch).ravel()
@@ -101,6 +106,7 @@ def loss_gradients(
         peak, salient = (top_position(x, batch.perturbable) for x in (attention, scores))
         figures["saliency_agreement"] = jnp.sum(peak == salient, where=batch.target_mask)
     loss = objective.total(
-        *(figures[term] for term in ("cross_entropy", "faithfulness_loss", "entropy"))
+        *(figures[term] for term in ("cross_entropy", "faithfulness_loss", "entropy")),
+        outputs.guidance,
     )
     return pullback(slopes)[0], {"loss": loss, **figures}
