@@ -196,5 +196,7 @@ def test_mistakes_are_named(workdir, refused, texts, tmp_path):
     assert "unknown signal" in refused("calibrate", model, *texts, "--signals=luck")
     assert "at least 8" in refused("calibrate", model, *texts, "--sentences=0")
     assert "part of a run" in refused("calibrate", model, *texts, f"--output={stored}")
-    assert "nothing to measure" in refused("evaluate", model, *texts, "--erasure_tokens=0")
+    assert "nothing to measure" in refused(
+        "evaluate", model, *texts, "--erasure_tokens=0", "--methods=attention"
+    )
     assert "give the target" in refused("evaluate", model, texts[0], f"--gold={stored}")

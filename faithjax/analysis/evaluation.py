@@ -62,7 +62,9 @@ def evaluate_methods(
     """Forced decoding with targets, and free decoding without."""
     agreement = {OCCLUSION} < set(settings.methods)
     if not settings.methods or not (reference or erasing.tokens or agreement):
-        raise InputError("there is nothing to measure: give methods, and links or tokens to erase")
+        raise InputError(
+            "there is nothing to measure: give methods, and links, tokens to erase or `occlusion`"
+        )
     described = describe(direction, reverse, sources, targets, settings)
     described |= {"erasure_tokens": erasing.tokens, "top": erasing.top}
     if reference.gold and targets is None:

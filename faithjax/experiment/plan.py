@@ -134,12 +134,13 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
         raise InputError(
             f"guided_tokens is a whole number, and above 0 with a guidance_weight, not {tokens!r}"
         )
+    numbers: dict[str, Any] = {key: float(options[key]) for key in ("weight", "clip", *_WEIGHTS)}
     objective = dataclasses.replace(
         base,
         lambdas={test: float(value) for test, value in lambdas.items()},
         renormalize=bool(options["renormalize"]),
         guided_tokens=tokens,
-        **{key: float(options[key]) for key in ("weight", "clip", *_WEIGHTS)},
+        **numbers,
     )
     return Stage(
         name=options["name"],

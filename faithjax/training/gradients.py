@@ -106,7 +106,6 @@ def loss_gradients(
         peak, salient = (top_position(x, batch.perturbable) for x in (attention, scores))
         figures["saliency_agreement"] = jnp.sum(peak == salient, where=batch.target_mask)
     loss = objective.total(
-        *(figures[term] for term in ("cross_entropy", "faithfulness_loss", "entropy")),
-        outputs.guidance,
+        figures["cross_entropy"], figures["faithfulness_loss"], outputs.entropy, outputs.guidance
     )
     return pullback(slopes)[0], {"loss": loss, **figures}
