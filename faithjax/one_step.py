@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
 
-from faithjax.attribution.guidance import guidance_loss
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.batch import Batch
 from faithjax.faithfulness.entropy import attention_entropy
@@ -30,7 +29,6 @@ class StepOutput(struct.PyTreeNode):
         perturbed_log_probs: For each test, the log-probability left to the clean prediction.
         attention: One weight per source position.
         saliency: Word saliency, if asked for.
-        guidance: How far attention is from the salient words, if the objective has that term.
     """
 
     loss: Float[Array, ""]
@@ -42,7 +40,6 @@ class StepOutput(struct.PyTreeNode):
     perturbed_log_probs: dict[str, Float[Array, "batch target"]]
     attention: Float[Array, "batch target source"]
     saliency: Float[Array, "batch target source"] | None
-    guidance: Float[Array, ""] | float = 0.0
 
 
 def faithful_step(
@@ -102,9 +99,8 @@ def faithful_step(
     cross_entropy = -jnp.sum(token_log_probs(logits, batch.target), where=mask) / count
     entropy = jnp.sum(attention_entropy(attention), where=mask) / count
     faithfulness = penalty.total / count
-    guidance = guidance_term(model, params, batch, attention, shuffle_keys, objective) / count
     return StepOutput(
-        loss=objective.total(cross_entropy, faithfulness, entropy, guidance),
+        loss=objective.total(cross_entropy, faithfulness, entropy),
         cross_entropy=cross_entropy,
         faithfulness_loss=faithfulness,
         entropy=entropy,
@@ -113,23 +109,7 @@ def faithful_step(
         perturbed_log_probs=penalty.log_probs,
         attention=attention,
         saliency=scores,
-        guidance=guidance,
     )
-
-
-def guidance_term(
-    model: Model,
-    params: Params,
-    batch: Batch,
-    attention: Float[Array, "batch target source"],
-    keys: Key[Array, " batch"],
-    objective: Objective,
-) -> Float[Array, ""]:
-    """The objective's `guidance_loss`, or 0 if it has none."""
-    tokens, noise = objective.guided_tokens, objective.guidance_noise
-    if not tokens:
-        return jnp.zeros(())
-    return guidance_loss(model, params, batch, attention, keys, tokens=tokens, noise=noise)
 
 
 def step_keys(key: PRNGKeyArray, batch: Batch) -> Key[Array, "2 batch"]:

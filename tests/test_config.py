@@ -71,7 +71,6 @@ def test_a_misspelt_key_in_a_users_file(tmp_path):
         ("--config.runs=all,all", "different names"),
         ("--config.runs=[{'objective':'all','name':'../x'}]", "cannot name a folder"),
         ("--config.runs=[{'objective':'all','lambdas':{'only_max':1}}]", "unknown test"),
-        ("--config.runs=[{'objective':'all','guidance_weight':1}]", "guided_tokens is"),
         ("--config.align.methods=lime", "unknown method"),
         ("--config.finetune.learning_rate=0", "learning_rate must be above 0"),
         ("--config.train.epochs=nan", "must be finite"),

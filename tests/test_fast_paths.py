@@ -22,7 +22,7 @@ from faithjax.training.step import fresh_state, train_step
 
 KEY = jax.random.key(0)
 MODELS = {"lstm": tiny_lstm, "transformer": tiny_transformer, "convs2s": tiny_convs2s}
-OBJECTIVE = faithjax.OBJECTIVES["all_sal"].replace(entropy_weight=0.1, weight=0.7)
+OBJECTIVE = faithjax.OBJECTIVES["all"].replace(entropy_weight=0.1, weight=0.7)
 
 
 def random_pairs(count, longest, vocabulary):
@@ -60,7 +60,7 @@ def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, monkeypatch):
     expected, output = jax.jit(jax.grad(plain, has_aux=True))(params)
     found, figures = jax.jit(lambda own: loss_gradients(model, own, batch, **options))(params)
     assert_close(*jax.tree.map(lambda leaf: leaf / output.tokens, (found, expected)))
-    for name in ("loss", "cross_entropy", "faithfulness_loss", "entropy", "guidance"):
+    for name in ("loss", "cross_entropy", "faithfulness_loss", "entropy"):
         assert_close(figures[name] / output.tokens, getattr(output, name))
     for name, passed in output.proxy_passed.items():
         assert figures[f"proxy_{name}"] == passed.sum()

@@ -25,8 +25,7 @@ from faithjax.training.stage import Regime, Stage
 PRETRAINING = "cross_entropy"
 """The name of the stage that all runs start from."""
 
-_WEIGHTS = ("entropy_weight", "guidance_weight")
-_RUN_KEYS = ("objective", "name", "seed", "lambdas", *_WEIGHTS, "guided_tokens")
+_RUN_KEYS = ("objective", "name", "seed", "lambdas", "entropy_weight")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,18 +128,11 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
         raise InputError(f"a seed is a whole number from 0 to 2**32 - 1, not {options['seed']!r}")
     if not isinstance(options["heads"], str):
         raise InputError(f"give heads as text, such as '0,2.1', not {options['heads']!r}")
-    tokens = options["guided_tokens"]
-    if not (isinstance(tokens, int) and tokens >= bool(options["guidance_weight"])):
-        raise InputError(
-            f"guided_tokens is a whole number, and above 0 with a guidance_weight, not {tokens!r}"
-        )
-    numbers: dict[str, Any] = {key: float(options[key]) for key in ("weight", "clip", *_WEIGHTS)}
     objective = dataclasses.replace(
         base,
         lambdas={test: float(value) for test, value in lambdas.items()},
         renormalize=bool(options["renormalize"]),
-        guided_tokens=tokens,
-        **numbers,
+        **{key: float(options[key]) for key in ("weight", "entropy_weight", "clip")},
     )
     return Stage(
         name=options["name"],

@@ -1,4 +1,4 @@
-"""The training objectives of Moradi et al. (2021), and two that also use saliency."""
+"""The training objectives of Moradi et al. (2021)."""
 
 from flax import struct
 from jaxtyping import Array, Float
@@ -7,8 +7,7 @@ from faithjax.faithfulness.penalty import PAPER_CLIP, PAPER_LAMBDAS
 
 
 class Objective(struct.PyTreeNode):
-    """loss = cross-entropy + weight · penalty(lambdas, clip) + entropy_weight · entropy
-    + guidance_weight · guidance.
+    """loss = cross-entropy + weight · penalty(lambdas, clip) + entropy_weight · entropy.
 
     The numbers are pytree leaves, so changing one under `jax.jit` compiles nothing new.
 
@@ -18,10 +17,6 @@ class Objective(struct.PyTreeNode):
         entropy_weight: λ_ent.
         clip: The depth below which a log-probability gives no gradient.
         renormalize: Whether `zero_out_max` renormalises the remaining weights.
-        guidance_weight: The weight of the term that draws attention to salient words.
-        guided_tokens: The target tokens of each sentence that this term samples, at a backward
-            pass each. With 0 it is not computed.
-        guidance_noise: The scale of its noise, as for `attribute`.
     """
 
     lambdas: dict[str, float] = struct.field(default_factory=dict)
@@ -29,20 +24,15 @@ class Objective(struct.PyTreeNode):
     entropy_weight: float = 0.0
     clip: float = PAPER_CLIP
     renormalize: bool = struct.field(pytree_node=False, default=True)
-    guidance_weight: float = 0.0
-    guided_tokens: int = struct.field(pytree_node=False, default=0)
-    guidance_noise: str = struct.field(pytree_node=False, default="range")
 
     def total(
         self,
         cross_entropy: Float[Array, ""],
         penalty: Float[Array, ""],
         entropy: Float[Array, ""],
-        guidance: Float[Array, ""] | float = 0.0,
     ) -> Float[Array, ""]:
         """The loss, from its terms."""
-        others = self.entropy_weight * entropy + self.guidance_weight * guidance
-        return cross_entropy + self.weight * penalty + others
+        return cross_entropy + self.weight * penalty + self.entropy_weight * entropy
 
 
 OBJECTIVES = {
@@ -52,6 +42,4 @@ OBJECTIVES = {
     "perm": Objective({"random_permute": 1.0}),
     "all": Objective(dict(PAPER_LAMBDAS)),
     "ent": Objective(entropy_weight=0.04),
-    "sal": Objective(guidance_weight=0.3, guided_tokens=2),
-    "all_sal": Objective(dict(PAPER_LAMBDAS), guidance_weight=0.3, guided_tokens=2),
 }

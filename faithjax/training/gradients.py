@@ -14,7 +14,7 @@ from faithjax.faithfulness.perturbations import perturb
 from faithjax.faithfulness.stress import tested_tokens
 from faithjax.models.base import OutputLayer
 from faithjax.models.interface import Heads, Model, Params, teacher_force
-from faithjax.one_step import guidance_term, step_keys
+from faithjax.one_step import step_keys
 from faithjax.training.output_loss import Terms, read_terms, surely_clipped
 
 Figures = dict[str, Float[Array, ""]]
@@ -33,7 +33,6 @@ class _Outputs(NamedTuple):
     perturbed: Float[Array, "terms width"] | None
     layer: OutputLayer
     entropy: Float[Array, ""]
-    guidance: Float[Array, ""]
 
 
 def loss_gradients(
@@ -65,8 +64,7 @@ def loss_gradients(
             perturbed = replayed.reshape(-1, replayed.shape[-1])
         entropy = jnp.sum(attention_entropy(attention), where=batch.target_mask)
         clean = trace.features.reshape(len(real), -1)
-        guidance = guidance_term(model, params, batch, attention, shuffle_keys, objective)
-        return _Outputs(clean, perturbed, model.output_layer(params), entropy, guidance), attention
+        return _Outputs(clean, perturbed, model.output_layer(params), entropy), attention
 
     outputs, pullback, attention = jax.vjp(forward, params, has_aux=True)
     layer, targets = outputs.layer, batch.target.ravel()
@@ -76,15 +74,12 @@ def loss_gradients(
         None,
         clean.by_layer,
         jnp.full_like(outputs.entropy, objective.entropy_weight),
-        jnp.full_like(outputs.guidance, objective.guidance_weight),
     )
     figures = {
         "cross_entropy": -jnp.sum(clean.log_probs, where=real),
         "faithfulness_loss": jnp.zeros(()),
         "entropy": outputs.entropy,
     }
-    if objective.guided_tokens:
-        figures["guidance"] = outputs.guidance
 
     if outputs.perturbed is not None:
         tested = tested_tokens(batch).ravel()
@@ -106,6 +101,6 @@ def loss_gradients(
         peak, salient = (top_position(x, batch.perturbable) for x in (attention, scores))
         figures["saliency_agreement"] = jnp.sum(peak == salient, where=batch.target_mask)
     loss = objective.total(
-        figures["cross_entropy"], figures["faithfulness_loss"], outputs.entropy, outputs.guidance
+        *(figures[term] for term in ("cross_entropy", "faithfulness_loss", "entropy"))
     )
     return pullback(slopes)[0], {"loss": loss, **figures}

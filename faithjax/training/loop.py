@@ -47,11 +47,8 @@ class Trainer:
         self.total = regime.total_steps(self.schedule.steps_per_epoch)
         key = jax.random.fold_in(jax.random.PRNGKey(stage.seed[0]), stage.seed[1])
         self.heads = choose_heads(translator, stage.heads)
-        self.objective = stage.objective
-        if translator.origin:  # A pretrained model's embeddings may have outliers.
-            self.objective = dataclasses.replace(stage.objective, guidance_noise="robust")
         self._constants = devices.replicate(
-            {"key": key, "objective": self.objective, "heads": self.heads}
+            {"key": key, "objective": stage.objective, "heads": self.heads}
         )
 
     def start(self) -> TrainState:
@@ -134,7 +131,7 @@ def train(
         params = checkpoints.restore(chosen["step"], run.state).params
     _log.info("%s: selected step %d", stage.name, chosen["step"])
     training = {
-        "objective": {"name": stage.objective_name, **dataclasses.asdict(trainer.objective)},
+        "objective": {"name": stage.objective_name, **dataclasses.asdict(stage.objective)},
         "exempt_function_words": stage.exempt_function_words,
         "heads": describe_heads(trainer.heads),
         "seed": stage.seed[0],
