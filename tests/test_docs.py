@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from benchmarks import joint_question, saliency_term_tables
 from benchmarks.speed.tables import tables as speed_tables
 from faithjax.config import flatten, load_config
 from faithjax.experiment.inputs import load_corpus
@@ -120,6 +121,9 @@ def test_the_tables_of_results_are_those_of_their_files():
         tables.quality_table(t5),
         tables.head_table(t5),
         method_table(read_json(folder / "hansards.methods.json")),
+        joint_question.table(read_json(folder / "hansards.joint.json")),
+        saliency_term_tables.runs_table(read_json(folder / "hansards.saliency-term.json")),
+        saliency_term_tables.forms_table(read_json(folder / "guidance-forms.json")),
     ):
         assert table.markdown() in page
     for scores in read_json(folder / "aligner.t5-small.json")["scores"].values():
