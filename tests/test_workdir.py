@@ -1,5 +1,7 @@
 """A work folder in a bucket, for which a local folder stands in, and the cache of token ids."""
 
+from types import SimpleNamespace
+
 import pytest
 from etils import epath
 
@@ -33,16 +35,32 @@ def test_a_bucket_gets_what_is_published_and_gives_back_only_whole_models(bucket
         assert (work.local / "models/whole/params.npz").read_text() == "models/whole/params.npz\n"
 
 
-def test_a_bucket_refuses_a_second_job_but_not_the_heir_of_a_dead_one(bucket):
+def test_a_bucket_refuses_a_second_job_but_not_the_heir_of_a_dead_one(bucket, monkeypatch):
+    monkeypatch.setattr(locks, "MISSED_BEATS", 300)  # A busy machine may delay a beat.
     with (
         workdir.claim(bucket, IDENTITY),
         pytest.raises(InputError, match="another job"),
         workdir.claim(bucket, IDENTITY),
     ):
         pass
+    monkeypatch.setattr(locks, "MISSED_BEATS", 1)
     (bucket / ".lock").write_text("a job that was killed")
     with workdir.claim(bucket, IDENTITY):
         assert "killed" not in (bucket / ".lock").read_text()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_free"),
+    [("", "job 2", False), ("job 1", "", False), ("", "", True), ("job 1", None, True)],
+)
+def test_a_lease_that_is_being_rewritten_is_not_free(tmp_path, monkeypatch, before, after, is_free):
+    path = epath.Path(tmp_path / ".lock")
+    path.write_text(before)
+    changes = [path.unlink if after is None else lambda: path.write_text(after)]
+    clock = SimpleNamespace(sleep=lambda seconds: changes and changes.pop()())
+    monkeypatch.setattr(locks, "time", clock)
+    with locks.lease(path) as taken:
+        assert taken == is_free
 
 
 def test_tokenisation_is_cached_until_the_settings_or_the_files_change(tmp_path, monkeypatch):

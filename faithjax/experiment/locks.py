@@ -10,6 +10,8 @@ import filelock
 from etils import epath
 
 HEARTBEAT_SECONDS = 15.0
+MISSED_BEATS = 3
+"""After so many, the owner of a lease counts as dead."""
 
 
 @contextlib.contextmanager
@@ -29,20 +31,15 @@ def lease(path: epath.Path) -> Iterator[bool]:
     """A bucket has no locks. Its owner keeps rewriting a file, and one that stays still is dead."""
     owner, stop = uuid.uuid4().hex, threading.Event()
 
-    def read() -> str:
-        return path.read_text() if path.exists() else ""
-
     def beat() -> None:
         while not stop.wait(HEARTBEAT_SECONDS):
             with contextlib.suppress(OSError):
                 path.write_text(f"{owner} {time.time()}")
 
-    if found := read():
-        time.sleep(3 * HEARTBEAT_SECONDS)
-    if read() in (found, ""):
+    if _is_abandoned(path):
         path.write_text(owner)
         time.sleep(HEARTBEAT_SECONDS / 5)  # Of two jobs that start together, the later one wins.
-    if read() != owner:
+    if _read(path) != owner:
         yield False
         return
     heart = threading.Thread(target=beat, daemon=True)
@@ -53,3 +50,20 @@ def lease(path: epath.Path) -> Iterator[bool]:
         stop.set()
         heart.join()
         path.unlink(missing_ok=True)
+
+
+def _is_abandoned(path: epath.Path) -> bool:
+    """Whether the file is gone or stays still. An empty one may be in the middle of a beat."""
+    found, looks_per_beat = _read(path), 5
+    for _ in range(MISSED_BEATS * looks_per_beat if found is not None else 0):
+        time.sleep(HEARTBEAT_SECONDS / looks_per_beat)
+        if (now := _read(path)) != found:
+            return now is None
+    return True
+
+
+def _read(path: epath.Path) -> str | None:
+    with contextlib.suppress(FileNotFoundError):  # The owner may leave between the two calls.
+        if path.exists():
+            return path.read_text()
+    return None
