@@ -35,17 +35,19 @@ def staged(path: Path) -> Iterator[Path]:
         yield draft
         draft.replace(path)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
 
 
 def remove_drafts(folder: Path) -> None:
     """Deletes what `staged` left in a folder when its process was killed."""
     for draft in list(folder.rglob(f".*.{'[0-9a-f]' * 8}.tmp")):
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def cache_folder() -> Path | None:

@@ -24,6 +24,7 @@ from faithjax.models.interface import Model, Params
 from faithjax.text.pretrained_tokenizer import PRETRAINED, PretrainedTokenizer
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.word_classes import WordClasses
+from faithjax.text.words import SIDES
 
 AnyTokenizer: TypeAlias = Tokenizer | PretrainedTokenizer
 
@@ -114,8 +115,8 @@ class Translator:
         description, aligner = read_json(folder / "model.json"), stored_aligner(folder)
         try:
             model = ARCHITECTURES[description["architecture"]](**description["model"])
-            source, target = (read_tokenizer(folder, side, description[side]) for side in _SIDES)
-            for side, tokenizer in zip(_SIDES, (source, target), strict=True):
+            source, target = (read_tokenizer(folder, side, description[side]) for side in SIDES)
+            for side, tokenizer in zip(SIDES, (source, target), strict=True):
                 if len(tokenizer.vocabulary) != description["model"][f"{side}_vocabulary"]:
                     raise ValueError(f"the {side} vocabulary does not fit model.json")
             return cls(
@@ -134,7 +135,6 @@ class Translator:
             raise InputError(f"the model folder {folder} is damaged: {error}") from error
 
 
-_SIDES = ("source", "target")
 _ORIGINAL = "original"
 _ALIGNER = "aligner.json"
 _DAMAGE = (
@@ -166,9 +166,8 @@ def _read_params(path: Path, model: Model) -> Params:
     """Checks each array's header first, so that a damaged one cannot ask for all memory."""
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
-        if max(getattr(model, f"{stack}_layers", 0) for stack in ("encoder", "decoder")) > len(
-            names
-        ):
+        layers = max(getattr(model, f"{stack}_layers", 0) for stack in ("encoder", "decoder"))
+        if layers > len(names):
             raise ValueError(f"{path.name} has fewer arrays than model.json has layers")
         expected = traverse_util.flatten_dict(
             jax.eval_shape(model.init, jax.random.key(0)), sep="/"

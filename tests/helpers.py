@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 import faithjax
+from faithjax.analysis.totals import Totals
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,6 +19,13 @@ TINY_EXPERIMENT = [
     "--config.finetune.checkpoints=2",
     "--config.align.samples=3",
 ]
+
+
+def stress_totals(records):
+    totals = Totals()
+    for record in records:
+        totals.add(record)
+    return totals.summary(0)
 
 
 def random_params(model, seed=0, scale=0.6):

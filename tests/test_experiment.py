@@ -9,10 +9,9 @@ import jax
 import numpy as np
 import pytest
 import sacrebleu
-from helpers import TINY_EXPERIMENT, lines_of, write
+from helpers import TINY_EXPERIMENT, lines_of, stress_totals, write
 
 import faithjax
-from faithjax.analysis.totals import stress_totals
 from faithjax.files import read_json, read_json_lines
 
 pytestmark = pytest.mark.xdist_group("trained")
@@ -187,3 +186,14 @@ def test_a_bad_model_folder_is_named(workdir, refused, flags, tmp_path, name, co
     write(folder / name, [content])
     assert fault in refused("translate", f"--model={folder}", flags[1], f"--output={tmp_path}/out")
     assert not (tmp_path / "out").exists()
+
+
+def test_early_stopping_reaches_the_search(workdir, cli, trained, tmp_path):
+    """On scrambled text the model is unsure, so some hypotheses end before the best one."""
+    random = np.random.default_rng(0)
+    lines = lines_of(workdir / "data/test.de")
+    sources = [" ".join(random.choice(" ".join(lines).split(), 6)) for _ in range(60)]
+    flags = f"--model={workdir}/models/all", f"--source={write(tmp_path / 's', sources)}"
+    early = cli("translate", *flags, "--beam=3", "--early_stopping")[1].splitlines()
+    assert early == trained.translate(sources, beam=3, early_stopping=True)
+    assert early != trained.translate(sources, beam=3)

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import sacrebleu
+from helpers import stress_totals
 
 from faithjax.analysis.bleu import Bleu
 from faithjax.analysis.resampling import ratio_intervals
-from faithjax.analysis.totals import METRIC_COLUMNS, stress_totals
+from faithjax.analysis.totals import METRIC_COLUMNS
 from faithjax.text.words import Splitter
 
 

@@ -15,7 +15,7 @@ from faithjax.config import load_config
 from faithjax.experiment import inputs
 from faithjax.experiment.plan import make_plan
 from faithjax.text.reading import read_lines
-from faithjax.training.loop import Trainer
+from faithjax.training.trainer import Trainer
 
 CONFIG = "configs/multi30k.py:de-en"
 STEPS = 24

@@ -44,11 +44,15 @@ def agreement_totals(records: Sequence[Json], seed: int) -> Json:
             for entry in entries
         ]
         counts = np.array([[own.sum()] for own in members])
-        for method, by_group in totals.items() if counts.any() else ():
-            both = zip(entries, members, strict=True)
-            hits = np.array([[np.sum(entry["methods"][method], where=own)] for entry, own in both])
-            by_group[group] = {
-                "share": float(hits.sum() / counts.sum()),
-                "interval": ratio_intervals(hits, counts, seed)[0].tolist(),
-            }
+        if not counts.any():
+            continue
+        hits = np.array(
+            [
+                [np.sum(entry["methods"][method], where=own) for method in totals]
+                for entry, own in zip(entries, members, strict=True)
+            ]
+        )
+        shares, intervals = hits.sum(axis=0) / counts.sum(), ratio_intervals(hits, counts, seed)
+        for method, share, bounds in zip(totals, shares.tolist(), intervals.tolist(), strict=True):
+            totals[method][group] = {"share": share, "interval": bounds}
     return totals

@@ -1,15 +1,11 @@
 """Aligning a text of any length, in either order and with a model for each direction."""
 
-import dataclasses
 import difflib
-import logging
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from faithjax.alignment.aligner import Aligner, FixedRule, Rule
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS, symmetrize
-from faithjax.analysis.attribution import ALIGNER, AttributionSettings, add_scores, check_signals
-from faithjax.analysis.heads import attention_shape
+from faithjax.analysis.attribution import ALIGNER, AttributionSettings, add_scores
+from faithjax.analysis.direction import Direction
 from faithjax.analysis.pairs import Pair, check_counts, chunks, encode_lines, refuse_long_lines
 from faithjax.analysis.records import (
     describe_inputs,
@@ -22,43 +18,9 @@ from faithjax.analysis.translation import make_pairs
 from faithjax.errors import InputError
 from faithjax.files import Json
 from faithjax.text.reading import Text
-from faithjax.translator import Translator
+from faithjax.text.words import SIDES
 
 SYMMETRIZED = "symmetrized"
-
-_log = logging.getLogger(__name__)
-
-
-class Direction(NamedTuple):
-    """A model with its name and the rule of its aligner. `swap` has it read the target."""
-
-    translator: Translator
-    name: str
-    rule: Rule
-    swap: bool = False
-
-
-def choose_rule(
-    translator: Translator, name: str, given: Aligner | None, threshold: float | None = None
-) -> Rule:
-    """The given calibration, or else the model's own, or else the fixed rule."""
-    rule: Rule = given or translator.aligner or FixedRule()
-    if isinstance(rule, Aligner):
-        check_signals(rule.signals)
-        if rule.heads != (shape := attention_shape(translator)):
-            raise InputError(
-                f"the calibration is for {rule.heads[0]} layers of {rule.heads[1]} heads, and "
-                f"{name} has {shape[0]} of {shape[1]}; calibrate this model"
-            )
-        if given and given.about.get("revision") != translator.revision:
-            _log.warning("The calibration was made with other weights than those of %s", name)
-    else:
-        _log.warning("Aligning by a fixed rule. Calibrating %s would help: see `calibrate`.", name)
-    if threshold is None:
-        return rule
-    if not 0 < threshold < 1:
-        raise InputError(f"the threshold must lie between 0 and 1, not {threshold}")
-    return dataclasses.replace(rule, threshold=threshold)
 
 
 def score_text(
@@ -173,9 +135,8 @@ def read_pairs(
 def _check_text(
     direction: Direction, sources: Text, targets: Text | None, *, is_reverse: bool
 ) -> None:
-    sides = ("source", "target")
-    read_as = sides[::-1] if direction.swap != is_reverse else sides
-    for side, own, lines in zip(sides, read_as, (sources, targets), strict=True):
+    read_as = SIDES[::-1] if direction.swap != is_reverse else SIDES
+    for side, own, lines in zip(SIDES, read_as, (sources, targets), strict=True):
         refuse_long_lines(direction.translator, own, lines, f"the {side}")
 
 

@@ -24,7 +24,7 @@ from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json
 from faithjax.models.interface import Model, Params
-from faithjax.text.words import link_words
+from faithjax.text.words import SIDES, link_words
 from faithjax.translator import Translator
 
 ALIGNER = "aligner"
@@ -109,7 +109,7 @@ def read_evidence(
     for index, (found, readings) in _read(
         translator, pairs, records, settings, methods, with_heads=HEADS in signals
     ):
-        source, target = (units(records[index], side) for side in ("source", "target"))
+        source, target = (units(records[index], side) for side in SIDES)
         if source.words and target.words:
             shares = {name: scores.shares for name, scores in found.items()} | readings
             yield index, gather(source, target, jax.tree.map(np.asarray, shares))
@@ -181,7 +181,7 @@ def _measure(
 
 def _add_method(translator: Translator, record: Json, method: str, scores: Scores) -> None:
     signed, shares = np.asarray(scores.signed), np.asarray(scores.shares)
-    words = (words_by_piece(record, side) for side in ("source", "target"))
+    words = (words_by_piece(record, side) for side in SIDES)
     add_result(record, method, signed, extract_links(shares, signed, *words))
     length = len(record["target"]["pieces"])
     if scores.prefix is not None and scores.source_share is not None:

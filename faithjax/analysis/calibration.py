@@ -7,8 +7,9 @@ from faithjax.alignment.aligner import Aligner, FixedRule
 from faithjax.alignment.calibration import FOLDS, does_as_well, fit_by_agreement, fit_to_gold
 from faithjax.alignment.evidence import GRADIENT, HEADS, SPELLING
 from faithjax.alignment.formats import Gold, swapped
-from faithjax.analysis.alignment import Direction, read_pairs
+from faithjax.analysis.alignment import read_pairs
 from faithjax.analysis.attribution import AttributionSettings, check_signals, read_evidence
+from faithjax.analysis.direction import Direction
 from faithjax.analysis.heads import attention_shape
 from faithjax.analysis.records import describe_inputs
 from faithjax.errors import InputError

@@ -11,11 +11,12 @@ from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.formats import Gold, turned
 from faithjax.alignment.symmetrize import HEURISTICS, symmetrize
 from faithjax.analysis.agreement import OCCLUSION, add_agreement, agreement_totals
-from faithjax.analysis.alignment import Direction, describe, read_pairs, score_chunk
+from faithjax.analysis.alignment import describe, read_pairs, score_chunk
 from faithjax.analysis.attribution import AttributionSettings, add_scores
 from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.direction import Direction
 from faithjax.analysis.pairs import Pair, pair_ids
-from faithjax.analysis.records import add_gold, flipped, record_links, source_words, word_counts
+from faithjax.analysis.records import add_gold, flipped, record_lengths, record_links, source_words
 from faithjax.analysis.resampling import ratio_intervals
 from faithjax.attribution.deletion import Erasure, erasure
 from faithjax.batch import Batch
@@ -72,7 +73,7 @@ def evaluate_methods(
     pairs, records = read_pairs(direction, sources, targets, settings, described)
     if all(pair.is_empty for pair in pairs):
         raise InputError("there is no sentence to evaluate")
-    lengths = [(t, s) if direction.swap else (s, t) for s, t in word_counts(records)]
+    lengths = [(t, s) if direction.swap else (s, t) for s, t in record_lengths(records)]
     gold = reference.for_text(lengths) if reference else None
 
     add_scores(direction.translator, pairs, records, settings, direction.rule)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from jaxtyping import Array, Float
 
 from faithjax.alignment.formats import parse_gold
-from faithjax.analysis.alignment import Direction, describe, read_pairs
+from faithjax.analysis.alignment import describe, read_pairs
 from faithjax.analysis.attribution import AttributionSettings, add_scores
 from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.direction import Direction
 from faithjax.analysis.pairs import pair_ids
-from faithjax.analysis.records import add_gold, score_matrix, word_counts
+from faithjax.analysis.records import add_gold, record_lengths, score_matrix
 from faithjax.analysis.stress import StressSettings, stress_job, stress_records
 from faithjax.batch import Batch
 from faithjax.errors import InputError
@@ -37,7 +38,7 @@ def explain(
     if pairs[0].is_empty:
         raise InputError("there is nothing to explain, as a side has no words")
     if gold:
-        lengths = word_counts([record])
+        lengths = record_lengths([record])
         add_gold([record], parse_gold(gold, "the gold links", base=0, lengths=lengths))
 
     (tested,) = stress_records(translator, stress_job(translator, testing), pairs, described)

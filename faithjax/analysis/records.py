@@ -15,10 +15,8 @@ from faithjax.analysis.pairs import Pair
 from faithjax.files import FORMAT_VERSION, Json, fingerprint
 from faithjax.precision import is_reduced
 from faithjax.text.tokenizer import Sentence
-from faithjax.text.words import clean_line, clean_word, link_words
+from faithjax.text.words import SIDES, clean_line, clean_word, link_words
 from faithjax.translator import Translator
-
-_SIDES = ("source", "target")
 
 
 def describe_inputs(
@@ -99,7 +97,8 @@ def record_links(record: Json, method: str) -> dict[Link, float]:
     }
 
 
-def word_counts(records: Iterable[Json]) -> list[tuple[int, int]]:
+def record_lengths(records: Iterable[Json]) -> list[tuple[int, int]]:
+    """How many words each side of each record has."""
     return [(len(record["source"]["words"]), len(record["target"]["words"])) for record in records]
 
 
@@ -152,7 +151,7 @@ def word_scores(
     record: Json, scores: Float[np.ndarray, "target source"]
 ) -> Float[np.ndarray, "target_word source_word"]:
     """A source word has the sum of its pieces' scores, and a target word the mean of its own."""
-    source, target = (_members(record[side]) for side in _SIDES)
+    source, target = (_members(record[side]) for side in SIDES)
     real = scores[: len(target), : len(source)]
     return (target / np.maximum(target.sum(axis=0), 1)).T @ real @ source
 

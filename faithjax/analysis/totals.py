@@ -114,10 +114,3 @@ class Totals:
             "counts": {group: counts[group] for group in (*GROUPS, UNCLASSIFIED, *tags)},
             "intervals": {"level": 0.95, "resamples": RESAMPLES, **bounds},
         }
-
-
-def stress_totals(records: Iterable[Json], *, seed: int = 0) -> Json:
-    totals = Totals()
-    for record in records:
-        totals.add(record)
-    return totals.summary(seed)

@@ -30,6 +30,7 @@ def make_pairs(
     targets: Sequence[str] | None = None,
     *,
     beam: int = 1,
+    early_stopping: bool = False,
     first: int = 1,
 ) -> list[Pair]:
     """Pairs each source with the given translation, or else with the model's own.
@@ -41,18 +42,22 @@ def make_pairs(
     check_counts(sources, targets=targets)
     sentences = encode_lines(translator, "source", sources, "the source", first)
     if targets is None:
-        outputs = _translate(translator, [sentence.ids for sentence in sentences], beam)
+        outputs = _translate(translator, [own.ids for own in sentences], beam, early_stopping)
         translations = [translator.target.decode(ids) for ids in outputs]
     else:
         translations = encode_lines(translator, "target", targets, "the target", first)
     return list(map(Pair, sentences, translations))
 
 
-def translate(translator: Translator, sources: Text, beam: int) -> Iterator[str]:
+def translate(
+    translator: Translator, sources: Text, beam: int, *, early_stopping: bool = False
+) -> Iterator[str]:
     """Yields each translation, after checking the whole text."""
     refuse_long_lines(translator, "source", sources, "the source")
     for first, lines in chunks(sources):
-        for pair in make_pairs(translator, lines, beam=beam, first=first):
+        for pair in make_pairs(
+            translator, lines, beam=beam, early_stopping=early_stopping, first=first
+        ):
             yield pair.target.text
 
 
@@ -61,9 +66,11 @@ def length_limit(source_length: _Length) -> _Length:
     return 2 * source_length + 10
 
 
-def _translate(translator: Translator, sources: list[list[int]], beam: int) -> list[list[int]]:
+def _translate(
+    translator: Translator, sources: list[list[int]], beam: int, early_stopping: bool
+) -> list[list[int]]:
     """A model's own limit is usually far higher, and slow, so only cut outputs get to use it."""
-    outputs = _search_all(translator, sources, beam, in_full=False)
+    outputs = _search_all(translator, sources, beam, early_stopping=early_stopping, in_full=False)
     cut = [
         ids
         if 0 < len(output) < translator.generation.max_length
@@ -71,15 +78,25 @@ def _translate(translator: Translator, sources: list[list[int]], beam: int) -> l
         else []
         for ids, output in zip(sources, outputs, strict=True)
     ]
-    longer = _search_all(translator, cut, beam, in_full=True)
+    longer = _search_all(translator, cut, beam, early_stopping=early_stopping, in_full=True)
     return [second or first for first, second in zip(outputs, longer, strict=True)]
 
 
 def _search_all(
-    translator: Translator, sources: list[list[int]], beam: int, *, in_full: bool
+    translator: Translator,
+    sources: list[list[int]],
+    beam: int,
+    *,
+    early_stopping: bool,
+    in_full: bool,
 ) -> list[list[int]]:
     outputs: list[list[int]] = [[] for _ in sources]
-    static = {"beam": beam, "generation": translator.generation, "in_full": in_full}
+    static = {
+        "beam": beam,
+        "generation": translator.generation,
+        "early_stopping": early_stopping,
+        "in_full": in_full,
+    }
     tokens = _BATCH_TOKENS // beam // (8 if in_full else 1)
     job = Job("translate", _search, static, {}, tokens, _PASSES * beam)
     for index, found in map_ids(translator, job, sources, None):
@@ -88,14 +105,20 @@ def _search_all(
 
 
 def _search(
-    model: Model, params: Params, batch: Batch, beam: int, generation: Generation, in_full: bool
+    model: Model,
+    params: Params,
+    batch: Batch,
+    beam: int,
+    generation: Generation,
+    early_stopping: bool,
+    in_full: bool,
 ) -> Decoded:
     usual = length_limit(batch.source.shape[1])
     wide = functools.partial(
         beam_search,
         beam=beam,
         length_penalty=generation.length_penalty,
-        early_stopping=generation.early_stopping,
+        early_stopping=early_stopping,
     )
     return (wide if beam > 1 else greedy_search)(
         model,

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from faithjax.analysis.comparison import Run, compare_runs
 from faithjax.analysis.record_files import read_records
-from faithjax.analysis.records import add_gold, word_counts
+from faithjax.analysis.records import add_gold, record_lengths
 from faithjax.api.options import ReferenceOptions
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
@@ -52,6 +52,6 @@ def _run(path: PathLike, links: ReferenceLinks) -> Run:
             record | {"scores": {}, "word_scores": {}} for record in read_records(file)
         ]
         if "links" in records[0]:
-            add_gold(records, links.for_text(word_counts(records), str(file)))
+            add_gold(records, links.for_text(record_lengths(records), str(file)))
         run.add(records)
     return run

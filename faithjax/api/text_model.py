@@ -1,6 +1,5 @@
 """A saved model at the level of text."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -10,9 +9,10 @@ import jax
 from faithjax.alignment.aligner import Aligner, FixedRule
 from faithjax.alignment.formats import Link
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
-from faithjax.analysis.alignment import Direction, choose_rule, final_links, score_text
+from faithjax.analysis.alignment import final_links, score_text
 from faithjax.analysis.attribution import ALIGNER, ALL_METHODS, AttributionSettings
 from faithjax.analysis.calibration import SENTENCES, calibrate
+from faithjax.analysis.direction import Direction, choose_rule
 from faithjax.analysis.evaluation import ErasureSettings, Evaluation, evaluate_methods
 from faithjax.analysis.explanation import METHODS, explain
 from faithjax.analysis.pairs import check_counts, pair_ids
@@ -24,7 +24,7 @@ from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
 from faithjax.models.interface import Model, Params
 from faithjax.pretrained.export import export
-from faithjax.pretrained.languages import short_code
+from faithjax.pretrained.languages import short_codes
 from faithjax.report.explanation import Explanation
 from faithjax.text.reading import Text
 from faithjax.text.reference_links import ReferenceLinks
@@ -78,11 +78,8 @@ class TextModel:
     ) -> Iterator[str]:
         """Yields each translation, and holds only a thousand at a time."""
         _check_lists(sources)
-        translator = self._translator
-        if early_stopping:
-            generation = dataclasses.replace(translator.generation, early_stopping=True)
-            translator = dataclasses.replace(translator, generation=generation)
-        return translate(translator, sources, translator.generation.beam if beam is None else beam)
+        beam = self._translator.generation.beam if beam is None else beam
+        return translate(self._translator, sources, beam, early_stopping=early_stopping)
 
     def stress(
         self,
@@ -323,10 +320,7 @@ class TextModel:
         settings = AttributionSettings(tuple(dict.fromkeys(methods)), **rest)
         if ALIGNER not in methods and (aligner or reverse_aligner or threshold is not None):
             raise InputError(f"a calibration and a threshold are only for the method `{ALIGNER}`")
-        if (
-            reverse
-            and [*map(short_code, reverse.languages)] != [*map(short_code, self.languages)][::-1]
-        ):
+        if reverse and short_codes(reverse.languages) != short_codes(self.languages[::-1]):
             raise InputError(
                 f"the reverse model must translate {'-'.join(self.languages[::-1])}, "
                 f"not {'-'.join(reverse.languages)}"

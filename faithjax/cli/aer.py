@@ -4,7 +4,7 @@ import argparse
 
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.formats import parse_links
-from faithjax.cli import scoring, shared
+from faithjax.cli import scoring, shared, streams
 from faithjax.errors import InputError
 from faithjax.files import to_json
 from faithjax.text.link_files import read_link_file
@@ -28,7 +28,7 @@ def run(flags: argparse.Namespace) -> None:
         raise InputError("give both --source and --target, or neither")
     if not (reference := ReferenceLinks(**scoring.reference_options(flags))):
         raise InputError("give --gold, or --forward and --backward")
-    files = shared.open_inputs(flags, "source", "target")
+    files = streams.open_inputs(flags, "source", "target")
     given = read_link_file(flags.links, flags.encoding)
     lines, lengths = given.lines, None
     if flags.source:
@@ -40,4 +40,4 @@ def run(flags: argparse.Namespace) -> None:
         lengths = word_counts(source, target, flags.words)
     gold = reference.for_text(lengths) if lengths else reference.read(given.name, lines)
     links = parse_links(lines, given.name, lengths=lengths)
-    shared.emit(flags.output, [to_json(alignment_error_rate(links, gold))])
+    streams.emit(flags.output, [to_json(alignment_error_rate(links, gold))])

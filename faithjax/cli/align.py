@@ -4,7 +4,7 @@ import argparse
 import contextlib
 
 from faithjax.alignment.formats import format_links
-from faithjax.cli import scoring, shared
+from faithjax.cli import scoring, shared, streams
 from faithjax.cli.symmetrize import add_heuristic_flag
 
 
@@ -23,7 +23,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    files = shared.open_inputs(flags, "source", "target", "contrast")
+    files = streams.open_inputs(flags, "source", "target", "contrast")
     model, swap = scoring.load_either_way(flags)
     lines = files.read(shared.in_users_order(model, swap), second="target")
     aligned = model.align_lazily(
@@ -37,10 +37,10 @@ def run(flags: argparse.Namespace) -> None:
         **scoring.score_options(flags),
     )
     with contextlib.ExitStack() as stack:
-        output = stack.enter_context(shared.open_output(flags.output))
-        write = stack.enter_context(shared.record_writer(flags.records))
+        output = stack.enter_context(streams.open_output(flags.output))
+        write = stack.enter_context(streams.record_writer(flags.records))
         path = flags.translations
-        translations = path and stack.enter_context(shared.open_output(path))
+        translations = path and stack.enter_context(streams.open_output(path))
         for links, record in aligned:
             print(format_links(links), file=output)
             write(record)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from faithjax.cli import scoring, shared
+from faithjax.cli import scoring, shared, streams
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    files = shared.open_inputs(flags, "source", "target")
+    files = streams.open_inputs(flags, "source", "target")
     model, swap = scoring.load_either_way(flags)
     sides = files.read(shared.in_users_order(model, swap), second="target", needed=True)
     lines = {role: list(own) for role, own in sides.items()}
@@ -35,4 +35,4 @@ def run(flags: argparse.Namespace) -> None:
         swap=swap,
         **scoring.reference_options(flags),
     )
-    shared.emit(flags.output, [aligner.to_json()])
+    streams.emit(flags.output, [aligner.to_json()])

@@ -4,7 +4,7 @@ import argparse
 import logging
 
 import faithjax
-from faithjax.cli import scoring, shared
+from faithjax.cli import scoring, shared, streams
 from faithjax.errors import InputError
 from faithjax.files import to_json
 
@@ -35,7 +35,7 @@ def run(flags: argparse.Namespace) -> None:
     first, second = (
         (flags.files, flags.against) if flags.against else (flags.files[:1], flags.files[1:])
     )
-    shared.check_outputs(flags, records=[*first, *second])
+    streams.check_outputs(flags, records=[*first, *second])
     result = faithjax.compare(first, second, seed=flags.seed, **scoring.reference_options(flags))
-    shared.emit(flags.output, [to_json(result)])
+    streams.emit(flags.output, [to_json(result)])
     logging.getLogger(__name__).info(comparison_table(result).markdown())

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from faithjax.cli import scoring, shared
+from faithjax.cli import scoring, shared, streams
 from faithjax.files import to_json, to_json_line
 
 
@@ -29,7 +29,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    files = shared.open_inputs(flags, "source", "target")
+    files = streams.open_inputs(flags, "source", "target")
     model, swap = scoring.load_either_way(flags)
     sides = files.read(shared.in_users_order(model, swap), second="target")
     lines = {role: list(own) for role, own in sides.items()}
@@ -45,8 +45,8 @@ def run(flags: argparse.Namespace) -> None:
         **scoring.reference_options(flags),
     )
     if flags.records:
-        shared.emit(flags.records, map(to_json_line, records))
-    shared.emit(flags.output, [to_json(summary)])
+        streams.emit(flags.records, map(to_json_line, records))
+    streams.emit(flags.output, [to_json(summary)])
 
     from faithjax.report.method_tables import agreement_table, direction_table, method_table
 

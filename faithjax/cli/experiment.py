@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 
 add_flags = shared.add_config_flags
 
@@ -19,4 +19,4 @@ def run(flags: argparse.Namespace) -> None:
     workdir = shared.workdir(flags)
     results = run_experiment(config, workdir)
     logging.getLogger(__name__).info("Wrote results.json and report.html in %s\n", workdir)
-    shared.emit(None, [comparison(results)])
+    streams.emit(None, [comparison(results)])

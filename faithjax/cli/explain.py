@@ -6,7 +6,7 @@ import os
 import sys
 
 import faithjax
-from faithjax.cli import scoring, shared
+from faithjax.cli import scoring, shared, streams
 from faithjax.errors import InputError
 from faithjax.files import Json
 from faithjax.text.reference_links import ReferenceLinks
@@ -39,7 +39,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> None:
     from faithjax.report.explanation import Explanation, file_kind
 
-    shared.check_outputs(flags, records=flags.records or ())
+    streams.check_outputs(flags, records=flags.records or ())
     kind = flags.output and file_kind(flags.output)
     links = ReferenceLinks(**scoring.reference_options(flags))
     of_model = flags.model, flags.other_model, flags.text, flags.translation, flags.gold_links
@@ -55,7 +55,7 @@ def run(flags: argparse.Namespace) -> None:
     if kind:
         found.save(flags.output)
     wanted = sys.stdout.isatty() or os.environ.get("FORCE_COLOR")
-    shared.emit(None, [found.text(color=bool(wanted and not os.environ.get("NO_COLOR")))])
+    streams.emit(None, [found.text(color=bool(wanted and not os.environ.get("NO_COLOR")))])
     news = f"Wrote {flags.output}" if kind else "Add --output=F.html for a page to explore"
     logging.getLogger(__name__).info(news)
 
@@ -75,11 +75,11 @@ def _explain(flags: argparse.Namespace) -> "faithjax.Explanation":
 
 def _read(path: str, lines: list[int] | None, links: ReferenceLinks) -> list[Json]:
     from faithjax.analysis.record_files import read_records
-    from faithjax.analysis.records import add_gold, word_counts
+    from faithjax.analysis.records import add_gold, record_lengths
 
     records = [r for r in read_records(path) if links or not lines or r["line"] in lines]
     if links:
-        add_gold(records, links.for_text(word_counts(records), path))
+        add_gold(records, links.for_text(record_lengths(records), path))
     if missing := set(lines or ()) - {record["line"] for record in records}:
         raise InputError(f"{path} has no record of line {min(missing)}")
     return [record for record in records if not lines or record["line"] in lines]

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 from faithjax.errors import InputError
 
 
@@ -35,7 +35,7 @@ def run(flags: argparse.Namespace) -> None:
     own = flags.workdir[0] / "report.html" if len(flags.workdir) == 1 else None
     flags.output = flags.output or own or shared.path_of("sweep.html")
     if not own or flags.output.resolve() != own.resolve():
-        shared.check_outputs(flags)
+        streams.check_outputs(flags)
     if flags.export:
         check_folder(flags.export)
     try:
@@ -44,7 +44,7 @@ def run(flags: argparse.Namespace) -> None:
     except (KeyError, TypeError, AttributeError, IndexError, StopIteration) as error:
         folders = ", ".join(map(str, flags.workdir))
         raise InputError(f"a results.json in {folders} is damaged: {error!r}") from error
-    shared.emit(flags.output, [page])
+    streams.emit(flags.output, [page])
     if flags.export:
         export(flags.export, report.tables(), report.figures())
     written = " and ".join(str(path) for path in (flags.output, flags.export) if path)

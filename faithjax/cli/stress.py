@@ -4,7 +4,7 @@ import argparse
 import logging
 
 import faithjax
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 from faithjax.files import to_json
 
 
@@ -42,7 +42,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    files = shared.open_inputs(flags, "source", "target", "reference")
+    files = streams.open_inputs(flags, "source", "target", "reference")
     model = faithjax.load(
         flags.model,
         **shared.model_options(flags),
@@ -51,7 +51,7 @@ def run(flags: argparse.Namespace) -> None:
         encoding=flags.encoding,
     )
     lines = files.read(model.languages, second="target")
-    with shared.record_writer(flags.records) as write:
+    with streams.record_writer(flags.records) as write:
         summary, _ = model.stress(
             lines["source"],
             lines.get("target"),
@@ -67,7 +67,7 @@ def run(flags: argparse.Namespace) -> None:
             seed=flags.seed,
             write=write,
         )
-    shared.emit(flags.output, [to_json(summary)])
+    streams.emit(flags.output, [to_json(summary)])
     if "by_head" in summary:
         from faithjax.report.tables import head_table
 

@@ -4,7 +4,7 @@ import argparse
 
 from faithjax.alignment.formats import format_links, parse_links
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS, symmetrize
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 from faithjax.text.link_files import read_link_file
 from faithjax.text.reading import same_length
 
@@ -27,10 +27,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    shared.check_outputs(flags)
+    streams.check_outputs(flags)
     files = [read_link_file(path, flags.encoding) for path in (flags.forward, flags.backward)]
     sentences = max(len(file.lines) for file in files)
     lines = same_length([(file.name, file.filled(sentences)) for file in files])
     directions = (parse_links(own, file.name) for own, file in zip(lines, files, strict=True))
     combined = [symmetrize(f, b, flags.heuristic) for f, b in zip(*directions, strict=True)]
-    shared.emit(flags.output, map(format_links, combined))
+    streams.emit(flags.output, map(format_links, combined))

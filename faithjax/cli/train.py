@@ -2,7 +2,7 @@
 
 import argparse
 
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 
 add_flags = shared.add_config_flags
 
@@ -14,4 +14,4 @@ def run(flags: argparse.Namespace) -> None:
 
     from faithjax.experiment.pipeline import run_training
 
-    shared.emit(None, [run_training(config, shared.workdir(flags, "-train"))])
+    streams.emit(None, [run_training(config, shared.workdir(flags, "-train"))])

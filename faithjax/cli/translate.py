@@ -3,7 +3,7 @@
 import argparse
 
 import faithjax
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    files = shared.open_inputs(flags, "source")
+    files = streams.open_inputs(flags, "source")
     model = faithjax.load(flags.model, **shared.model_options(flags))
     sources = files.read(model.languages)["source"]
     lines = model.translate_lazily(sources, beam=flags.beam, early_stopping=flags.early_stopping)
-    shared.emit(flags.output, lines)
+    streams.emit(flags.output, lines)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from faithjax.cli import shared
+from faithjax.cli import shared, streams
 from faithjax.files import to_json
 
 
@@ -14,11 +14,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     languages = flags.languages and flags.languages.split("-")
-    sources = list(shared.open_inputs(flags, "source").read(languages)["source"])
+    sources = list(streams.open_inputs(flags, "source").read(languages)["source"])
 
     from faithjax.pretrained.loading import Request
     from faithjax.pretrained.verification import verify
 
     result = verify(Request(flags.model, **shared.model_options(flags)), sources)
-    shared.emit(flags.output, [to_json(result)])
+    streams.emit(flags.output, [to_json(result)])
     return 0 if result["matches"] else 1

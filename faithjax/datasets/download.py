@@ -29,7 +29,8 @@ def download(url: str, path: Path, sha256: str) -> Path:
         try:
             with response:
                 for block in blocks_of(response):
-                    if len(content := content + block) > MAX_BYTES:
+                    content += block
+                    if len(content) > MAX_BYTES:
                         break
         except (OSError, http.client.HTTPException):
             continue

@@ -22,7 +22,6 @@ class Generation:
         repetition_penalty: Worsens the score of each token so far by this factor.
         renormalize: Turn the scores into log-probabilities again afterwards.
         context: The decoder's given tokens, which count as appearing.
-        early_stopping: Beam search stops once a beam's worth of hypotheses have ended.
     """
 
     beam: int = 1
@@ -35,7 +34,6 @@ class Generation:
     repetition_penalty: float = 1.0
     renormalize: bool = False
     context: tuple[int, ...] = ()
-    early_stopping: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "banned", tuple(map(tuple, self.banned)))  # JSON gives lists.

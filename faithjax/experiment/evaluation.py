@@ -6,9 +6,10 @@ from pathlib import Path
 
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.aligner import Aligner, FixedRule
-from faithjax.analysis.alignment import Direction, score_text
+from faithjax.analysis.alignment import score_text
 from faithjax.analysis.attribution import ALIGNER
 from faithjax.analysis.calibration import calibrate
+from faithjax.analysis.direction import Direction
 from faithjax.analysis.records import add_gold, record_links
 from faithjax.analysis.stress import StressSettings, stress
 from faithjax.errors import InputError

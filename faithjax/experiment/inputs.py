@@ -13,14 +13,14 @@ from faithjax.analysis.pairs import MAX_PIECES, encode_lines
 from faithjax.errors import InputError
 from faithjax.experiment.plan import build_model
 from faithjax.experiment.token_cache import Tokenised, cached, describe_tokenizer
-from faithjax.pretrained.languages import short_code
+from faithjax.pretrained.languages import short_codes
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import Corpus, read_corpus
 from faithjax.text.demo_corpus import demo_corpus
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.vocabulary import VOCABULARIES
 from faithjax.text.word_classes import WordClasses
-from faithjax.text.words import Splitter
+from faithjax.text.words import SIDES, Splitter
 from faithjax.training.data import TrainingData, encode_pairs, split_pairs
 from faithjax.translator import Translator
 
@@ -136,10 +136,8 @@ def _initial_model(config: ConfigDict) -> Translator | None:
         return None
     languages = options.languages or (config.data.source, config.data.target)
     model = open_model(Request(config.init, languages, options.revision or None, options.prefix))
-    own, corpus = (
-        [*map(short_code, pair)]
-        for pair in (model.languages, (config.data.source, config.data.target))
-    )
+    own = short_codes(model.languages)
+    corpus = short_codes([config.data.source, config.data.target])
     # A pretrained model may spell a language unlike the corpus's file names. Ours never does.
     if own[0] == corpus[1] or own[1] == corpus[0] or (own != corpus and not model.origin):
         raise InputError(
@@ -153,5 +151,5 @@ def _check_lengths(translator: Translator, corpus: Corpus) -> None:
     """Refuses now a held-out sentence that would stop the evaluation hours later."""
     for name, split in corpus.splits.items():
         if name != "train":
-            for side, language in zip(("source", "target"), translator.languages, strict=True):
+            for side, language in zip(SIDES, translator.languages, strict=True):
                 encode_lines(translator, side, getattr(split, side), f"{name}.{language}")

@@ -14,10 +14,10 @@ import numpy as np
 
 from faithjax import __version__
 from faithjax.files import cache_folder, fingerprint, read_json, staged, to_json, write_json
+from faithjax.text.words import SIDES
 from faithjax.training.data import Ragged, TrainingData
 from faithjax.translator import AnyTokenizer, read_tokenizer
 
-_SIDES = ("source", "target")
 _TOKENISERS = ("sacremoses", "sentencepiece", "tokenizers")
 
 _log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def _write(folder: Path, found: Tokenised) -> None:
     for name, column in found.data._asdict().items():
         for field in dataclasses.fields(column):
             np.save(folder / f"{name}.{field.name}.npy", getattr(column, field.name))
-    settings = {side: getattr(found, side).save(folder, side) for side in _SIDES}
+    settings = {side: getattr(found, side).save(folder, side) for side in SIDES}
     write_json(folder / "about.json", {**settings, "note": found.note, "hash": _hash(folder)})
 
 
@@ -82,7 +82,7 @@ def _read(folder: Path) -> Tokenised:
         Ragged(*(np.load(folder / f"{name}.{part}.npy", "r") for part in ("values", "bounds")))
         for name in TrainingData._fields
     )
-    source, target = (read_tokenizer(folder, side, about[side]) for side in _SIDES)
+    source, target = (read_tokenizer(folder, side, about[side]) for side in SIDES)
     return Tokenised(source, target, TrainingData(*columns), about["note"])
 
 

@@ -1,7 +1,7 @@
 """Telling a pretrained model which languages to translate between."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, TypeAlias
 
 import pycountry
@@ -52,6 +52,10 @@ def short_code(code: str) -> str:
     )
 
 
+def short_codes(codes: Iterable[str]) -> list[str]:
+    return list(map(short_code, codes))
+
+
 def t5_task(name: str, config: Json, languages: Languages, prefix: str | None) -> Task:
     known = {
         task.removeprefix("translation_").replace("_to_", "-"): settings["prefix"]
@@ -59,7 +63,7 @@ def t5_task(name: str, config: Json, languages: Languages, prefix: str | None) -
         if task.startswith("translation_") and "prefix" in settings
     }
     pair = _required(name, languages, ", ".join(known) or "en-de")
-    if prefix is None and (prefix := known.get("-".join(map(short_code, pair)))) is None:
+    if prefix is None and (prefix := known.get("-".join(short_codes(pair)))) is None:
         raise DirectionError(
             f"{name} lists no prefix for {'-'.join(pair)} (it has: {', '.join(known) or 'none'}); "
             "give the text that it expects, as in --prefix='translate German to English:' "

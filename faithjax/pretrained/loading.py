@@ -9,7 +9,7 @@ from faithjax.pretrained.conversion import embedding_settings, to_params
 from faithjax.pretrained.families import family_of
 from faithjax.pretrained.generation_config import read_generation
 from faithjax.pretrained.hub import SMALL_FILES, Repository, is_hub_name
-from faithjax.pretrained.languages import Languages, parse_languages, short_code
+from faithjax.pretrained.languages import Languages, parse_languages, short_codes
 from faithjax.pretrained.tokenizers import choose_task, make_tokenizer, read_subwords
 from faithjax.pretrained.weights import read_tensors
 from faithjax.text.word_classes import WordClasses
@@ -33,7 +33,7 @@ def open_model(request: Request) -> Translator:
         raise InputError(f"{request.name} was saved by faithjax, so its prefix cannot be changed")
     own = translator.languages
     asked = parse_languages(request.languages) if request.languages else own
-    if [*map(short_code, asked)] != [*map(short_code, own)]:
+    if short_codes(asked) != short_codes(own):
         raise DirectionError(f"{request.name} translates {'-'.join(own)}, not {'-'.join(asked)}")
     return translator
 

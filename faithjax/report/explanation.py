@@ -11,6 +11,7 @@ from faithjax.files import Json, PathLike, staged
 from faithjax.report import figures, terminal, views
 from faithjax.report.exports import Figure
 from faithjax.report.page import pack_sentences, render
+from faithjax.text.words import SIDES
 
 
 def file_kind(path: Path) -> str:
@@ -87,6 +88,6 @@ class Explanation:
         ]
         width, height = (
             2 + 0.22 * max(len(record[side]["words"]) for record in firsts.values())
-            for side in ("source", "target")
+            for side in SIDES
         )
         return Figure("", panels, (width, height), -(-len(panels) // len(firsts)))

@@ -24,9 +24,7 @@ def method_table(summary: Json) -> Table:
         )
         for row in rows:
             scores = erasure[row[0]]
-            for name in ERASURE_SCORES:
-                low, high = map(percent, scores["intervals"][name])
-                row.append(f"{percent(scores[name])} [{low}, {high}]")
+            row += [percent(scores[name], scores["intervals"][name]) for name in ERASURE_SCORES]
     return Table(title, header, rows)
 
 
@@ -40,9 +38,7 @@ def agreement_table(summary: Json) -> Table:
 
 
 def share_with_interval(found: Json | None) -> str:
-    if not found:
-        return MISSING
-    return "{} [{}, {}]".format(*map(percent, (found["share"], *found["interval"])))
+    return percent(found["share"], found["interval"]) if found else MISSING
 
 
 def direction_table(summary: Json) -> Table:

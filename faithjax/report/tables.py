@@ -178,12 +178,12 @@ def _by_class(
 def _with_interval(run: Json, section: str, group: str, column: str) -> str:
     if not run[section].get(group):
         return MISSING
-    low, high = map(percent, run["intervals"][section][group][column])
-    return f"{percent(run[section][group][column])} [{low}, {high}]"
+    return percent(run[section][group][column], run["intervals"][section][group][column])
 
 
-def percent(share: float | None) -> str:
-    return MISSING if share is None else f"{100 * share:.1f}"
+def percent(share: float | None, interval: Sequence[float] | None = None) -> str:
+    bounds = " [{}, {}]".format(*map(percent, interval)) if interval else ""
+    return MISSING if share is None else f"{100 * share:.1f}{bounds}"
 
 
 def _number(value: float | None, interval: Sequence[float] | None = None) -> str:

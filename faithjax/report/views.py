@@ -10,7 +10,7 @@ from faithjax.analysis.records import word_scores
 from faithjax.errors import InputError
 from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.files import Json
-from faithjax.text.words import clean_word
+from faithjax.text.words import SIDES, clean_word
 
 PASSED, MIXED, FAILED, UNTESTED = "✓", "◐", "✗", ""
 NO_VERDICT = "This is about the attention, and no verdict on the translation."
@@ -36,14 +36,12 @@ def grid(record: Json, method: str, by: str = "words") -> Grid:
         found = ", ".join(name for name, rows in record["scores"].items() if any(rows))
         raise InputError(f"the record has no scores of {method!r}, only {found or 'empty ones'}")
     scores = np.array(record["scores"][method], float)
-    sources, targets = (
-        [clean_word(unit["text"]) for unit in record[side][by]] for side in ("source", "target")
-    )
+    sources, targets = ([clean_word(unit["text"]) for unit in record[side][by]] for side in SIDES)
     columns, rows = (
         [piece["words"] for piece in record[side]["pieces"]]
         if by == "pieces"
         else [[word] for word in range(len(record[side]["words"]))]
-        for side in ("source", "target")
+        for side in SIDES
     )
     sure = {tuple(link) for link in record.get("gold", {}).get("sure", ())}
     gold = [
@@ -101,7 +99,7 @@ def for_page(record: Json, digits: int) -> Json:
             "pieces": [piece["text"] for piece in record[side]["pieces"]],
             "members": [piece["words"] for piece in record[side]["pieces"]],
         }
-        for side in ("source", "target")
+        for side in SIDES
     }
     return {
         **view,

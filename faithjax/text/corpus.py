@@ -10,7 +10,7 @@ from faithjax.errors import InputError
 from faithjax.files import fingerprint, write_lines
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.sides import Sides
-from faithjax.text.words import word_counts
+from faithjax.text.words import SIDES, word_counts
 
 
 class Split(NamedTuple):
@@ -52,7 +52,7 @@ def read_corpus(
     for name in ("train", "valid", "test", "dev"):
         if not (paths := _find_split(folder, name, languages)):
             continue
-        files = Sides(dict(zip(("source", "target"), paths, strict=True)), encoding, kind)
+        files = Sides(dict(zip(SIDES, paths, strict=True)), encoding, kind)
         sides = files.read(languages, second="target", needed=True)
         if sides["source"] is sides["target"]:
             raise InputError(f"{paths[0]} holds one side only")

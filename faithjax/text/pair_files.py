@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from faithjax.errors import InputError
 from faithjax.files import parse_json
 from faithjax.text.reading import LineFile
+from faithjax.text.words import SIDES
 
 FORMATS = ("auto", "lines", "pipes", "tsv", "csv", "jsonl")
 
@@ -126,7 +127,7 @@ def _chosen_columns(rows: _Rows, name: str, languages: Languages) -> tuple[_Rows
             return ((number, [fields[n] for n in places]) for number, fields in body), 2
     number, first = next((row for row in start if any(map(str.strip, row[1]))), (1, ["", ""]))
     if any(map(str.strip, first[2:])) or (len(first) == 2 and all(map(_is_language, first))):
-        wanted = " and ".join(languages or ("source", "target"))
+        wanted = " and ".join(languages or SIDES)
         raise InputError(f"{name}, line {number}: no header names the columns {wanted}; {_ADVICE}")
     width = min(len(first), 2)
     return _checked(itertools.chain(start, rows), name, width, "columns"), width

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from faithjax.errors import InputError
 
+SIDES = ("source", "target")
+
 _ESCAPES = {
     "&amp;": "&",
     "&apos;": "'",

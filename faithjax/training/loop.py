@@ -5,78 +5,28 @@ import dataclasses
 import logging
 import math
 from collections.abc import Callable
-from typing import cast
 
 import jax
 from tqdm import tqdm
 
-from faithjax import devices
-from faithjax.analysis.heads import choose_heads, describe_heads
+from faithjax.analysis.heads import describe_heads
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
 from faithjax.progress import progress_bar
-from faithjax.text.batching import TrainingSchedule
 from faithjax.training.checkpoints import Checkpoints, Progress
 from faithjax.training.data import TrainingData
-from faithjax.training.gradients import Figures, Trainable
+from faithjax.training.gradients import Figures
 from faithjax.training.interruption import Interruption
 from faithjax.training.metrics import Metrics
 from faithjax.training.selection import candidates, has_converged, select
 from faithjax.training.stage import Stage
-from faithjax.training.step import TrainState, fresh_state, is_finite, train_step
+from faithjax.training.step import TrainState, is_finite
+from faithjax.training.trainer import Trainer
 from faithjax.translator import Translator
 
 _STEPS_PER_LOG = 10
 
 _log = logging.getLogger(__name__)
-
-
-class Trainer:
-    """A stage's steps. Each depends on the state and its own number, and on nothing else."""
-
-    def __init__(self, translator: Translator, data: TrainingData, stage: Stage) -> None:
-        self._translator, self._data, self._stage = translator, data, stage
-        regime = stage.regime
-        self.schedule = TrainingSchedule(
-            data.sources.lengths(),
-            data.targets.lengths(),
-            tokens=regime.batch_tokens,
-            buckets=regime.buckets,
-            seed=stage.seed,
-        )
-        self.total = regime.total_steps(self.schedule.steps_per_epoch)
-        key = jax.random.fold_in(jax.random.PRNGKey(stage.seed[0]), stage.seed[1])
-        self.heads = choose_heads(translator, stage.heads)
-        self._constants = devices.replicate(
-            {"key": key, "objective": stage.objective, "heads": self.heads}
-        )
-
-    def start(self) -> TrainState:
-        return devices.replicate(fresh_state(devices.replicate(self._translator.params)))
-
-    def advance(self, state: TrainState, step: int) -> tuple[TrainState, Figures]:
-        """Starts the step, and returns without waiting for it. Each host reads its own rows."""
-        regime, (indices, (rows, *lengths)) = self._stage.regime, self.schedule[step]
-        rows = devices.whole_rows(rows, regime.accumulate)
-        share = devices.own_rows(rows)
-        sources, targets, weights = ([column[i] for i in indices[share]] for column in self._data)
-        own = self._translator.batch(
-            sources,
-            targets,
-            (share.stop - share.start, lengths[0], lengths[1]),
-            weights if self._stage.exempt_function_words else None,
-        )
-        return train_step(
-            cast(Trainable, self._translator.model),
-            state,
-            devices.split(own, rows),
-            step=step,
-            learning_rate=regime.rate(step, self.total),
-            gradient_clip=regime.gradient_clip,
-            saliency=regime.saliency,
-            slices=regime.accumulate,
-            **self._constants,
-        )
 
 
 def train(

@@ -66,15 +66,16 @@ def read_terms(layer: OutputLayer, terms: Terms, wanted: Bool[Array, " terms"]) 
         jnp.full(total, -1, jnp.int32),
         *jax.tree.map(jnp.zeros_like, (terms.features, layer)),
     )
-    if size == total:
-        return _add_own_logits(layer, terms, read(size, jnp.int32(0), empty))
 
     def as_needed() -> Reading:
         tail = size // _TAIL_SHARE
         full, rest = jnp.divmod(wanted.sum(), size)
         return loop(tail, full * size, -(-rest // tail), loop(size, 0, full, empty))
 
-    found = only_on_cpu(as_needed, lambda: loop(size, 0, -(-total // size), empty))
+    if size == total:
+        found = read(size, jnp.int32(0), empty)
+    else:
+        found = only_on_cpu(as_needed, lambda: loop(size, 0, -(-total // size), empty))
     return _add_own_logits(layer, terms, found)
 
 

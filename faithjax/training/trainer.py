@@ -1,0 +1,62 @@
+"""From a step's number to its batch, its learning rate and its update."""
+
+from typing import cast
+
+import jax
+
+from faithjax import devices
+from faithjax.analysis.heads import choose_heads
+from faithjax.text.batching import TrainingSchedule
+from faithjax.training.data import TrainingData
+from faithjax.training.gradients import Figures, Trainable
+from faithjax.training.stage import Stage
+from faithjax.training.step import TrainState, fresh_state, train_step
+from faithjax.translator import Translator
+
+
+class Trainer:
+    """A stage's steps. Each depends on the state and its own number, and on nothing else."""
+
+    def __init__(self, translator: Translator, data: TrainingData, stage: Stage) -> None:
+        self._translator, self._data, self._stage = translator, data, stage
+        regime = stage.regime
+        self.schedule = TrainingSchedule(
+            data.sources.lengths(),
+            data.targets.lengths(),
+            tokens=regime.batch_tokens,
+            buckets=regime.buckets,
+            seed=stage.seed,
+        )
+        self.total = regime.total_steps(self.schedule.steps_per_epoch)
+        key = jax.random.fold_in(jax.random.PRNGKey(stage.seed[0]), stage.seed[1])
+        self.heads = choose_heads(translator, stage.heads)
+        self._constants = devices.replicate(
+            {"key": key, "objective": stage.objective, "heads": self.heads}
+        )
+
+    def start(self) -> TrainState:
+        return devices.replicate(fresh_state(devices.replicate(self._translator.params)))
+
+    def advance(self, state: TrainState, step: int) -> tuple[TrainState, Figures]:
+        """Starts the step, and returns without waiting for it. Each host reads its own rows."""
+        regime, (indices, (rows, *lengths)) = self._stage.regime, self.schedule[step]
+        rows = devices.whole_rows(rows, regime.accumulate)
+        share = devices.own_rows(rows)
+        sources, targets, weights = ([column[i] for i in indices[share]] for column in self._data)
+        own = self._translator.batch(
+            sources,
+            targets,
+            (share.stop - share.start, lengths[0], lengths[1]),
+            weights if self._stage.exempt_function_words else None,
+        )
+        return train_step(
+            cast(Trainable, self._translator.model),
+            state,
+            devices.split(own, rows),
+            step=step,
+            learning_rate=regime.rate(step, self.total),
+            gradient_clip=regime.gradient_clip,
+            saliency=regime.saliency,
+            slices=regime.accumulate,
+            **self._constants,
+        )
