@@ -57,9 +57,7 @@ def measure_each(runs: dict[str, Run], measure: Callable[[Run], Json], output: P
 
 
 def by_seed(runs: list[Run]) -> dict[str, Run]:
-    """Names the runs, with their seeds if they have several."""
-    several = len({run.config.seed for run in runs}) > 1
-    named = {run.name + f", seed {run.config.seed}" * several: run for run in runs}
+    named = {f"{run.name}, seed {run.config.seed}": run for run in runs}
     if len(named) < len(runs):
         raise SystemExit("each experiment needs a seed of its own")
     return named

@@ -3,6 +3,7 @@
 from faithjax.files import Json
 from faithjax.report.method_tables import share_with_interval
 from faithjax.report.tables import Table, percent
+from faithjax.training.selection import selected
 
 _CLASSES = ("content", "function")
 
@@ -27,7 +28,7 @@ def runs_table(results: Json) -> Table:
     rows = [
         [
             name,
-            *(f"{own['bleu']:.2f}" for own in (run["training"]["checkpoints"][-1], run)),
+            *(f"{own['bleu']:.2f}" for own in (selected(run["training"]), run)),
             *(percent(run["faithfulness"][group]["all"]) for group in _CLASSES),
             *(percent(own["methods"]["attention"]["aer"]) for own in run["alignment"].values()),
         ]

@@ -10,14 +10,16 @@ import functools
 import statistics
 from pathlib import Path
 
-from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 import faithjax
 from benchmarks.experiments import Run, by_seed, measure_each, read_flags
+from faithjax.analysis.bleu import bleu_metric
 from faithjax.files import Json, write_json
 from faithjax.report import comparison_tables
 from faithjax.report.tables import MISSING, Table
+from faithjax.training.selection import selected
+from faithjax.translator import Translator
 
 BASELINE, FAITHFUL = "baseline", "all"
 SEARCHES = {"greedy": 1, "beam": 5}
@@ -56,7 +58,7 @@ def bleu_table(results: Json) -> Table:
 
 def comparison_table(results: Json) -> Table:
     found = results["comparison"]
-    measures = {name: found["measures"][name] for name in _MEASURES}
+    measures = {name: found["measures"][name] for name in _MEASURES if name in found["measures"]}
     table = comparison_tables.comparison_table(found | {"measures": measures})
     title = (
         f"The test set over {len(found['first'])} seeds (± is their standard deviation; "
@@ -71,14 +73,9 @@ def _p(p: float | None) -> str:
 
 def measure(run: Run) -> Json:
     (sources, references, _), training = run.test_set(), run.summary["training"]
-    (chosen,) = (own for own in training["checkpoints"] if own["step"] == training["selected_step"])
-    settings = {"run": run.name, "seed": run.config.seed, "steps": training["steps"]}
-    found = {"settings": settings | {"revision": run.revision}}
-    metric = BLEU(
-        lowercase=run.config.text.lowercase,
-        tokenize="none" if run.config.data.tokenized else "13a",
-        force=True,
-    )
+    settings = {"run": run.name, "revision": run.revision, "steps": training["steps"]}
+    found = {"settings": settings, "valid": selected(training)["bleu"]}
+    metric = bleu_metric(Translator.load(run.workdir / "models" / run.name).target.splitter)
     for search, beam in SEARCHES.items():
         systems = [
             (name, _translations(run.workdir / "models" / name, tuple(sources), beam))
@@ -93,7 +90,7 @@ def measure(run: Run) -> Json:
             "signature": str(signatures["BLEU"]),
             "run_on": sum(len(a.split()) - len(b.split()) > RUN_ON for a, b in pairs),
         }
-    return found | {"valid": chosen["bleu"]}
+    return found
 
 
 @functools.cache

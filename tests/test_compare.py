@@ -75,6 +75,12 @@ def test_bleu_is_sacrebleus():
     assert found["interval"][0] < second - first < found["interval"][1]
 
 
+def test_seeds_are_expected_to_differ_among_several_runs():
+    runs = [run([[1], [seed % 2]], seed=seed) for seed in range(4)]
+    assert compare_runs(runs[:2], runs[2:])["warnings"] == []
+    assert compare_runs(runs[:1], runs[1:2])["warnings"] == ["seed is 0 in run but 1 in run"]
+
+
 def test_other_settings_warn_and_other_sentences_are_refused():
     one, other = run([[1], [0]], k=10, model="a"), run([[1], [1]], k=1, model="b")
     assert compare_runs([one], [other])["warnings"] == ["k is 10 in run but 1 in run"]

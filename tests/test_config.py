@@ -1,7 +1,11 @@
+import argparse
+from pathlib import Path
+
 import pytest
 from helpers import ROOT, write
 
 from faithjax import InputError, default_config
+from faithjax.cli import shared
 from faithjax.config import DEMO, flatten, load_config
 from faithjax.experiment.plan import build_model, make_plan
 
@@ -106,3 +110,11 @@ def test_the_docs_list_every_key():
     page = (ROOT / "docs/configs.md").read_text(encoding="utf-8")
     keys = (key.replace("finetune.", "train.") for key, _ in flatten(default_config().to_dict()))
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [(None, "demo"), ("a/b.py:de-en,t5", "b-de-en-t5"), ("~/.pyenv/my.py", "my")],
+)
+def test_the_default_work_folder_is_named_after_the_config(config, name):
+    assert shared.workdir(argparse.Namespace(config=config, workdir=None)) == Path("runs", name)

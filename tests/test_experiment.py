@@ -166,6 +166,8 @@ def test_a_reverse_model_symmetrises(workdir, trained, tmp_path):
         *pair, method="attention", reverse_model=reverse, heuristic="union"
     ).links
     assert set(both) == {*forward, *((i, j) for j, i in backward)}
+    unscored = trained.evaluate(*pair, methods=["attention"], reverse_model=reverse)
+    assert "reverse_revision" not in unscored.summary["settings"]
     with pytest.raises(faithjax.InputError, match="must translate en-de"):
         trained.align(*pair, reverse_model=trained)
 

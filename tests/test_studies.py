@@ -17,16 +17,19 @@ def test_the_seed_study_finds_the_experiments_bleu_and_resumes(workdir, tmp_path
     seeds.main()
     whole, runs = read_json(output), read_json(workdir / "results.json")["runs"]
     for name, run in runs.items():
-        assert whole["runs"][name]["greedy"]["bleu"] == pytest.approx(run["bleu"])
-    assert whole["runs"]["baseline"]["greedy"]["p"] is None
-    assert 0 < whole["runs"]["all"]["greedy"]["p"] <= 1
+        assert whole["runs"][f"{name}, seed 0"]["greedy"]["bleu"] == pytest.approx(run["bleu"])
+    assert whole["runs"]["baseline, seed 0"]["greedy"]["p"] is None
+    assert 0 < whole["runs"]["all, seed 0"]["greedy"]["p"] <= 1
     assert whole["comparison"]["sentences"] == len(lines_of(workdir / "data/test.de"))
 
-    kept = whole["runs"]["baseline"] | {"valid": -1.0}
-    write_json(output, {"runs": {"baseline": kept}})
+    kept = whole["runs"]["baseline, seed 0"] | {"valid": -1.0}
+    write_json(output, {"runs": {"baseline, seed 0": kept}})
     seeds.main()
-    assert read_json(output)["runs"] == {"baseline": kept, "all": whole["runs"]["all"]}
+    assert read_json(output)["runs"] == {
+        "baseline, seed 0": kept,
+        "all, seed 0": whole["runs"]["all, seed 0"],
+    }
 
-    write_json(output, {"runs": {"all": kept}})
+    write_json(output, {"runs": {"all, seed 0": kept}})
     with pytest.raises(SystemExit, match="other experiments"):
         seeds.main()

@@ -13,13 +13,16 @@ from faithjax.text.words import Splitter, clean_line
 _ORDER = 4
 
 
-class Bleu:
+def bleu_metric(splitter: Splitter) -> sacrebleu.BLEU:
     """Case and tokenisation follow the model's."""
+    by_language = {"zh": "zh", "yue": "zh", "ja": "char"}.get(splitter.language, "13a")
+    tokenize = "none" if splitter.tokenized else by_language
+    return sacrebleu.BLEU(lowercase=splitter.lowercase, tokenize=tokenize, force=True)
 
+
+class Bleu:
     def __init__(self, splitter: Splitter) -> None:
-        by_language = {"zh": "zh", "yue": "zh", "ja": "char"}.get(splitter.language, "13a")
-        tokenize = "none" if splitter.tokenized else by_language
-        self._metric = sacrebleu.BLEU(lowercase=splitter.lowercase, tokenize=tokenize, force=True)
+        self._metric = bleu_metric(splitter)
         self._blocks, self._count = np.zeros((MOST_BLOCKS, 2 + 2 * _ORDER), int), 0
 
     def add(self, translation: str, reference: str) -> list[int]:

@@ -62,9 +62,10 @@ def compare_runs(first: Sequence[Run], second: Sequence[Run], seed: int = 0) -> 
     runs, warnings = [*first, *second], []
     if not (first and second):
         raise InputError("each side of a comparison needs records")
+    expected = _OF_THE_MODEL | ({"seed"} if len(runs) > 2 else set())
     for run in runs:
         _check_sources(runs[0], run)
-        warnings += _differences(runs[0], run)
+        warnings += _differences(runs[0], run, expected)
     measures = {}
     for name in dict.fromkeys(name for run in runs for name in run.counts):
         lines = [sorted(run.counts.get(name, ())) for run in runs]
@@ -156,13 +157,13 @@ def _check_sources(one: Run, other: Run) -> None:
             raise InputError(f"{one.name} and {other.name} have different sources in line {line}")
 
 
-def _differences(one: Run, other: Run) -> list[str]:
+def _differences(one: Run, other: Run, expected: set[str]) -> list[str]:
     found = []
     for kind in sorted(one.settings.keys() & other.settings.keys()):
         ours, theirs = (dict(flatten(run.settings[kind])) for run in (one, other))
         found += [
             f"{key} is {ours.get(key)!r} in {one.name} but {theirs.get(key)!r} in {other.name}"
             for key in ours | theirs
-            if key not in _OF_THE_MODEL and ours.get(key) != theirs.get(key)
+            if key not in expected and ours.get(key) != theirs.get(key)
         ]
     return found

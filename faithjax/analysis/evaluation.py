@@ -1,6 +1,7 @@
 """Comparing score methods: how plausible their links are, and how faithful their scores."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ RANDOM = "random"
 ERASURE_SCORES = ("comprehensiveness", "sufficiency")
 
 _BATCH_TOKENS = 768
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +69,9 @@ def evaluate_methods(
         raise InputError(
             "there is nothing to measure: give methods, and links, tokens to erase or `occlusion`"
         )
+    if reverse and not reference:
+        _log.warning("The reverse model is not used, as it only adds an AER and there are no links")
+        reverse = None
     described = describe(direction, reverse, sources, targets, settings)
     described |= {"erasure_tokens": erasing.tokens, "top": erasing.top}
     if reference.gold and targets is None:

@@ -4,7 +4,7 @@ import argparse
 import contextlib
 
 from faithjax.alignment.formats import format_links
-from faithjax.cli import scoring, shared, streams
+from faithjax.cli import directions, scoring, shared, streams
 from faithjax.cli.symmetrize import add_heuristic_flag
 
 
@@ -24,14 +24,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target", "contrast")
-    model, swap = scoring.load_either_way(flags)
-    lines = files.read(shared.in_users_order(model, swap), second="target")
+    model, swap = directions.load_either_way(flags)
+    lines = files.read(directions.in_users_order(model, swap), second="target")
     aligned = model.align_lazily(
         lines["source"],
         lines.get("target"),
         method=flags.method,
         contrasts=lines.get("contrast"),
-        reverse_model=scoring.load_reverse(flags, swap),
+        reverse_model=directions.load_reverse(flags, swap),
         heuristic=flags.heuristic,
         swap=swap,
         **scoring.score_options(flags),

@@ -2,7 +2,7 @@
 
 import argparse
 
-from faithjax.cli import scoring, shared, streams
+from faithjax.cli import directions, scoring, shared, streams
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target")
-    model, swap = scoring.load_either_way(flags)
-    sides = files.read(shared.in_users_order(model, swap), second="target", needed=True)
+    model, swap = directions.load_either_way(flags)
+    sides = files.read(directions.in_users_order(model, swap), second="target", needed=True)
     lines = {role: list(own) for role, own in sides.items()}
     aligner = model.calibrate(
         lines["source"],

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from faithjax.cli import scoring, shared, streams
+from faithjax.cli import directions, scoring, shared, streams
 from faithjax.files import to_json, to_json_line
 
 
@@ -30,8 +30,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target")
-    model, swap = scoring.load_either_way(flags)
-    sides = files.read(shared.in_users_order(model, swap), second="target")
+    model, swap = directions.load_either_way(flags)
+    sides = files.read(directions.in_users_order(model, swap), second="target")
     lines = {role: list(own) for role, own in sides.items()}
     summary, records = model.evaluate(
         lines["source"],
@@ -39,7 +39,7 @@ def run(flags: argparse.Namespace) -> None:
         methods=flags.methods,
         erasure_tokens=flags.erasure_tokens,
         top=flags.top,
-        reverse_model=scoring.load_reverse(flags, swap),
+        reverse_model=directions.load_reverse(flags, swap),
         swap=swap,
         **scoring.score_options(flags),
         **scoring.reference_options(flags),

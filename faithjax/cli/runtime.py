@@ -37,10 +37,10 @@ def cache_compilations() -> None:
 def prepared(flags: argparse.Namespace) -> Iterator[None]:
     """On all hosts but the first, it turns off the outputs and the progress messages."""
     with contextlib.ExitStack() as stack:
-        if getattr(flags, "precision", None):
+        if getattr(flags, "model", None):
             from faithjax.precision import matmul_precision
 
-            stack.enter_context(matmul_precision(flags.precision))
+            stack.enter_context(matmul_precision(getattr(flags, "precision", "float32")))
         if not _is_distributed(flags):
             yield
             return

@@ -3,9 +3,6 @@
 import argparse
 from typing import Any
 
-import faithjax
-from faithjax.cli import shared
-from faithjax.errors import DirectionError, InputError
 from faithjax.text.words import WORD_SPLITS
 
 METHODS_HELP = (
@@ -79,34 +76,3 @@ def add_reference_flags(parser: argparse._ActionsContainer) -> None:
 def reference_options(flags: argparse.Namespace) -> dict[str, Any]:
     names = ("gold", "gold_base", "swap_gold", "forward", "backward", "encoding")
     return {name: getattr(flags, name) for name in names}
-
-
-def load_either_way(flags: argparse.Namespace) -> tuple["faithjax.TextModel", bool]:
-    """The model, and whether it translates `--languages` only the other way round."""
-    options = shared.model_options(flags)
-    try:
-        return faithjax.load(flags.model, **options), False
-    except DirectionError as error:
-        options["languages"] = _turned(flags)
-        try:
-            return faithjax.load(flags.model, **options), True
-        except DirectionError:
-            raise error from None
-
-
-def load_reverse(flags: argparse.Namespace, swap: bool) -> "faithjax.TextModel | None":
-    if not flags.reverse_model:
-        if flags.reverse_aligner or flags.reverse_prefix is not None:
-            raise InputError("--reverse_aligner and --reverse_prefix need --reverse_model")
-        return None
-    return faithjax.load(
-        flags.reverse_model,
-        languages=flags.languages if swap else _turned(flags),
-        revision=flags.revision if flags.reverse_model == flags.model else None,
-        prefix=flags.reverse_prefix,
-        skip_long=flags.skip_long,
-    )
-
-
-def _turned(flags: argparse.Namespace) -> str | None:
-    return flags.languages and "-".join(flags.languages.split("-")[::-1])

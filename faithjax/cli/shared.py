@@ -1,10 +1,10 @@
 """Flags that several commands share."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
-import faithjax
 from faithjax.cli import runtime
 from faithjax.files import PathLike, is_remote
 from faithjax.text.pair_files import FORMATS
@@ -24,8 +24,8 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def workdir(flags: argparse.Namespace, suffix: str = "") -> PathLike:
-    stem, _, variant = (flags.config or "demo").partition(".py")
-    name = Path(stem).name + variant.replace(":", "-").replace(",", "-")
+    path, _, variant = (flags.config or "demo").partition(".py:")
+    name = Path(path).name.removesuffix(".py") + re.sub("[:,]", "-", variant and f":{variant}")
     if flags.workdir and is_remote(flags.workdir):
         return flags.workdir
     return path_of(flags.workdir) if flags.workdir else Path("runs", name + suffix)
@@ -87,10 +87,6 @@ def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
 def add_beam_and_seed_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
     parser.add_argument("--seed", type=int, default=0, help="for the random draws (default: 0)")
-
-
-def in_users_order(model: "faithjax.TextModel", swap: bool) -> tuple[str, ...]:
-    return model.languages[::-1] if swap else model.languages
 
 
 def path_of(text: str) -> Path:

@@ -25,6 +25,7 @@ from faithjax.text.corpus import Corpus, Split, write_corpus
 from faithjax.training.data import TrainingData
 from faithjax.training.loop import train
 from faithjax.training.metrics import Metrics
+from faithjax.training.selection import selected
 from faithjax.training.stage import Stage
 from faithjax.translator import Translator
 
@@ -97,8 +98,7 @@ def bleu_warnings(runs: dict[str, Json], margin: float) -> list[str]:
     """Names each run whose chosen checkpoint is over `margin` below the baseline's in BLEU."""
 
     def chosen_bleu(run: Json) -> float:
-        by_step = {entry["step"]: entry["bleu"] for entry in run["training"]["checkpoints"]}
-        return by_step[run["training"]["selected_step"]]
+        return selected(run["training"])["bleu"]
 
     baselines = [r for r in runs.values() if r["training"]["objective"]["name"] == "baseline"]
     warnings = []

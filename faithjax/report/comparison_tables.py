@@ -37,8 +37,10 @@ def baseline_table(results: Sequence[Json]) -> Table:
         for name in _MAIN
         if (own := result["measures"].get(name))
     ]
+    sizes = " or ".join(dict.fromkeys(str(result["sentences"]) for result in results))
     title = (
-        "Differences by a paired bootstrap over sentences, which leaves out the luck of the seed"
+        f"Differences by a paired bootstrap over the {sizes} tested sentences, which leaves out "
+        "the luck of the seed"
     )
     return Table(title, ["Run", "Against", "Measure", "Difference", "p"], rows, labels=3)
 

@@ -15,7 +15,7 @@ from faithjax.faithfulness.head_map import HEAD_TESTS
 from faithjax.files import Json, read_json
 from faithjax.report import figures, tables
 from faithjax.report.comparison_tables import baseline_table
-from faithjax.report.exports import Figure
+from faithjax.report.figures import Figure
 from faithjax.report.page import pack_sentences, render
 from faithjax.report.words import failing_words, word_table
 

@@ -9,7 +9,7 @@ from typing import Any
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, staged
 from faithjax.report import figures, terminal, views
-from faithjax.report.exports import Figure
+from faithjax.report.figures import Figure
 from faithjax.report.page import pack_sentences, render
 from faithjax.text.words import SIDES
 

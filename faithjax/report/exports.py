@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from faithjax.errors import InputError
 from faithjax.files import staged
+from faithjax.report.figures import Figure
 from faithjax.report.tables import MISSING, Table
 
 _INTERVAL = re.compile(r"(\S+) \[(\S+), (\S+)\]")
@@ -27,30 +27,6 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "±": r"$\pm$",
     "⁇": "??",
 }
-_NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
-
-
-class Figure(NamedTuple):
-    """A function for each of its axes, which draws on it, and the size of one in inches."""
-
-    caption: str
-    panels: Sequence[Callable[[Any], object]]
-    size: tuple[float, float] = (4.6, 3.4)
-    columns: int = 2
-
-    def render(self, kind: str) -> bytes:
-        """The same figure always gives the same bytes."""
-        import matplotlib.figure
-
-        columns = min(self.columns, len(self.panels))
-        rows = -(-len(self.panels) // columns)
-        inches = self.size[0] * columns, self.size[1] * rows
-        with matplotlib.rc_context({"svg.hashsalt": "faithjax", "pdf.fonttype": 42}):
-            figure = matplotlib.figure.Figure(inches, layout="constrained")
-            for number, draw in enumerate(self.panels, 1):
-                draw(figure.add_subplot(rows, columns, number))
-            figure.savefig(found := io.BytesIO(), format=kind, dpi=200, metadata=_NO_DATE[kind])
-        return found.getvalue()
 
 
 def to_csv(table: Table) -> str:

@@ -1,8 +1,9 @@
 """Plots on a matplotlib axis. Users' text is never read as mathematics."""
 
 import functools
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,30 @@ _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 """Okabe and Ito's, for colour-blind readers."""
 
 _MARKERS = "osD^v<"
+_NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+
+
+class Figure(NamedTuple):
+    """A function for each of its axes, which draws on it, and the size of one in inches."""
+
+    caption: str
+    panels: Sequence[Callable[[Any], object]]
+    size: tuple[float, float] = (4.6, 3.4)
+    columns: int = 2
+
+    def render(self, kind: str) -> bytes:
+        """The same figure always gives the same bytes."""
+        import matplotlib.figure
+
+        columns = min(self.columns, len(self.panels))
+        rows = -(-len(self.panels) // columns)
+        inches = self.size[0] * columns, self.size[1] * rows
+        with matplotlib.rc_context({"svg.hashsalt": "faithjax", "pdf.fonttype": 42}):
+            figure = matplotlib.figure.Figure(inches, layout="constrained")
+            for number, draw in enumerate(self.panels, 1):
+                draw(figure.add_subplot(rows, columns, number))
+            figure.savefig(found := io.BytesIO(), format=kind, dpi=200, metadata=_NO_DATE[kind])
+        return found.getvalue()
 
 
 def plot_scores(ax: "Axes", record: Json, method: str = "attention", *, by: str = "words") -> None:

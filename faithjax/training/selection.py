@@ -23,6 +23,11 @@ def select(history: Sequence[Json], bleu_margin: float) -> Json:
     return max(candidates(history, bleu_margin), key=merit)
 
 
+def selected(training: Json) -> Json:
+    """The entry of the checkpoint that a finished stage kept."""
+    return next(own for own in training["checkpoints"] if own["step"] == training["selected_step"])
+
+
 def has_converged(history: Sequence[Json], patience: int) -> bool:
     """Whether the last `patience` checkpoints brought no better BLEU. Never, with patience 0."""
     scores = [entry["bleu"] for entry in history]
