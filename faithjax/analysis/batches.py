@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from faithjax import chunking, devices
+from faithjax.programs import Programs
 from faithjax.progress import progress_bar
 from faithjax.text.batching import inference_groups
 from faithjax.translator import Translator
@@ -60,8 +61,10 @@ def map_ids(
         passes=np.divide(job.passes, chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
     )
+    programs = Programs()
 
     def start(indices: Sequence[int], shape: tuple[int, int, int]) -> Any:
+        programs.make_room_for(shape)
         rows, sizes = devices.whole_rows(shape[0]), {"source": shape[1], "target": shape[2]}
         share = devices.own_rows(rows)
         own, count = indices[share], share.stop - share.start

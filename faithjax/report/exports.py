@@ -8,7 +8,7 @@ from pathlib import Path
 
 from faithjax.errors import InputError
 from faithjax.files import staged
-from faithjax.report.figures import Figure
+from faithjax.report.figures import FIGURE_KINDS, Figure
 from faithjax.report.tables import MISSING, Table
 
 _INTERVAL = re.compile(r"(\S+) \[(\S+), (\S+)\]")
@@ -86,5 +86,5 @@ def export(folder: Path, tables: Mapping[str, Table], figures: Mapping[str, Figu
             for kind, write in (("csv", to_csv), ("md", to_markdown), ("tex", to_latex)):
                 (draft / f"{name}.{kind}").write_bytes(write(table).encode())
         for name, figure in figures.items():
-            for kind in _NO_DATE:
+            for kind in FIGURE_KINDS:
                 (draft / f"{name}.{kind}").write_bytes(figure.render(kind))

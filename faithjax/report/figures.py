@@ -20,6 +20,7 @@ _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 
 _MARKERS = "osD^v<"
 _NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+FIGURE_KINDS = tuple(_NO_DATE)
 
 
 class Figure(NamedTuple):

@@ -6,6 +6,7 @@ import jax
 
 from faithjax import devices
 from faithjax.analysis.heads import choose_heads
+from faithjax.programs import Programs
 from faithjax.text.batching import TrainingSchedule
 from faithjax.training.data import TrainingData
 from faithjax.training.gradients import Figures, Trainable
@@ -19,7 +20,7 @@ class Trainer:
 
     def __init__(self, translator: Translator, data: TrainingData, stage: Stage) -> None:
         self._translator, self._data, self._stage = translator, data, stage
-        regime = stage.regime
+        self._programs, regime = Programs(), stage.regime
         self.schedule = TrainingSchedule(
             data.sources.lengths(),
             data.targets.lengths(),
@@ -40,6 +41,7 @@ class Trainer:
     def advance(self, state: TrainState, step: int) -> tuple[TrainState, Figures]:
         """Starts the step, and returns without waiting for it. Each host reads its own rows."""
         regime, (indices, (rows, *lengths)) = self._stage.regime, self.schedule[step]
+        self._programs.make_room_for((rows, *lengths))
         rows = devices.whole_rows(rows, regime.accumulate)
         share = devices.own_rows(rows)
         sources, targets, weights = ([column[i] for i in indices[share]] for column in self._data)

@@ -1,0 +1,35 @@
+"""Keeping a process's compiled programs within the operating system's limit.
+
+On a CPU, each program takes up to thousands of memory mappings. Linux often allows a process only
+65,530, and XLA crashes at that limit, as it would in an experiment with many runs.
+"""
+
+from collections.abc import Hashable
+from pathlib import Path
+
+import jax
+
+_MAPPINGS = Path("/proc/self/maps")
+_LIMIT = Path("/proc/sys/vm/max_map_count")
+_USABLE_SHARE = 0.7
+"""The rest is for the program that is compiled next."""
+
+
+class Programs:
+    """The shapes that one loop has run. Counting mappings is too slow to do at every step."""
+
+    def __init__(self) -> None:
+        self._seen: set[Hashable] = set()
+
+    def make_room_for(self, shape: Hashable) -> None:
+        """Near the limit, this drops all compiled programs. JAX compiles them again as needed."""
+        if shape not in self._seen and _is_crowded():
+            jax.clear_caches()
+        self._seen.add(shape)
+
+
+def _is_crowded() -> bool:
+    try:
+        return _MAPPINGS.read_bytes().count(b"\n") > _USABLE_SHARE * int(_LIMIT.read_bytes())
+    except (OSError, ValueError):  # Other systems have no such limit.
+        return False
