@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-from benchmarks import joint_question, saliency_term_tables
+from benchmarks import joint_question, paper_tables, saliency_term_tables
 from benchmarks.speed.tables import tables as speed_tables
 from faithjax.config import flatten, load_config
 from faithjax.experiment.inputs import load_corpus
@@ -101,13 +101,15 @@ def test_the_tables_of_results_are_those_of_their_files():
     runs = (read_json(folder / f"{name}.json")["runs"] for name in RESULTS)
     multi30k, transformer, hansards, convs2s, t5 = runs
     t5 = {"before": read_json(folder / "multi30k.t5.before.json"), **t5}
-    other_list = {name: read_json(folder / f"multi30k.other-list.{name}.json") for name in multi30k}
+    other_list = {
+        name: read_json(folder / f"multi30k.other-list.{name}.json") for name in ("baseline", "all")
+    }
     page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     for table in (
-        tables.faithfulness_table(multi30k),
-        tables.quality_table(multi30k),
+        paper_tables.faithfulness_table(multi30k, "de-en"),
+        paper_tables.quality_table(multi30k, "de-en"),
         tables.unseen_table(multi30k),
-        tables.pos_table(multi30k),
+        paper_tables.pos_table(multi30k, "de-en"),
         tables.faithfulness_table(other_list),
         tables.faithfulness_table(transformer),
         tables.quality_table(transformer),
@@ -142,4 +144,21 @@ def test_the_tables_of_speed_are_those_of_their_file():
 def test_the_results_come_from_todays_configs(name, config):
     stored = dict(flatten(read_json(ROOT / f"docs/results/{name}.json")["config"]))
     today = load_config(f"configs/{config}", {k: stored[k] for k in ("data.dir", "data.tfds")})
+    del stored["runs"]  # A command may ask for more of them.
     assert stored.items() <= dict(flatten(json.loads(today.to_json()))).items()
+
+
+@pytest.mark.parametrize(
+    ("label", "name"),
+    [
+        ("LSTM", "multi30k"),
+        ("Transformer", "multi30k.transformer"),
+        ("ConvS2S", "multi30k.convs2s"),
+    ],
+)
+def test_the_readmes_table_is_that_of_the_result_files(label, name):
+    runs = read_json(ROOT / f"docs/results/{name}.json")["runs"]
+    for run, row in (("baseline", label), ("all", f"{label} with the faithfulness loss")):
+        shares = (runs[run]["faithfulness"][group]["all"] for group in ("content", "function"))
+        line = "| {} | {:.1%} | {:.1%} | {:.1f} |".format(row, *shares, runs[run]["bleu"])
+        assert line in (ROOT / "README.md").read_text(encoding="utf-8")
