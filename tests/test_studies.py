@@ -1,10 +1,12 @@
-"""The scripts behind the tables of docs/results.md, on the tests' tiny experiment."""
+"""The scripts behind the tables of docs/results.md, on tiny experiments."""
+
+import random
 
 import pytest
-from helpers import lines_of
+from helpers import ROOT, lines_of
 
-from benchmarks import experiments, seeds
-from faithjax.files import read_json, write_json
+from benchmarks import alignment_study, experiments, seeds
+from faithjax.files import read_json, write_json, write_lines
 
 pytestmark = pytest.mark.xdist_group("trained")
 
@@ -33,3 +35,36 @@ def test_the_seed_study_finds_the_experiments_bleu_and_resumes(workdir, tmp_path
     write_json(output, {"runs": {"all, seed 0": kept}})
     with pytest.raises(SystemExit, match="other experiments"):
         seeds.main()
+
+
+def test_the_alignment_study_finds_a_known_word_order_in_both_directions(
+    tmp_path, monkeypatch, capsys
+):
+    """Each English sentence is the French one with its first word moved to the end."""
+    draw, corpus = random.Random(0), tmp_path / "hansards"
+    for split, count in (("train", 2000), ("valid", 10), ("test", 10)):
+        sentences = [draw.sample("abcdefghijkl", 4) for _ in range(count)]
+        write_lines(corpus / f"{split}.fr", (" ".join(words) for words in sentences))
+        write_lines(corpus / f"{split}.en", (" ".join(w[1:] + w[:1]) for w in sentences))
+    write_lines(corpus / "test.gold", ["1-2 2-3 3-4 4-1"] * 10)
+    tiny = {"model.width": 32, "text.vocabulary": "words", "train.steps": 150, "train.epochs": 0}
+    tiny |= {"train.learning_rate": 0.02, "train.warmup_steps": 10, "train.batch_tokens": 256}
+    for key, value in tiny.items():
+        monkeypatch.setitem(alignment_study._TRAINING, key, str(value))
+    monkeypatch.setattr(alignment_study, "METHODS", ("occlusion",))
+    monkeypatch.chdir(ROOT)
+    output, job = tmp_path / "study.json", "hansards,lstm:both"
+    monkeypatch.setattr(
+        "sys.argv", ["study", *map(str, (tmp_path, tmp_path / "runs", output)), job]
+    )
+    alignment_study.main()
+    found = read_json(output)["jobs"][job]
+    assert [model["languages"] for model in found["models"]] == ["fr-en", "en-fr"]
+    for links in ("forward", "backward", "intersection"):
+        assert found["alignment"]["occlusion"][links]["aer"] < 0.2
+    printed = capsys.readouterr().out
+    assert "| hansards | lstm  | en-fr " in printed
+
+    monkeypatch.setitem(alignment_study.TASKS, "both", None)  # A finished job does not run again.
+    alignment_study.main()
+    assert capsys.readouterr().out == printed
