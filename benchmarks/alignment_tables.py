@@ -50,5 +50,6 @@ def _jobs(results: Json, *tasks: str) -> Iterator[tuple[str, str, Json]]:
     """The corpus, the model and the result of each job of these tasks, with t5-small last."""
     for name in sorted(results["jobs"], key=lambda name: (",t5:" in name, name)):
         corpus, model, task = name.replace(":", ",").split(",")
-        if task in tasks:
+        is_repeated = task == "forward" and f"{corpus},{model}:both" in results["jobs"]
+        if task in tasks and not is_repeated:
             yield corpus, model, results["jobs"][name]

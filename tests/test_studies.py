@@ -5,7 +5,7 @@ import random
 import pytest
 from helpers import ROOT, lines_of
 
-from benchmarks import alignment_study, experiments, seeds
+from benchmarks import alignment_study, alignment_tables, experiments, seeds
 from faithjax.files import read_json, write_json, write_lines
 
 pytestmark = pytest.mark.xdist_group("trained")
@@ -64,6 +64,8 @@ def test_the_alignment_study_finds_a_known_word_order_in_both_directions(
         assert found["alignment"]["occlusion"][links]["aer"] < 0.2
     printed = capsys.readouterr().out
     assert "| hansards | lstm  | en-fr " in printed
+    twice = {"jobs": {job: found, "hansards,lstm:forward": found}}
+    assert alignment_tables.tables(twice)[0].markdown() in printed
 
     monkeypatch.setitem(alignment_study.TASKS, "both", None)  # A finished job does not run again.
     alignment_study.main()
