@@ -9,7 +9,13 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-from benchmarks import joint_question, paper_tables, saliency_term_tables
+from benchmarks import (
+    alignment_tables,
+    eflomal_aer,
+    joint_question,
+    paper_tables,
+    saliency_term_tables,
+)
 from benchmarks.speed.tables import tables as speed_tables
 from faithjax.config import flatten, load_config
 from faithjax.experiment.inputs import load_corpus
@@ -123,6 +129,8 @@ def test_the_tables_of_results_are_those_of_their_files():
         tables.quality_table(t5),
         tables.head_table(t5),
         method_table(read_json(folder / "hansards.methods.json")),
+        *alignment_tables.tables(read_json(folder / "alignment.json")),
+        eflomal_aer.table(read_json(folder / "eflomal.json")),
         joint_question.table(read_json(folder / "hansards.joint.json")),
         saliency_term_tables.runs_table(read_json(folder / "hansards.saliency-term.json")),
         saliency_term_tables.forms_table(read_json(folder / "guidance-forms.json")),
