@@ -67,6 +67,7 @@ def test_a_prepared_tensorflow_dataset(tmp_path):
     [
         ("multi30k.py:cs-en", "multi30k", (29_000, 1000)),
         ("iwslt14_de_en.py", "iwslt14", (51_777, 6750)),
+        ("iwslt14_de_en.py:laptop", "iwslt14", (51_777, 6750)),
         ("alignment.py:hansards,lstm", "hansards", (162_925, 447)),
         ("alignment.py:europarl,lstm", "europarl", (54_898, 508)),
     ],
