@@ -30,6 +30,7 @@ RESULTS = {
     "hansards": "alignment.py:hansards,lstm",
     "multi30k.convs2s": "multi30k.py:de-en,convs2s",
     "multi30k.t5": "multi30k.py:en-de,t5",
+    "multi30k.cs-en": "multi30k.py:cs-en",
 }
 
 
@@ -105,7 +106,7 @@ def test_the_config_with_several_runs(tmp_path):
 def test_the_tables_of_results_are_those_of_their_files():
     folder = ROOT / "docs/results"
     runs = (read_json(folder / f"{name}.json")["runs"] for name in RESULTS)
-    multi30k, transformer, hansards, convs2s, t5 = runs
+    multi30k, transformer, hansards, convs2s, t5, czech = runs
     t5 = {"before": read_json(folder / "multi30k.t5.before.json"), **t5}
     other_list = {
         name: read_json(folder / f"multi30k.other-list.{name}.json") for name in ("baseline", "all")
@@ -116,6 +117,9 @@ def test_the_tables_of_results_are_those_of_their_files():
         paper_tables.quality_table(multi30k, "de-en"),
         tables.unseen_table(multi30k),
         paper_tables.pos_table(multi30k, "de-en"),
+        paper_tables.faithfulness_table(czech, "cs-en"),
+        paper_tables.quality_table(czech, "cs-en"),
+        paper_tables.pos_table(czech, "cs-en"),
         tables.faithfulness_table(other_list),
         tables.faithfulness_table(transformer),
         tables.quality_table(transformer),
