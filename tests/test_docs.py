@@ -31,6 +31,7 @@ RESULTS = {
     "multi30k.convs2s": "multi30k.py:de-en,convs2s",
     "multi30k.t5": "multi30k.py:en-de,t5",
     "multi30k.cs-en": "multi30k.py:cs-en",
+    "iwslt14": "iwslt14_de_en.py:laptop",
 }
 
 
@@ -106,7 +107,7 @@ def test_the_config_with_several_runs(tmp_path):
 def test_the_tables_of_results_are_those_of_their_files():
     folder = ROOT / "docs/results"
     runs = (read_json(folder / f"{name}.json")["runs"] for name in RESULTS)
-    multi30k, transformer, hansards, convs2s, t5, czech = runs
+    multi30k, transformer, hansards, convs2s, t5, czech, iwslt = runs
     t5 = {"before": read_json(folder / "multi30k.t5.before.json"), **t5}
     other_list = {
         name: read_json(folder / f"multi30k.other-list.{name}.json") for name in ("baseline", "all")
@@ -120,6 +121,9 @@ def test_the_tables_of_results_are_those_of_their_files():
         paper_tables.faithfulness_table(czech, "cs-en"),
         paper_tables.quality_table(czech, "cs-en"),
         paper_tables.pos_table(czech, "cs-en"),
+        paper_tables.faithfulness_table(iwslt, "de-en"),
+        paper_tables.quality_table(iwslt, "de-en"),
+        paper_tables.pos_table(iwslt, "de-en"),
         tables.faithfulness_table(other_list),
         tables.faithfulness_table(transformer),
         tables.quality_table(transformer),
