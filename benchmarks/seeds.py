@@ -78,23 +78,26 @@ def measure(run: Run) -> Json:
     metric = bleu_metric(Translator.load(run.workdir / "models" / run.name).target.splitter)
     for search, beam in SEARCHES.items():
         systems = [
-            (name, _translations(run.workdir / "models" / name, tuple(sources), beam))
+            (name, translations(run.workdir / "models" / name, tuple(sources), beam))
             for name in dict.fromkeys((BASELINE, run.name))
         ]
         signatures, scores = PairedTest(systems, {"BLEU": metric}, [references], "bs")()
         own, (_, outputs) = scores["BLEU"][-1], systems[-1]
-        pairs = zip(outputs, references, strict=True)
         found[search] = {
             "bleu": own.score,
             "p": own.p_value,
             "signature": str(signatures["BLEU"]),
-            "run_on": sum(len(a.split()) - len(b.split()) > RUN_ON for a, b in pairs),
+            "run_on": sum(map(runs_on, outputs, references)),
         }
     return found
 
 
+def runs_on(output: str, reference: str) -> bool:
+    return len(output.split()) - len(reference.split()) > RUN_ON
+
+
 @functools.cache
-def _translations(model: Path, sources: tuple[str, ...], beam: int) -> list[str]:
+def translations(model: Path, sources: tuple[str, ...], beam: int) -> list[str]:
     return faithjax.load(model).translate(sources, beam=beam)
 
 

@@ -15,6 +15,8 @@ from benchmarks import (
     joint_question,
     paper_tables,
     saliency_term_tables,
+    seeds,
+    side_effects,
 )
 from benchmarks.speed.tables import tables as speed_tables
 from faithjax.config import flatten, load_config
@@ -118,6 +120,10 @@ def test_the_tables_of_results_are_those_of_their_files():
         paper_tables.quality_table(multi30k, "de-en"),
         tables.unseen_table(multi30k),
         paper_tables.pos_table(multi30k, "de-en"),
+        seeds.bleu_table(read_json(folder / "multi30k.seeds.json")),
+        seeds.comparison_table(read_json(folder / "multi30k.seeds.json")),
+        joint_question.table(read_json(folder / "multi30k.joint.json")),
+        *side_effects.tables(read_json(folder / "multi30k.side-effects.json")),
         paper_tables.faithfulness_table(czech, "cs-en"),
         paper_tables.quality_table(czech, "cs-en"),
         paper_tables.pos_table(czech, "cs-en"),
