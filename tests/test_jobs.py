@@ -59,6 +59,14 @@ def flags(tmp_path_factory):
         yield [f"--config.{key}={value}" for key, value in settings.items()]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def interruptible():
+    """A shell's background job ignores SIGINT, and the jobs that it starts would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @contextlib.contextmanager
 def started(folder, *flags, devices=1, before=()):
     command = [*before, sys.executable, "-m", "faithjax", f"--workdir={folder}", *flags]
