@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
 from faithjax.files import Json
-from faithjax.report.tables import MISSING, Table, percent
+from faithjax.report.tables import Table, percent, two_decimals
 
 _LINKS = ("forward", "backward", "intersection", DEFAULT_HEURISTIC)
 
@@ -28,7 +28,7 @@ def _methods_table(results: Json, *tasks: str, title: str) -> Table:
         directions = dict(zip(_LINKS, job["models"], strict=False))
         for links in (kind for kind in _LINKS if kind in job["alignment"][methods[0]]):
             about = directions.get(links, {"languages": links})
-            bleu = f"{about['bleu']:.2f}" if "bleu" in about else MISSING
+            bleu = two_decimals(about.get("bleu"))
             rates = (percent(job["alignment"][method][links]["aer"]) for method in methods)
             rows.append([corpus, model, about["languages"], bleu, *rates])
     return Table(title, ["Corpus", "Model", "Links", "BLEU, valid", *methods], rows, labels=3)

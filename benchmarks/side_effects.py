@@ -15,7 +15,7 @@ from faithjax.analysis.bleu import bleu_metric
 from faithjax.analysis.record_files import read_records
 from faithjax.experiment.inputs import load_corpus
 from faithjax.files import Json, read_json
-from faithjax.report.tables import MISSING, Table, percent
+from faithjax.report.tables import Table, percent, two_decimals
 from faithjax.text.corpus import Split
 from faithjax.translator import AnyTokenizer, Translator
 
@@ -31,7 +31,7 @@ def tables(results: Json) -> tuple[Table, Table]:
         uniform, valid = run["uniform"], run["valid"]
         commonest = ", ".join(f"{text} {percent(share)}" for text, share in uniform["commonest"])
         changes.append([name, commonest, *map(percent, (uniform["before"], uniform["after"]))])
-        bleus = (MISSING if valid[key] is None else f"{valid[key]:.2f}" for key in ("bleu", "rest"))
+        bleus = map(two_decimals, (valid["bleu"], valid["rest"]))
         lengths.append([name, str(valid["run_on"]), *bleus])
     return (
         Table(

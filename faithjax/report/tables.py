@@ -89,9 +89,9 @@ def quality_table(runs: Runs) -> Table:
     rows = [
         [
             name,
-            _number(run["bleu"], run.get("bleu_interval")),
+            two_decimals(run["bleu"], run.get("bleu_interval")),
             *(
-                _number(run["entropy"][kind], run["intervals"].get("entropy", {}).get(kind))
+                two_decimals(run["entropy"][kind], run["intervals"].get("entropy", {}).get(kind))
                 for kind in ("mean", "normalized")
             ),
             "{selected_step} of {steps}".format(**run["training"])
@@ -135,7 +135,7 @@ def training_table(runs: Runs) -> Table:
             name,
             str(entry["step"])
             + " (selected)" * (entry["step"] == run["training"]["selected_step"]),
-            _number(entry["bleu"]),
+            two_decimals(entry["bleu"]),
             *(percent(entry["faithfulness"][group].get("all")) for group in GROUPS),
         ]
         for name, run in runs.items()
@@ -186,6 +186,6 @@ def percent(share: float | None, interval: Sequence[float] | None = None) -> str
     return MISSING if share is None else f"{100 * share:.1f}{bounds}"
 
 
-def _number(value: float | None, interval: Sequence[float] | None = None) -> str:
+def two_decimals(value: float | None, interval: Sequence[float] | None = None) -> str:
     bounds = " [{:.2f}, {:.2f}]".format(*interval) if interval else ""
     return MISSING if value is None else f"{value:.2f}{bounds}"
