@@ -109,17 +109,24 @@ class Checkpoints:
 
 @contextlib.contextmanager
 def _no_tracebacks() -> Iterator[None]:
-    """Orbax logs one beside each error, and its other writes then report to a closed event loop."""
-    previous = sys.unraisablehook
+    """Orbax logs one beside each error. Its other writes then report to a closed event loop, or
+    asyncio logs their errors when it collects them."""
+    previous, asyncio_log = sys.unraisablehook, logging.getLogger("asyncio")
 
     def drop_late_reports(report: Any) -> None:
         if "Event loop is closed" not in str(report.exc_value):
             previous(report)
 
+    def is_no_late_report(record: logging.LogRecord) -> bool:
+        return "exception was never retrieved" not in record.getMessage()
+
     sys.unraisablehook = drop_late_reports
+    asyncio_log.addFilter(is_no_late_report)
     logging.disable(logging.CRITICAL)
     try:
         yield
-        sys.unraisablehook = previous  # After an error it stays, as they may come at any time.
+        # After an error both stay, as the reports may come at any time.
+        sys.unraisablehook = previous
+        asyncio_log.removeFilter(is_no_late_report)
     finally:
         logging.disable(logging.NOTSET)
