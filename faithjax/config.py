@@ -61,6 +61,7 @@ def default_config() -> ConfigDict:
                 "gold_first": "",
             },
             "text": {
+                "splitter": "unicode",
                 "vocabulary": "words",
                 "vocab_size": 50_000,
                 "min_count": 1,

@@ -72,9 +72,10 @@ class Translator:
         shape: tuple[int, int, int] | None = None,
         penalty_weights: Sequence[Sequence[float]] | None = None,
     ) -> Batch:
-        """Pads ids, on the host. A source's prefix and end token are not perturbable."""
-        fixed = [self.model.end_id], len(self.source.prefix_ids)
-        return host_batch(sources, targets, shape, *fixed, penalty_weights)
+        """Pads ids, on the host. A source's prompt and end token are not perturbable."""
+        batch = host_batch(sources, targets, shape, [self.model.end_id], 0, penalty_weights)
+        in_span = self.source.prompt.in_span(np.asarray(batch.source_mask))
+        return dataclasses.replace(batch, perturbable=batch.perturbable & in_span)
 
     @functools.cached_property
     def revision(self) -> str:

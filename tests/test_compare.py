@@ -12,7 +12,7 @@ import faithjax
 from faithjax.analysis.bleu import Bleu
 from faithjax.analysis.comparison import Run, compare_runs
 from faithjax.files import read_json
-from faithjax.text.words import Splitter
+from faithjax.text.splitters import Splitter
 
 MEASURE = "faithfulness.overall.all"
 

@@ -15,12 +15,13 @@ from hypothesis import strategies as st
 
 from faithjax import InputError
 from faithjax.files import parse_json
+from faithjax.text.cleaning import clean_line
 from faithjax.text.corpus import read_corpus
 from faithjax.text.link_files import read_link_file
 from faithjax.text.reading import MAX_LINE_BYTES, read_lines
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.sides import Sides
-from faithjax.text.words import clean_line, word_counts
+from faithjax.text.words import word_counts
 
 PAIRS = [('Er sagt: "Ja, gern".', "He says: “Yes; gladly”."), ("", ""), ("Tom & <ich>", "")]
 PAIRS += [("你好 <unk>", "مرحبا $x$")]

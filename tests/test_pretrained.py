@@ -1,5 +1,6 @@
 """Small random checkpoints of each family, against `transformers`."""
 
+import dataclasses
 import functools
 import json
 import pickle
@@ -19,6 +20,10 @@ import faithjax
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import write_corpus
 from faithjax.text.demo_corpus import demo_corpus
+from faithjax.text.pretrained_tokenizer import PretrainedTokenizer
+from faithjax.text.pretrained_vocabulary import PretrainedVocabulary
+from faithjax.text.prompt import Prompt
+from faithjax.text.splitters import UnicodeSplitter
 
 pytestmark = pytest.mark.xdist_group("pretrained")
 
@@ -126,11 +131,57 @@ def test_a_one_way_model_aligns_in_either_order(saved, cli, tmp_path):
 )
 def test_any_text_gives_ordered_pieces_and_no_special_id(name, opened, line):
     tokenizer = opened(name).source
-    body = tokenizer.encode(line).pieces[len(tokenizer.prefix_ids) : -1]
+    body = tokenizer.encode(line).pieces[len(tokenizer.prompt.before) : -1]
     shown = {tokenizer.vocabulary.piece(piece.id)[0] for piece in body}
     assert not shown & {"</s>", "<pad>", "eng_Latn"}
     edges = [0, *(edge for piece in body for edge in piece.span[1:]), len(line)]
     assert edges == sorted(edges)
+
+
+@pytest.mark.parametrize("name", ["marian", "mt5"])
+def test_the_models_tokeniser_reads_the_whole_line(name, opened):
+    tokenizer, line = opened(name).source, "der\u200bHund\u200csieht, die"
+    sentence = tokenizer.encode(line)
+    assert sentence.ids == tokenizer.encode("der Hund sieht, die").ids
+    body = sentence.pieces[len(tokenizer.prompt.before) : -1]
+    assert all(line[start:end] == text for _, (text, start, end), _ in body)
+
+
+def test_a_model_stored_with_the_rules_of_moses_drops_a_zero_width_space(opened, tmp_path):
+    settings = opened("marian").source.save(tmp_path, "source")
+    settings["splitter"] = {"language": "de", "tokenized": False, "lowercase": False}
+    del settings["suffix_ids"]
+    stored = PretrainedTokenizer.load(tmp_path, "source", settings)
+    assert stored.encode("der\u200bHund").ids == stored.encode("derHund").ids
+
+
+def test_byte_level_pieces_keep_their_spaces_and_characters():
+    import tokenizers
+
+    learnt, line = tokenizers.ByteLevelBPETokenizer(), "der Hund, 猫 ž sieht"
+    learnt.train_from_iterator(checkpoints.TEXT.source, 400, show_progress=False)
+    pieces = [*map(learnt.id_to_token, range(learnt.get_vocab_size())), "</s>"]
+    vocabulary = PretrainedVocabulary(learnt.to_str().encode(), pieces, [], len(pieces) - 1)
+    splitter = UnicodeSplitter("de", tokenized=False, lowercase=False)
+    tokenizer = PretrainedTokenizer(splitter, vocabulary, len(pieces) - 1)
+    sentence = tokenizer.encode(line)
+    assert sentence.ids[:-1] == learnt.encode(line).ids
+    assert tokenizer.decode(sentence.ids) == sentence
+    assert [piece.span.text for piece in sentence.pieces if piece.word == 3] == ["", "", "", "猫"]
+    assert tokenizer.decode(learnt.encode("a\n\nb").ids).text == "a b"
+
+
+def test_the_tokens_after_a_source_are_not_perturbed(opened):
+    translator = opened("marian")
+    source = dataclasses.replace(translator.source, prompt=Prompt((5, 6), (7,)))
+    sentences = [source.encode(line) for line in SOURCES]
+    batch = dataclasses.replace(translator, source=source).batch(
+        [sentence.ids for sentence in sentences], [[4]] * 3
+    )
+    assert sentences[0].ids[-2:] == [translator.model.end_id, 7]
+    for row, sentence in zip(batch.perturbable, sentences, strict=True):
+        in_words = [i for i, piece in enumerate(sentence.pieces) if piece.word is not None]
+        assert np.flatnonzero(row).tolist() == in_words
 
 
 def test_byte_pieces_become_their_characters(opened):

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 
 from faithjax import InputError
 from faithjax.text.batching import TrainingSchedule, _least_padding, inference_groups
+from faithjax.text.cleaning import clean_line
 from faithjax.text.reading import LineFile, read_lines, same_length
+from faithjax.text.splitters import Splitter
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.vocabulary import END_ID, UNKNOWN_ID, VOCABULARIES
-from faithjax.text.words import Splitter, clean_line, link_words
+from faithjax.text.words import link_words
 
 TEXT = "Größe zählt\n\nnein\n"
 SENTENCES = [

@@ -6,7 +6,7 @@ from helpers import stress_totals
 from faithjax.analysis.bleu import Bleu
 from faithjax.analysis.resampling import ratio_intervals
 from faithjax.analysis.totals import METRIC_COLUMNS
-from faithjax.text.words import Splitter
+from faithjax.text.splitters import Splitter
 
 
 def token(kind, pos, passed):

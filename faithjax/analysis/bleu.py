@@ -8,7 +8,8 @@ from jaxtyping import Float
 
 from faithjax.analysis.resampling import MOST_BLOCKS, interval, resampled_sums
 from faithjax.files import Json
-from faithjax.text.words import Splitter, clean_line
+from faithjax.text.cleaning import clean_line
+from faithjax.text.splitters import Splitter
 
 _ORDER = 4
 

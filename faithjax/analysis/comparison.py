@@ -17,7 +17,7 @@ from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS
 from faithjax.config import flatten
 from faithjax.errors import InputError
 from faithjax.files import FORMAT_VERSION, Json
-from faithjax.text.words import clean_line
+from faithjax.text.cleaning import clean_line
 
 BLEU = "bleu"
 _LEVEL = 0.05

@@ -14,8 +14,9 @@ from faithjax.alignment.formats import Gold, Link
 from faithjax.analysis.pairs import Pair
 from faithjax.files import FORMAT_VERSION, Json, fingerprint
 from faithjax.precision import is_reduced
+from faithjax.text.cleaning import clean_line, clean_word
 from faithjax.text.tokenizer import Sentence
-from faithjax.text.words import SIDES, clean_line, clean_word, link_words
+from faithjax.text.words import SIDES, link_words
 from faithjax.translator import Translator
 
 

@@ -17,10 +17,10 @@ from faithjax.pretrained.languages import short_codes
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import Corpus, read_corpus
 from faithjax.text.demo_corpus import demo_corpus
-from faithjax.text.tokenizer import Tokenizer
-from faithjax.text.vocabulary import VOCABULARIES
+from faithjax.text.splitters import SPLITTERS, Splitter, UnicodeSplitter
+from faithjax.text.tokenizer import Tokenizer, learn_vocabulary
 from faithjax.text.word_classes import WordClasses
-from faithjax.text.words import SIDES, Splitter
+from faithjax.text.words import SIDES
 from faithjax.training.data import TrainingData, encode_pairs, split_pairs
 from faithjax.translator import Translator
 
@@ -75,8 +75,7 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
         source, target = initial.source.splitter, initial.target.splitter
         classes = initial.word_classes
     else:
-        source = Splitter(data.source, data.tokenized, text.lowercase)
-        target = Splitter(data.target, data.tokenized, text.lowercase)
+        source, target = _new_splitters(config)
         classes = WordClasses(data.target, tags=corpus.tags)
     classes = classes.with_files(text.function_words, text.tags, data.encoding)
     train = corpus.splits["train"]
@@ -87,7 +86,7 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
             sides = initial.source, initial.target
         else:
             first, second = (
-                VOCABULARIES[text.vocabulary].learn(side, text.vocab_size, text.min_count)
+                learn_vocabulary(text.vocabulary, side, text.vocab_size, text.min_count)
                 for side in (pairs.sources, pairs.targets)
             )
             sides = (
@@ -126,6 +125,23 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
         f"{len(translator.target.vocabulary):,}",
     )
     return translator, found.data
+
+
+def _new_splitters(config: ConfigDict) -> tuple[Splitter, Splitter]:
+    """A source is never written, so it needs no marks. Subwords are learnt across characters."""
+    data, text = config.data, config.text
+    if text.splitter not in SPLITTERS:
+        raise InputError(f"config: text.splitter must be one of {', '.join(SPLITTERS)}")
+    if data.tokenized or text.splitter == "moses":
+        return (
+            Splitter(data.source, data.tokenized, text.lowercase),
+            Splitter(data.target, data.tokenized, text.lowercase),
+        )
+    characters = text.vocabulary == "words"
+    return (
+        UnicodeSplitter(data.source, False, text.lowercase, characters, marks=False),
+        UnicodeSplitter(data.target, False, text.lowercase, characters),
+    )
 
 
 def _initial_model(config: ConfigDict) -> Translator | None:

@@ -18,7 +18,7 @@ from faithjax.text.words import SIDES
 from faithjax.training.data import Ragged, TrainingData
 from faithjax.translator import AnyTokenizer, read_tokenizer
 
-_TOKENISERS = ("sacremoses", "sentencepiece", "tokenizers")
+_TOKENISERS = ("regex", "sacremoses", "sentencepiece", "tokenizers")
 
 _log = logging.getLogger(__name__)
 

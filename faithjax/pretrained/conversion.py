@@ -11,7 +11,7 @@ import numpy as np
 from faithjax.files import Json
 from faithjax.models.interface import Params
 from faithjax.models.transformer import Transformer
-from faithjax.pretrained.families import Family
+from faithjax.pretrained.families.family import Family
 from faithjax.pretrained.weights import Tensors
 
 _OUTPUT, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"
@@ -32,8 +32,7 @@ def embedding_settings(tensors: Tensors, family: Family, config: Json) -> Json:
     """Sizes and sharing. They come from the weights, since T5's configs are unreliable on both."""
     source, target = (_find(tensors, _table_names(family, s)) for s in ("encoder", "decoder"))
     tied = _OUTPUT not in tensors or np.array_equal(tensors[_OUTPUT], target)
-    if not tied and config["model_type"] == "marian" and config.get("tie_word_embeddings", True):
-        # Some converted OPUS-MT models were saved with a stray output layer.
+    if not tied and family.is_tied(config):
         _log.warning("Ignoring %s, since config.json ties it to the embeddings", _OUTPUT)
         tied = True
     return {
@@ -78,19 +77,19 @@ def _names(model: Transformer, family: Family, layer: str, leaf: str) -> list[st
     if layer.endswith("_embedding"):
         names = _table_names(family, "encoder" if layer == "source_embedding" else "decoder")
         return sorted(names, key=lambda name: ("shared" in name) != model.shared_embeddings)
-    if layer in family.others:
-        module = family.others[layer]
+    if layer in family.layout.others:
+        module = family.layout.others[layer]
     else:
         stack, number, sublayer, part = layer.split(".")
         part = "gated in" if model.gated and part == "in" else part
-        module = family.sublayer(stack, int(number), sublayer)[part]
-    return [f"{family.root}{module}.{'bias' if leaf == 'bias' else 'weight'}"]
+        module = family.layout.sublayer(stack, int(number), sublayer)[part]
+    return [f"{family.layout.root}{module}.{'bias' if leaf == 'bias' else 'weight'}"]
 
 
 def _table_names(family: Family, stack: str) -> list[str]:
     """A table that is shared may have been saved under any one of its names."""
     modules = (f"{stack}.embed_tokens", "shared", "encoder.embed_tokens", "decoder.embed_tokens")
-    return [*(f"{family.root}{module}.weight" for module in modules), _OUTPUT]
+    return [*(f"{family.layout.root}{module}.weight" for module in modules), _OUTPUT]
 
 
 def _find(tensors: Tensors, names: list[str]) -> np.ndarray:

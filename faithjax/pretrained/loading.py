@@ -10,7 +10,7 @@ from faithjax.pretrained.families import family_of
 from faithjax.pretrained.generation_config import read_generation
 from faithjax.pretrained.hub import SMALL_FILES, Repository, is_hub_name
 from faithjax.pretrained.languages import Languages, parse_languages, short_codes
-from faithjax.pretrained.tokenizers import choose_task, make_tokenizer, read_subwords
+from faithjax.pretrained.tokenizers import make_tokenizer
 from faithjax.pretrained.weights import read_tensors
 from faithjax.text.word_classes import WordClasses
 from faithjax.translator import Translator, stored_aligner
@@ -54,8 +54,8 @@ def load_pretrained(repository: Repository, request: Request) -> Translator:
     family = family_of(config, repository.name)
     try:
         settings = family.settings(config)
-        source, target = read_subwords(repository, config["model_type"])
-        task = choose_task(repository, source, request.languages, request.prefix)
+        source, target = family.subwords(repository)
+        task = family.task(repository, source.tags(), request.languages, request.prefix)
         tag = target.ids[task.target_tag] if task.target_tag else None
         generation, end_id = read_generation(repository, tag)
         tensors = read_tensors(repository)

@@ -5,70 +5,48 @@ from typing import NamedTuple
 
 import sentencepiece
 
-from faithjax.files import Json
 from faithjax.pretrained.hub import Repository
-from faithjax.pretrained.languages import (
-    Languages,
-    Task,
-    m2m_task,
-    marian_task,
-    short_code,
-    t5_task,
-)
+from faithjax.text.cleaning import clean_line
+from faithjax.text.language_codes import short_code
 from faithjax.text.pretrained_tokenizer import PretrainedTokenizer
 from faithjax.text.pretrained_vocabulary import PretrainedVocabulary
-from faithjax.text.words import Splitter
+from faithjax.text.prompt import Prompt
+from faithjax.text.splitters import UnicodeSplitter
 
-_TAG = re.compile(r">>\w+<<|__[a-z]{2,3}__|[a-z]{3}_[A-Z][a-z]{3}")  # Marian, M2M100, NLLB.
 _SPECIAL = re.compile(r"</?s>|<(pad|unk|mask)>|▁?<extra_id_\d+>")
-_M2M_CODES = {
-    "m2m100": """af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga
-        gd gl gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk
-        ml mn mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th
-        tl tn tr uk ur uz vi wo xh yi yo zh zu""",
-    "wmt21": "en ha is ja cs ru zh de",
-}
 
 
 class Subwords(NamedTuple):
-    """One side's segmenter, as the content of its file, and the id of each piece."""
+    """One side's tokeniser.
+
+    Attributes:
+        segmenter: The content of a SentencePiece model, or of a tokenizer.json.
+        ids: The id of each piece.
+        tag: What a language tag looks like, if there are any.
+    """
 
     segmenter: bytes
     ids: dict[str, int]
+    tag: re.Pattern[str] | None = None
+
+    def tags(self) -> list[str]:
+        return list(filter(self.tag.fullmatch, self.ids)) if self.tag else []
 
 
-def read_subwords(repository: Repository, model_type: str) -> tuple[Subwords, Subwords]:
-    """Those of the source and of the target."""
-    read = repository.read
-    if model_type == "marian":
-        read("vocab.json")
-        ids = repository.json("vocab.json")
-        separate = repository.json("tokenizer_config.json").get("separate_vocabs")
-        target_ids = repository.json("target_vocab.json") if separate else ids
-        return Subwords(read("source.spm"), ids), Subwords(read("target.spm"), target_ids)
-    if repository.has("vocab.json"):
-        both = Subwords(read("sentencepiece.bpe.model"), _m2m_ids(repository))
-    elif repository.has("spiece.model") and not repository.has("tokenizer.json"):
-        processor = sentencepiece.SentencePieceProcessor(model_proto=read("spiece.model"))
-        pieces = map(processor.id_to_piece, range(processor.get_piece_size()))
-        both = Subwords(read("spiece.model"), {piece: i for i, piece in enumerate(pieces)})
-    else:
-        both = Subwords(read("tokenizer.json").lstrip(), _ids(repository.json("tokenizer.json")))
-    return both, both
+def from_sentencepiece(repository: Repository, file: str) -> Subwords:
+    """A model that numbers its pieces as SentencePiece does."""
+    processor = sentencepiece.SentencePieceProcessor(model_proto=repository.read(file))
+    pieces = map(processor.id_to_piece, range(processor.get_piece_size()))
+    return Subwords(repository.read(file), {piece: index for index, piece in enumerate(pieces)})
 
 
-def choose_task(
-    repository: Repository, source: Subwords, languages: Languages, prefix: str | None
-) -> Task:
-    name, config = repository.name, repository.json("config.json")
-    tags = list(filter(_TAG.fullmatch, source.ids))
-    if config["model_type"] == "marian":
-        task = marian_task(name, repository.json("tokenizer_config.json"), tags, languages)
-    elif config["model_type"] == "m2m_100":
-        task = m2m_task(name, tags, languages)
-    else:
-        task = t5_task(name, config, languages, prefix)
-    return task._replace(prefix=prefix or task.prefix)
+def from_tokenizer_json(repository: Repository) -> Subwords:
+    content, description = repository.read("tokenizer.json"), repository.json("tokenizer.json")
+    ids = description["model"]["vocab"]
+    if isinstance(ids, list):
+        ids = {piece: index for index, (piece, _) in enumerate(ids)}
+    added = {token["content"]: token["id"] for token in description["added_tokens"]}
+    return Subwords(content.lstrip(), ids | added)
 
 
 def make_tokenizer(
@@ -86,23 +64,9 @@ def make_tokenizer(
             pieces[index] = piece
         elif not _SPECIAL.fullmatch(piece):
             raise ValueError(f"the tokeniser has the piece {piece!r}, which the weights lack")
-    special = [i for i, p in enumerate(pieces) if _SPECIAL.fullmatch(p) or _TAG.fullmatch(p)]
+    tags = set(subwords.tags())
+    special = [i for i, piece in enumerate(pieces) if piece in tags or _SPECIAL.fullmatch(piece)]
     vocabulary = PretrainedVocabulary(subwords.segmenter, pieces, special, subwords.ids["<unk>"])
-    prefix = [subwords.ids[tag]] if tag else []
-    prefix += [index for word in text.split() for index, _ in vocabulary.split(word)]
-    splitter = Splitter(short_code(language), tokenized=False, lowercase=False)
-    return PretrainedTokenizer(splitter, vocabulary, end_id, tuple(prefix))
-
-
-def _ids(description: Json) -> dict[str, int]:
-    vocabulary = description["model"]["vocab"]
-    if isinstance(vocabulary, list):
-        vocabulary = {piece: index for index, (piece, _) in enumerate(vocabulary)}
-    return vocabulary | {token["content"]: token["id"] for token in description["added_tokens"]}
-
-
-def _m2m_ids(repository: Repository) -> dict[str, int]:
-    """M2M100's language tags follow its vocabulary, and its files need not list them."""
-    ids = repository.json("vocab.json")
-    codes = _M2M_CODES[repository.json("tokenizer_config.json").get("language_codes", "m2m100")]
-    return ids | {f"__{code}__": index for index, code in enumerate(codes.split(), len(ids))}
+    before = *([subwords.ids[tag]] if tag else []), *vocabulary.encode(clean_line(text))[0]
+    splitter = UnicodeSplitter(short_code(language), tokenized=False, lowercase=False, marks=False)
+    return PretrainedTokenizer(splitter, vocabulary, end_id, Prompt(before))

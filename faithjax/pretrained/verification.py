@@ -17,7 +17,7 @@ from faithjax.models.interface import Model, Params, teacher_force
 from faithjax.pretrained.hub import Repository
 from faithjax.pretrained.languages import Task
 from faithjax.pretrained.loading import Request, find_repository, load_pretrained
-from faithjax.text.words import clean_line
+from faithjax.text.cleaning import clean_line
 
 TOLERANCE = 1e-4
 
@@ -61,7 +61,7 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
     job = Job("verify", _outputs, {}, {}, _BATCH_TOKENS, 1)
     for index, ours in map_ids(translator, job, *pair_ids(pairs)):
         source, target = (side.ids for side in pairs[index])
-        if tokenizer(clean_line(f"{lead} {sources[index]}"))["input_ids"] != source:
+        if tokenizer(clean_line(f"{lead} {sources[index]}", gaps=True))["input_ids"] != source:
             lines["tokens"].append(index + 1)
         limit = (generation.max_length or length_limit(len(source))) + len(context) - 1
         with torch.no_grad():

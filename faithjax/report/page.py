@@ -11,7 +11,7 @@ import jinja2
 
 from faithjax.files import Json, to_json_line
 from faithjax.report import views
-from faithjax.text.words import clean_line
+from faithjax.text.cleaning import clean_line
 
 SENTENCE_BYTES = 8_000_000
 """The most that the sentences add to a page."""

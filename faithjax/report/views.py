@@ -10,7 +10,8 @@ from faithjax.analysis.records import word_scores
 from faithjax.errors import InputError
 from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.files import Json
-from faithjax.text.words import SIDES, clean_word
+from faithjax.text.cleaning import clean_word
+from faithjax.text.words import SIDES
 
 PASSED, MIXED, FAILED, UNTESTED = "✓", "◐", "✗", ""
 NO_VERDICT = "This is about the attention, and no verdict on the translation."

@@ -6,7 +6,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from faithjax.files import Json
 from faithjax.report import views
 from faithjax.report.tables import Table, percent
-from faithjax.text.words import clean_word, link_words
+from faithjax.text.cleaning import clean_word
+from faithjax.text.words import link_words
 
 MOST_WORDS = 2000
 

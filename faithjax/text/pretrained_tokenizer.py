@@ -2,35 +2,40 @@
 
 import bisect
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from faithjax.files import Json
+from faithjax.text.cleaning import Span, clean_with_offsets, locate
 from faithjax.text.pretrained_vocabulary import PretrainedVocabulary
-from faithjax.text.tokenizer import Piece, Sentence, end_piece, place_pieces
-from faithjax.text.words import Span, Splitter, clean_with_offsets, locate
+from faithjax.text.prompt import Prompt
+from faithjax.text.splitters import Splitter, read_splitter
+from faithjax.text.tokenizer import Piece, Sentence, end_piece
 
 PRETRAINED = "pretrained"
 """The kind of vocabulary that a model folder names."""
 
+_BREAKS = re.compile("[ \t-\r\x1c-\x1e\x85\u2028\u2029]+")
+
 
 @dataclasses.dataclass(frozen=True)
 class PretrainedTokenizer:
-    """Has the methods of `Tokenizer`. The model sees raw text, split only by its own subwords.
+    """Has the methods of `Tokenizer`. The model's own tokeniser reads the whole clean line.
 
     Attributes:
-        splitter: Finds the words that word classes and BLEU go by.
+        splitter: Finds the words that word classes go by, and says how a line is cleaned.
         vocabulary: The model's subwords.
         end_id: The token that ends every sentence.
-        prefix_ids: A task prefix or language tag. Its pieces belong to no word.
+        prompt: What the model reads around the sentence.
     """
 
     splitter: Splitter
     vocabulary: PretrainedVocabulary
     end_id: int
-    prefix_ids: tuple[int, ...] = ()
+    prompt: Prompt = Prompt()  # noqa: RUF009
 
     @property
     def unknown_id(self) -> int:
@@ -41,61 +46,73 @@ class PretrainedTokenizer:
         return [(piece.id, piece.word) for piece in self.encode(line).pieces]
 
     def encode(self, line: str) -> Sentence:
-        cleaned, offsets = clean_with_offsets(line)
-        pieces = []
-        for chunk in locate(cleaned.split(), cleaned):
-            pieces += _place(chunk, self.vocabulary.split(chunk.text), offsets)
-        words, pieces = self._by_word(line, cleaned, offsets, pieces)
-        if not pieces:
+        cleaned, offsets = clean_with_offsets(line, self.splitter.gaps)
+        ids, found = self.vocabulary.encode(cleaned)
+        if not ids:
             return Sentence(line, [], [])
-        prefix = [Piece(i, Span(self.vocabulary.piece(i)[0], 0, 0), None) for i in self.prefix_ids]
-        return Sentence(line, words, [*prefix, *pieces, end_piece(self.end_id, line)])
+        spans = [Span(text, offsets[a], offsets[b]) for text, a, b in _tidy(found, cleaned)]
+        words, pieces = self._by_word(line, ids, spans)
+        before, after = (
+            [Piece(index, Span(self.vocabulary.piece(index)[0], at, at), None) for index in own]
+            for own, at in zip(self.prompt, (0, len(line)), strict=True)
+        )
+        return Sentence(line, words, [*before, *pieces, end_piece(self.end_id, line), *after])
 
     def decode(self, ids: Sequence[int]) -> Sentence:
+        """One line of text, with exactly the pieces that the model chose."""
         ended = bool(ids) and ids[-1] == self.end_id
         body = ids[:-1] if ended else ids
-        text, pieces = "", []
-        for index, added in zip(body, self.vocabulary.texts(body), strict=True):
-            if added.startswith(" ") and text and not text.endswith(" "):
-                text += " "
-            shown = added.lstrip(" ")
-            pieces.append(Piece(index, Span(shown, len(text), len(text) + len(shown)), None))
-            text += shown
-        words, pieces = self._by_word(text, *clean_with_offsets(text), pieces)
+        text, spans = "", []
+        for added in self.vocabulary.texts(body):
+            start, added = len(text), _BREAKS.sub(" ", added)
+            text += added.lstrip(" ") if text[-1:] in ("", " ") else added
+            spans.append(Span(added, start, len(text)))
+        words, pieces = self._by_word(text, body, _tidy(spans, text))
         return Sentence(text, words, [*pieces, end_piece(self.end_id, text)] if ended else pieces)
 
     def save(self, folder: Path, side: str) -> Json:
         self.vocabulary.save(folder, side)
         return {
-            "splitter": dataclasses.asdict(self.splitter),
+            "splitter": self.splitter.to_json(),
             "vocabulary": PRETRAINED,
             "end_id": self.end_id,
-            "prefix_ids": self.prefix_ids,
+            "prefix_ids": self.prompt.before,
+            "suffix_ids": self.prompt.after,
         }
 
     @classmethod
     def load(cls, folder: Path, side: str, settings: Json) -> Self:
-        vocabulary, prefix = PretrainedVocabulary.load(folder, side), tuple(settings["prefix_ids"])
-        return cls(Splitter(**settings["splitter"]), vocabulary, settings["end_id"], prefix)
+        prompt = Prompt(tuple(settings["prefix_ids"]), tuple(settings.get("suffix_ids", ())))
+        vocabulary = PretrainedVocabulary.load(folder, side)
+        return cls(read_splitter(settings["splitter"]), vocabulary, settings["end_id"], prompt)
 
     def _by_word(
-        self, line: str, cleaned: str, offsets: Sequence[int], pieces: list[Piece]
+        self, line: str, ids: Sequence[int], spans: Sequence[Span]
     ) -> tuple[list[str], list[Piece]]:
         """The line's words, and the pieces, each with the word in which it starts."""
+        cleaned, offsets = clean_with_offsets(line, self.splitter.gaps)
         words = locate(self.splitter.split(line), cleaned)
         ends = [offsets[word.end] for word in words[:-1]]
         return [word.text for word in words], [
-            piece._replace(word=bisect.bisect(ends, piece.span.start) if words else None)
-            for piece in pieces
+            Piece(index, span, bisect.bisect(ends, span.start) if words else None)
+            for index, span in zip(ids, spans, strict=True)
         ]
 
 
-def _place(chunk: Span, split: Sequence[tuple[int, str]], offsets: Sequence[int]) -> list[Piece]:
-    """The pieces of text without spaces. Tokenisers spell out characters such as `…` and `½`."""
-    respelt = sum(len(characters) for _, characters in split) != len(chunk.text)
-    places = [
-        offsets[at]
-        for at, character in enumerate(chunk.text, chunk.start)
-        for _ in (unicodedata.normalize("NFKC", character) if respelt else character)
-    ]
-    return place_pieces([Span(chunk.text, 0, len(places))], [split], [*places, offsets[chunk.end]])
+def _tidy(spans: Sequence[Span], line: str) -> list[Span]:
+    """Spans in order, without overlaps or the space before a word.
+
+    Of pieces that share a character the last gets it, and the others are empty just before it.
+    """
+    tidy, limit = [], len(line)
+    for added, start, end in reversed(spans):
+        text, end = added.lstrip(" "), min(end, limit)
+        while start < end and _is_blank(line[start]) and not text.startswith(line[start]):
+            start += 1
+        tidy.append(Span(text, start, end) if text and start < end else Span(text, limit, limit))
+        limit = tidy[-1].start
+    return tidy[::-1]
+
+
+def _is_blank(character: str) -> bool:
+    return character.isspace() or unicodedata.category(character) == "Cf"

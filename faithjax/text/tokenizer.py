@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 from faithjax.files import Json
+from faithjax.text.cleaning import Span, clean_with_offsets, locate
+from faithjax.text.prompt import Prompt
+from faithjax.text.splitters import MARKS, Splitter, read_splitter
 from faithjax.text.vocabulary import END_ID, SPECIAL_PIECES, UNKNOWN_ID, VOCABULARIES, Vocabulary
-from faithjax.text.words import Span, Splitter, clean_with_offsets, locate
 
 
 class Piece(NamedTuple):
@@ -37,66 +39,90 @@ class Tokenizer:
     splitter: Splitter
     vocabulary: Vocabulary
     end_token: bool
-    prefix_ids: ClassVar[tuple[int, ...]] = ()
+    prompt: ClassVar[Prompt] = Prompt()
     unknown_id: ClassVar[int] = UNKNOWN_ID
 
     def numbered(self, line: str, words: Sequence[str]) -> list[tuple[int, int | None]]:
         """Each piece's id and word, given `Splitter.words`: the quick `encode`, for training."""
         pieces: list[tuple[int, int | None]] = [
-            (index, number)
-            for number, word in enumerate(words)
-            for index, _ in self.vocabulary.split(word)
+            (index, number) for number, word in enumerate(words) for index, _ in self._split(word)
         ]
         return [*pieces, (END_ID, None)] if pieces and self.end_token else pieces
 
     def encode(self, line: str) -> Sentence:
-        cleaned, offsets = clean_with_offsets(line)
-        spans = locate(self.splitter.split(line), cleaned)
-        splits = [self.vocabulary.split(self.splitter.fold(span.text)) for span in spans]
-        pieces = place_pieces(spans, splits, offsets)
+        cleaned, offsets = clean_with_offsets(line, self.splitter.gaps)
+        words = self.splitter.split(line)
+        splits = list(map(self._split, self.splitter.words(line, words)))
+        pieces = self._place(locate(words, cleaned), splits, offsets)
         if pieces and self.end_token:
             pieces.append(end_piece(END_ID, line))
-        return Sentence(line, [span.text for span in spans], pieces)
+        return Sentence(line, words, pieces)
 
     def decode(self, ids: Sequence[int]) -> Sentence:
         """The text of a model's output, with exactly the pieces that the model chose."""
         ended = bool(ids) and ids[-1] == END_ID
         splits: list[list[tuple[int, str]]] = []
+        marked: list[str] = []
         for index in ids[:-1] if ended else ids:
             characters, starts_word = self.vocabulary.piece(index)
-            if starts_word or not splits:
+            if not splits or (starts_word and marked[-1] not in tuple(MARKS)):
                 splits.append([])
+                marked.append("")
             splits[-1].append((index, characters))
-        words = ["".join(characters for _, characters in split) for split in splits]
-        text = self.splitter.join(words)
-        pieces = place_pieces(locate(words, text), splits, range(len(text) + 1))
+            marked[-1] += characters
+        text, words = self.splitter.join(marked), list(map(self.splitter.shown, marked))
+        pieces = self._place(locate(words, text), splits, range(len(text) + 1))
         return Sentence(text, words, [*pieces, end_piece(END_ID, text)] if ended else pieces)
 
     def save(self, folder: Path, side: str) -> Json:
         """Writes the vocabulary, and returns the settings that `load` takes."""
         self.vocabulary.save(folder, side)
         kind = next(name for name, kind in VOCABULARIES.items() if type(self.vocabulary) is kind)
-        splitter = dataclasses.asdict(self.splitter)
+        splitter = self.splitter.to_json()
         return {"splitter": splitter, "vocabulary": kind, "end_token": self.end_token}
 
     @classmethod
     def load(cls, folder: Path, side: str, settings: Json) -> Self:
         vocabulary = VOCABULARIES[settings["vocabulary"]].load(folder, side)
-        return cls(Splitter(**settings["splitter"]), vocabulary, settings["end_token"])
+        return cls(read_splitter(settings["splitter"]), vocabulary, settings["end_token"])
+
+    def _split(self, word: str) -> list[tuple[int, str]]:
+        """A mark is a piece of its own, unless the training text had no need of it."""
+        if word[0] not in MARKS:
+            return self.vocabulary.split(word)
+        mark = self.vocabulary.split(word[0])
+        is_known = all(index != UNKNOWN_ID for index, _ in mark)
+        return mark * is_known + self.vocabulary.split(word[1:])
+
+    def _place(
+        self,
+        words: Sequence[Span],
+        splits: Sequence[Sequence[tuple[int, str]]],
+        offsets: Sequence[int],
+    ) -> list[Piece]:
+        """Lays each word's pieces end to end, and maps their places through `offsets`."""
+        pieces = []
+        for number, (word, split) in enumerate(zip(words, splits, strict=True)):
+            start = word.start
+            for index, characters in split:
+                text = self.splitter.shown(characters)
+                end = min(start + len(text), word.end)  # Lower-casing can lengthen a word.
+                pieces.append(Piece(index, Span(text, offsets[start], offsets[end]), number))
+                start = end
+        return pieces
 
 
-def place_pieces(
-    words: Sequence[Span], splits: Sequence[Sequence[tuple[int, str]]], offsets: Sequence[int]
-) -> list[Piece]:
-    """Lays each word's pieces end to end, and maps their places through `offsets`."""
-    pieces = []
-    for number, (word, split) in enumerate(zip(words, splits, strict=True)):
-        start = word.start
-        for index, characters in split:
-            end = min(start + len(characters), word.end)  # Lower-casing can lengthen a word.
-            pieces.append(Piece(index, Span(characters, offsets[start], offsets[end]), number))
-            start = end
-    return pieces
+def learn_vocabulary(
+    kind: str, sentences: Sequence[Sequence[str]], size: int, min_count: int
+) -> Vocabulary:
+    """Learns one of `VOCABULARIES` from the `Splitter.words` of each sentence."""
+
+    def apart(words: Sequence[str]) -> Sequence[str]:
+        if not any(word[0] in MARKS for word in words):
+            return words
+        return [part for w in words for part in ((w[0], w[1:]) if w[0] in MARKS else (w,))]
+
+    return VOCABULARIES[kind].learn(list(map(apart, sentences)), size, min_count)
 
 
 def end_piece(index: int, text: str) -> Piece:

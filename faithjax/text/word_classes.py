@@ -9,9 +9,10 @@ from typing import Self
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, fingerprint
 from faithjax.text import english
+from faithjax.text.cleaning import clean_word
 from faithjax.text.reading import read_lines
+from faithjax.text.splitters import MARKS
 from faithjax.text.vocabulary import SPECIAL_PIECES, UNKNOWN_ID
-from faithjax.text.words import clean_word
 
 CONTENT, FUNCTION, UNCLASSIFIED = "content", "function", "unclassified"
 TAGS = ("NOUN", "VERB", "ADJ", "ADV", "PRON", "DET", "ADP", "NUM", "CONJ", "PRT", ".", "X")
@@ -132,7 +133,7 @@ class WordClasses:
 
 
 def _key(word: str) -> str:
-    return word.lower().replace("’", "'")
+    return word.lstrip(MARKS).lower().replace("’", "'")
 
 
 def _is_punctuation(word: str) -> bool:

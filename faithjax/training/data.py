@@ -14,8 +14,8 @@ from faithjax.errors import InputError
 from faithjax.files import fingerprint
 from faithjax.progress import progress_bar
 from faithjax.text.corpus import Split
+from faithjax.text.splitters import Splitter
 from faithjax.text.word_classes import FUNCTION, WordClasses
-from faithjax.text.words import Splitter
 from faithjax.translator import AnyTokenizer
 
 

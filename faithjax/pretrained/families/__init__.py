@@ -1,0 +1,24 @@
+"""The kinds of checkpoint that can be loaded. A new one takes a file here and a line below."""
+
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.pretrained.families import m2m_100, marian, t5
+from faithjax.pretrained.families.family import Family
+
+FAMILIES = {
+    "t5": t5.T5,
+    "mt5": t5.MT5,
+    "marian": marian.MARIAN,
+    "m2m_100": m2m_100.M2M_100,
+}
+"""By the `model_type` of config.json."""
+
+
+def family_of(config: Json, name: str) -> Family:
+    if not isinstance(kind := config.get("model_type"), str) or kind not in FAMILIES:
+        known = ", ".join(family.title for family in FAMILIES.values())
+        raise InputError(
+            f"{name} has the architecture {kind!r}, but faithjax loads only {known}; "
+            "to add yours, see docs/own-model.md"
+        )
+    return FAMILIES[kind]

@@ -1,0 +1,34 @@
+"""The settings and tensor names that families descended from fairseq's Transformer share."""
+
+from faithjax.files import Json
+from faithjax.pretrained.families.family import STACKS, Layout, activation
+
+
+def settings(config: Json) -> Json:
+    """A family first fills in its own defaults of `activation_function` and `scale_embedding`."""
+    for size in ("attention_heads", "ffn_dim"):
+        if config[f"encoder_{size}"] != config[f"decoder_{size}"]:
+            raise ValueError(f"encoder_{size} must equal decoder_{size}")
+    return {
+        "width": config["d_model"],
+        "encoder_layers": config["encoder_layers"],
+        "decoder_layers": config["decoder_layers"],
+        "heads": config["decoder_attention_heads"],
+        "feed_forward": config["decoder_ffn_dim"],
+        "dropout": config.get("dropout", 0.1),
+        "activation": activation(config["activation_function"]),
+        "scale_embeddings": config["scale_embedding"],
+    }
+
+
+def _sublayer(stack: str, layer: int, sublayer: str) -> dict[str, str]:
+    place = f"{stack}.layers.{layer}"
+    if sublayer == "forward":
+        return {"in": f"{place}.fc1", "out": f"{place}.fc2", "norm": f"{place}.final_layer_norm"}
+    module = f"{place}.{'self' if sublayer == 'self' else 'encoder'}_attn"
+    parts = {"query": "q", "key": "k", "value": "v", "out": "out"}
+    named = {part: f"{module}.{name}_proj" for part, name in parts.items()}
+    return {**named, "norm": f"{module}_layer_norm"}
+
+
+LAYOUT = Layout("model.", _sublayer, {f"{stack}.norm": f"{stack}.layer_norm" for stack in STACKS})
