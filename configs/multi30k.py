@@ -19,6 +19,7 @@ def get_config(variant: str = "de-en") -> ConfigDict:
     config = default_config()
     config.data.source, config.data.target = pair.split("-")
     config.data.tfds = "multi30k"  # Downloaded once, unless data.dir names a folder.
+    config.data.more_tests = () if "cs" in pair else ("2017_flickr", "2017_mscoco")
 
     config.text.lowercase = True
     config.text.min_count = 2  # Rarer words become the unknown word.

@@ -51,6 +51,7 @@ def default_config() -> ConfigDict:
                 "tfds": "",
                 "mirror": "",
                 "archive": "",
+                "more_tests": (),
                 "synthetic_pairs": 0,
                 "source": "",
                 "target": "",
@@ -76,6 +77,7 @@ def default_config() -> ConfigDict:
                 "decoder_layers": 2,
                 "bidirectional": True,
                 "input_feeding": False,
+                "source_scale": 2.0,
                 "heads": 4,
                 "feed_forward": 1024,
                 "pre_norm": True,
@@ -138,9 +140,9 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
         raise InputError(f"{name}: {' '.join(reason.split())}") from error
     config = default_config()
     for key, value in settings.items():
-        _assign(config, key, value)
+        assign(config, key, value)
     for key, text in (overrides or {}).items():
-        _assign(config, key, _parse(text, _type_of(config, key), key))
+        assign(config, key, _parse(text, _type_of(config, key), key))
     return config
 
 
@@ -176,7 +178,8 @@ def _locate(config: ConfigDict, key: str) -> tuple[Any, str]:
     return config[section] if section else config, name
 
 
-def _assign(config: ConfigDict, key: str, value: Any) -> None:
+def assign(config: ConfigDict, key: str, value: Any) -> None:
+    """Sets `a.b`, with an error that names the key."""
     kind = _type_of(config, key)
     section, name = _locate(config, key)
     try:
@@ -194,5 +197,5 @@ def _parse(text: str, kind: type, key: str) -> Any:
         if kind is tuple:
             return tuple(filter(None, map(str.strip, text.split(","))))
         return kind(text)
-    except (KeyError, ValueError, SyntaxError) as error:
+    except (KeyError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise InputError(f"the config key {key} takes {kind.__name__}, not {text!r}") from error

@@ -14,10 +14,11 @@ import pytest
 
 from faithjax import InputError
 from faithjax.config import load_config
-from faithjax.datasets import multi30k
+from faithjax.datasets import multi30k, multi30k_2017
 from faithjax.datasets.iwslt import TEST_SETS
 from faithjax.datasets.reading import read_tfds
 from faithjax.experiment.inputs import load_corpus
+from faithjax.experiment.more_tests import load_more_tests
 
 FILES = {name: gzip.compress(f"{name} one\n{name} two\n".encode()) for name in multi30k.SHA256}
 
@@ -61,6 +62,42 @@ def test_multi30k_is_downloaded_once_despite_a_broken_transfer(server):
         "train.de.gz one"
     )
     assert len(server.requests) == len(FILES) + 2
+
+
+def test_the_sets_of_2017_are_downloaded_once_or_left_out(server, monkeypatch):
+    config = load_config("configs/multi30k.py:fr-en", {"data.mirror": server.url})
+    checksums = dict.fromkeys(multi30k_2017.SHA256, "of another file")
+    for name in checksums:
+        monkeypatch.setitem(FILES, f"test_{name}", gzip.compress(name.encode()))
+        if "flickr" in name:
+            checksums[name] = hashlib.sha256(FILES[f"test_{name}"]).hexdigest()
+    monkeypatch.setattr(multi30k_2017, "SHA256", checksums)
+    for _ in range(2):
+        assert load_more_tests(config) == {
+            "2017_flickr": (["2017_flickr.fr.gz"], ["2017_flickr.en.gz"], None)
+        }
+    assert sum("flickr" in path for path in server.requests) == 2
+
+
+def test_further_test_sets_are_found_by_name_path_or_folder(tmp_path):
+    files = {"own/news.tsv": "de\ten\nja\tyes", "own/test.de": "a", "own/test.en": "b"}
+    files |= {f"more/{name}.{side}": f"{name} {side}" for name in "xy" for side in ("de", "en")}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    def load(entries):
+        settings = {"data.dir": f"{tmp_path}/own", "data.more_tests": entries}
+        return load_more_tests(load_config("configs/multi30k.py", settings))
+
+    assert load(f"news,2017_flickr,{tmp_path}/more/y") == {
+        "news": (["ja"], ["yes"], None),
+        "y": (["y de"], ["y en"], None),
+    }
+    assert list(load(f"{tmp_path}/more")) == ["x", "y"]
+    for entries in ("test", f"{tmp_path}/more,{tmp_path}/more/x"):
+        with pytest.raises(InputError, match="is taken"):
+            load(entries)
 
 
 def test_a_file_that_stays_wrong_is_not_kept(server, tmp_path):

@@ -13,8 +13,8 @@ from faithjax.cli.scoring import METHODS_HELP
 from faithjax.files import write_lines
 
 LAYERS = """errors randomness probabilities chunking batch models decoding attribution faithfulness
-    one_step laws files progress programs devices hosts precision config alignment text datasets
-    translator analysis training pretrained
+    one_step laws files progress programs devices machine hosts precision config alignment text
+    datasets translator analysis training pretrained
     report experiment api cli __main__""".split()  # noqa: SIM905
 
 

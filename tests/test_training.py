@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 import faithjax
 from faithjax.config import DEMO, load_config
 from faithjax.experiment import inputs
-from faithjax.experiment.pipeline import bleu_warnings
+from faithjax.experiment.harm import harm_warnings
 from faithjax.experiment.plan import make_plan
 from faithjax.text.corpus import Split
 from faithjax.training import loop
 from faithjax.training.data import Ragged, WordPairs, encode_pairs, split_pairs
 from faithjax.training.metrics import Metrics
-from faithjax.training.selection import candidates, has_converged, select
+from faithjax.training.selection import has_converged, select, worth_keeping
 
 SMALL = {
     "data.synthetic_pairs": "100",
@@ -32,7 +32,8 @@ SMALL = {
 def history(*scores):
     return [
         {"step": step, "bleu": bleu, "faithfulness": {"overall": {"all": share}}}
-        for step, (bleu, share) in enumerate(scores)
+        | ({"outputs": {"broken": broken[0]}} if broken else {})
+        for step, (bleu, share, *broken) in enumerate(scores)
     ]
 
 
@@ -68,12 +69,31 @@ def test_selection_takes_the_most_faithful_within_the_margin():
     assert not has_converged(history((1, 0), (3, 0), (2, 0), (4, 0)), patience=2)
 
 
-@given(st.lists(st.tuples(st.floats(20, 22), st.floats(0, 1)), min_size=1, max_size=8))
-def test_pruning_never_drops_the_final_choice(scores):
-    entries = history(*scores)
+@pytest.mark.parametrize(
+    ("scores", "step"),
+    [
+        ([(29.0, 0.5, 0.001), (30.0, 0.9, 0.02)], 0),  # It loops.
+        ([(29.0, 0.5, 0.0), (30.0, 0.9, 0.004)], 1),  # Too seldom to count.
+        ([(29.9, 0.5, 0.03), (30.0, 0.9, 0.05)], 1),  # Both loop about as often.
+        ([(12.0, 0.5, 0.0), (30.0, 0.9, 0.02)], 1),  # The other cannot translate yet.
+        ([(29.0, 0.9, 0.0), (29.6, 0.5, 0.0), (30.4, 0.9, 0.1)], 1),
+    ],
+)
+def test_selection_passes_over_a_checkpoint_that_loops(scores, step):
+    assert select(history(*scores), 0.5)["step"] == step
+
+
+@given(
+    st.lists(
+        st.tuples(st.floats(20, 24), st.floats(0, 1), st.floats(0, 0.1)), min_size=1, max_size=8
+    ),
+    st.integers(0, 2),
+)
+def test_pruning_never_drops_the_final_choice(scores, unchecked):
+    entries = history(*(own[:2] for own in scores[:unchecked]), *scores[unchecked:])
     chosen = select(entries, 0.5)
     assert all(
-        chosen in candidates(entries[: n + 1], 0.5) for n in range(chosen["step"], len(entries))
+        chosen in worth_keeping(entries[: n + 1], 0.5) for n in range(chosen["step"], len(entries))
     )
 
 
@@ -138,9 +158,44 @@ def test_a_run_that_loses_bleu_is_named():
         return {"training": {"objective": {"name": objective}, "seed": 0, **chosen}}
 
     runs = {"baseline": run("baseline", 30), "all": run("all", 29.6), "zom": run("zom", 29)}
-    assert bleu_warnings(runs, 0.5) == [
+    assert harm_warnings(runs, 0.5) == [
         "Warning: zom is 1.00 below the baseline in validation BLEU."
     ]
+
+
+def test_harm_is_named_in_plain_words():
+    def run(objective, bleu, broken, rare):
+        training = {"selected_step": 0, "checkpoints": history((30, 0)), "seed": 0}
+        return {
+            "training": {"objective": {"name": objective}, **training},
+            "changes": {"uniform": {"rare": rare, "unknown": 0.01}},
+            "more_tests": {"news": {"bleu": bleu, "outputs": {"broken": broken}}},
+        }
+
+    runs = {
+        "baseline": run("baseline", 32.4, 0.003, 0.01),
+        "all": run("all", 24.9, 0.167, 0.85),
+        "guarded": run("guarded", 31.9, 0.004, 0.11),
+    }
+    assert harm_warnings(runs, 0.5) == [
+        "Warning: all loops or fails to stop on 16.7% of news, where the baseline does on 0.3%.",
+        "Warning: all translates news worse than the baseline: 24.9 BLEU against 32.4.",
+        "Warning: all passes the tests in part by breaking: 85% of the tokens that flat attention "
+        "changes become a rare word, against the baseline's 1%.",
+    ]
+    assert harm_warnings({"all": runs["all"]}, 0.5) == [
+        "Warning: all loops or fails to stop on 16.7% of news."
+    ]
+
+
+def test_a_model_lists_the_machines_that_trained_it(setup, tmp_path, monkeypatch):
+    monkeypatch.setenv("PJRT_NPROC", "3")
+    with pytest.raises(KeyboardInterrupt):
+        train(*setup, tmp_path, scripted((1, 0)))
+    monkeypatch.setenv("PJRT_NPROC", "5")
+    machines = train(*setup, tmp_path, scripted((2, 0), (3, 0))).training["machines"]
+    assert [machine["threads"] for machine in machines] == [3, 5]
+    assert machines[0]["processor"]
 
 
 def test_train_on_raw_text_with_every_model_option(cli, tmp_path):

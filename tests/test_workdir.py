@@ -7,8 +7,8 @@ from etils import epath
 
 from faithjax import InputError
 from faithjax.config import DEMO, load_config
-from faithjax.experiment import inputs, locks, workdir
-from faithjax.files import write_lines
+from faithjax.experiment import identity, inputs, locks, workdir
+from faithjax.files import read_json, write_json, write_lines
 
 IDENTITY = {"command": "train", "config": {}}
 
@@ -61,6 +61,51 @@ def test_a_lease_that_is_being_rewritten_is_not_free(tmp_path, monkeypatch, befo
     monkeypatch.setattr(locks, "time", clock)
     with locks.lease(path) as taken:
         assert taken == is_free
+
+
+def job(inputs=None, **overrides):
+    config = load_config(DEMO, overrides).to_dict()
+    return {"command": "experiment", "config": config, "inputs": inputs or {}}
+
+
+def test_a_job_may_add_runs_and_test_sets_but_change_none(tmp_path):
+    for own in (
+        job({"test set news": "1"}, runs="baseline"),
+        job({"test set talks": "2"}, runs="all,baseline"),
+    ):
+        with workdir.claim(tmp_path, own):
+            pass
+    for own, fault in (
+        (job(runs="baseline"), "runs was"),
+        (job(runs="['baseline', {'objective': 'all', 'clip': 1}]"), "runs was"),
+        (job({"test set news": "3"}, runs="all,baseline"), "test set news was '1'"),
+    ):
+        with pytest.raises(InputError, match=fault):
+            identity.check_owner(tmp_path, own)
+
+
+def test_a_folder_from_before_a_key_keeps_what_it_began_with(tmp_path):
+    stored = job()
+    del stored["config"]["model"]["source_scale"]
+    write_json(tmp_path / "config.json", stored)
+    for _ in range(2):
+        config = identity.as_begun(load_config(DEMO), tmp_path)
+        assert config.model.source_scale == 0
+        with workdir.claim(tmp_path, stored | {"config": config.to_dict()}):
+            pass
+    assert identity.as_begun(load_config(DEMO), tmp_path / "new").model.source_scale > 0
+
+
+def test_a_job_warns_when_the_threads_have_changed(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(workdir._log, "warning", lambda text, *own: warnings.append(text % own))
+    for threads in ("2", "2", "4"):
+        monkeypatch.setenv("PJRT_NPROC", threads)
+        with workdir.claim(tmp_path, IDENTITY):
+            pass
+    assert len(warnings) == 1
+    assert "threads 2 before and 4 now" in warnings[0]
+    assert read_json(tmp_path / "config.json")["machine"]["threads"] == 4
 
 
 def test_tokenisation_is_cached_until_the_settings_or_the_files_change(tmp_path, monkeypatch):

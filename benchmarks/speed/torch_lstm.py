@@ -24,6 +24,7 @@ class TorchLSTM(nn.Module):
     def __init__(self, model: Any, params: Any) -> None:
         super().__init__()
         self.width, self.dropout = model.width, nn.Dropout(model.dropout)
+        self.source_scale = model.source_scale or model.width**0.5
         half, options = model.width // 2, {"batch_first": True}
         self.encoder = nn.ModuleList(
             nn.LSTM(self.width + 1, half, bidirectional=True, **options)
@@ -70,7 +71,7 @@ class TorchLSTM(nn.Module):
     ) -> Float[Tensor, ""]:
         """The loss. Padding is 0, and the first column of `target` is the start token."""
         mask, lengths = (source > 0)[:, None], (source > 0).sum(1)
-        values, finals = functional.embedding(source, self.source) * self.width**0.5, []
+        values, finals = functional.embedding(source, self.source) * self.source_scale, []
         for layer in self.encoder:
             padding = (source == 0)[..., None].to(values.dtype)
             values, (hidden, cell) = layer(torch.cat([self.dropout(values), padding], dim=-1))

@@ -54,11 +54,15 @@ def read_tfds(
     return Corpus(splits)
 
 
+def data_root() -> Path:
+    return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser().resolve()
+
+
 def _prepared(name: str, languages: tuple[str, str], mirror: str, archive: str) -> Path:
     """The folder that holds dataset_info.json."""
     if ((folder := Path(name).expanduser()) / "dataset_info.json").is_file():
         return folder.resolve()
-    root = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser().resolve()
+    root = data_root()
     options: dict[str, Any] = {"data_dir": root, "file_format": _FORMAT}
     if name == Multi30k.name:
         return _prepare(Multi30k(mirror=mirror, **options), root)

@@ -14,7 +14,7 @@ from faithjax.analysis.records import add_gold, record_links
 from faithjax.analysis.stress import StressSettings, stress
 from faithjax.errors import InputError
 from faithjax.experiment.plan import Plan
-from faithjax.files import Json, read_json, to_json_line, write_json, write_lines
+from faithjax.files import Json, read_json, text_output, to_json_line, write_json, write_lines
 from faithjax.text.corpus import Corpus, Split
 from faithjax.translator import Translator
 
@@ -25,7 +25,11 @@ def validate(translator: Translator, split: Split, settings: StressSettings) -> 
     """What checkpoint selection needs."""
     quick = dataclasses.replace(settings, unseen=False, by_head=False, sentences=0)
     summary = stress(translator, split.source, quick, name="", references=split.target)
-    return {key: summary[key] for key in ("bleu", "faithfulness", "entropy")}
+    return {
+        key: summary[key]
+        for key in ("bleu", "faithfulness", "entropy", "outputs")
+        if key in summary
+    }
 
 
 def calibrate_model(translator: Translator, name: str, corpus: Corpus) -> Aligner | None:
@@ -39,26 +43,13 @@ def calibrate_model(translator: Translator, name: str, corpus: Corpus) -> Aligne
         return None
 
 
-def evaluate(translator: Translator, name: str, corpus: Corpus, plan: Plan, workdir: Path) -> Json:
+def evaluate(translator: Translator, corpus: Corpus, plan: Plan, folder: Path) -> Json:
     """A run's entry in results.json. It is stored with its records, and computed only once."""
-    folder = workdir / "evaluation" / name
     if (folder / "summary.json").is_file():
         return read_json(folder / "summary.json")
 
-    _log.info("%s: stress tests on the test set", name)
-    test = corpus.splits["test"]
-    records: list[Json] = []
-    summary = stress(
-        translator,
-        test.source,
-        plan.stress,
-        name=f"models/{name}",
-        references=test.target,
-        write=records.append,
-    )
-    write_lines(folder / "test.stress.jsonl", map(to_json_line, records))
-
-    alignment = {}
+    summary = _stress(translator, "test", corpus.splits["test"], plan.stress, folder)
+    name, alignment = folder.name, {}
     for split_name, split in sorted(corpus.splits.items()):
         if split.gold and plan.attribution.methods:
             _log.info("%s: aligning the %s set", name, split_name)
@@ -79,3 +70,28 @@ def evaluate(translator: Translator, name: str, corpus: Corpus, plan: Plan, work
     summary = {**summary, "alignment": alignment, "training": translator.training}
     write_json(folder / "summary.json", summary)
     return summary
+
+
+def evaluate_on(
+    translator: Translator, name: str, split: Split, settings: StressSettings, folder: Path
+) -> Json:
+    """A run's figures on a further test set, without the slow checks. They are stored too."""
+    if not (path := folder / f"{name}.summary.json").is_file():
+        quick = dataclasses.replace(settings, unseen=False, by_head=False)
+        write_json(path, _stress(translator, name, split, quick, folder))
+    return read_json(path)
+
+
+def _stress(
+    translator: Translator, name: str, split: Split, settings: StressSettings, folder: Path
+) -> Json:
+    _log.info("%s: stress tests on the %s set", folder.name, name)
+    with text_output(folder / f"{name}.stress.jsonl") as file:
+        return stress(
+            translator,
+            split.source,
+            settings,
+            name=f"models/{folder.name}",
+            references=split.target,
+            write=lambda record: print(to_json_line(record), file=file),
+        )

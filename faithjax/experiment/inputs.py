@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
@@ -15,7 +16,7 @@ from faithjax.experiment.plan import build_model
 from faithjax.experiment.token_cache import Tokenised, cached, describe_tokenizer
 from faithjax.pretrained.languages import short_codes
 from faithjax.pretrained.loading import Request, open_model
-from faithjax.text.corpus import Corpus, read_corpus
+from faithjax.text.corpus import Corpus, Split, read_corpus
 from faithjax.text.demo_corpus import demo_corpus
 from faithjax.text.splitters import SPLITTERS, Splitter, UnicodeSplitter
 from faithjax.text.tokenizer import Tokenizer, learn_vocabulary
@@ -117,7 +118,6 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
         model = build_model(config, len(found.source.vocabulary), len(found.target.vocabulary))
         params = jax.jit(model.init)(jax.random.key(config.seed))
         translator = Translator(model, params, found.source, found.target, classes)
-    _check_lengths(translator, corpus)
     _log.info(
         "The model has %s parameters, and vocabularies of %s and %s",
         f"{sum(leaf.size for leaf in jax.tree.leaves(translator.params)):,}",
@@ -163,9 +163,9 @@ def _initial_model(config: ConfigDict) -> Translator | None:
     return model
 
 
-def _check_lengths(translator: Translator, corpus: Corpus) -> None:
+def check_lengths(translator: Translator, splits: Mapping[str, Split]) -> None:
     """Refuses now a held-out sentence that would stop the evaluation hours later."""
-    for name, split in corpus.splits.items():
+    for name, split in splits.items():
         if name != "train":
             for side, language in zip(SIDES, translator.languages, strict=True):
                 encode_lines(translator, side, getattr(split, side), f"{name}.{language}")

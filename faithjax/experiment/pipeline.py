@@ -15,9 +15,12 @@ from faithjax import __version__, hosts
 from faithjax.analysis.heads import choose_heads
 from faithjax.errors import InputError
 from faithjax.experiment import inputs
-from faithjax.experiment.evaluation import calibrate_model, evaluate, validate
+from faithjax.experiment.evaluation import calibrate_model, evaluate, evaluate_on, validate
+from faithjax.experiment.harm import harm_warnings
+from faithjax.experiment.identity import as_begun, check_owner
+from faithjax.experiment.more_tests import load_more_tests
 from faithjax.experiment.plan import Plan, make_plan
-from faithjax.experiment.workdir import WorkFolder, check_owner, claim
+from faithjax.experiment.workdir import WorkFolder, claim
 from faithjax.files import Json, PathLike, fingerprint, write_json, write_lines
 from faithjax.precision import matmul_precision
 from faithjax.report.experiments import Report
@@ -25,7 +28,6 @@ from faithjax.text.corpus import Corpus, Split, write_corpus
 from faithjax.training.data import TrainingData
 from faithjax.training.loop import train
 from faithjax.training.metrics import Metrics
-from faithjax.training.selection import selected
 from faithjax.training.stage import Stage
 from faithjax.translator import Translator
 
@@ -34,12 +36,14 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class _Job:
+    config: ConfigDict
     work: WorkFolder
     plan: Plan
     corpus: Corpus
     start: Translator
     data: TrainingData
     valid: Split
+    more_tests: dict[str, Split]
 
     def model(self, stage: Stage, start: Translator) -> Translator:
         """The stage's model: trained and saved, unless it is there already."""
@@ -58,9 +62,14 @@ class _Job:
 
     def result(self, stage: Stage, start: Translator) -> Json:
         model = self.model(stage, start)
-        summary = evaluate(model, stage.name, self.corpus, self.plan, self.work.local)
+        folder = self.work.local / "evaluation" / stage.name
+        summary = evaluate(model, self.corpus, self.plan, folder)
+        more = {
+            name: evaluate_on(model, name, split, self.plan.stress, folder)
+            for name, split in self.more_tests.items()
+        }
         self.work.publish()
-        return summary
+        return summary | {"more_tests": more}
 
 
 def run_training(config: ConfigDict, workdir: PathLike) -> str:
@@ -80,11 +89,11 @@ def run_experiment(config: ConfigDict, workdir: PathLike) -> Json:
         notes = [inputs.SYNTHETIC_NOTE] if inputs.is_synthetic(config) else []
         packages = ("jax", "flax", "optax", "sacrebleu")
         results = {
-            "config": config.to_dict(),
+            "config": job.config.to_dict(),
             "versions": {"faithjax": __version__}
             | {name: importlib.metadata.version(name) for name in packages},
             "device": jax.devices()[0].device_kind,
-            "notes": notes + bleu_warnings(runs, config.bleu_margin),
+            "notes": notes + harm_warnings(runs, config.bleu_margin),
             "pretraining": shared.training,
             "runs": runs,
         }
@@ -94,29 +103,17 @@ def run_experiment(config: ConfigDict, workdir: PathLike) -> Json:
     return results
 
 
-def bleu_warnings(runs: dict[str, Json], margin: float) -> list[str]:
-    """Names each run whose chosen checkpoint is over `margin` below the baseline's in BLEU."""
-
-    def chosen_bleu(run: Json) -> float:
-        return selected(run["training"])["bleu"]
-
-    baselines = [r for r in runs.values() if r["training"]["objective"]["name"] == "baseline"]
-    warnings = []
-    for name, run in runs.items() if baselines else ():
-        same_seed = (r for r in baselines if r["training"]["seed"] == run["training"]["seed"])
-        if (loss := chosen_bleu(next(same_seed, baselines[0])) - chosen_bleu(run)) > margin:
-            warnings.append(f"Warning: {name} is {loss:.2f} below the baseline in validation BLEU.")
-    return warnings
-
-
 @contextlib.contextmanager
 def _open_job(config: ConfigDict, workdir: PathLike, command: str) -> Iterator[_Job]:
     """Checks and reads everything, and only then writes to the work folder."""
+    config = as_begun(config, workdir)
     plan = make_plan(config, command)
     identity = {"command": command, "config": config.to_dict()}
     check_owner(workdir, identity)
     corpus = inputs.load_corpus(config)
+    more_tests = load_more_tests(config) if command == "experiment" else {}
     start, data = inputs.starting_point(config, corpus)
+    inputs.check_lengths(start, {**corpus.splits, **more_tests})
     for heads in (plan.stress.heads, *(stage.heads for stage in plan.runs)):
         choose_heads(start, heads)
     if not start.word_classes.available:
@@ -130,10 +127,14 @@ def _open_job(config: ConfigDict, workdir: PathLike, command: str) -> Iterator[_
         "tokenised corpus": data.fingerprint(),
         "word classes": fingerprint([json.dumps(start.word_classes.to_json(), sort_keys=True)]),
         "initial model": start.revision if config.init else None,
+        **{
+            f"test set {name}": Corpus({name: own}).fingerprint()
+            for name, own in more_tests.items()
+        },
     }
     valid, limit = corpus.splits["valid"], config.stress.valid_sentences or None
     with claim(workdir, identity) as work, matmul_precision(config.precision):
         if inputs.is_synthetic(config):
             write_corpus(work.local / "data", (config.data.source, config.data.target), corpus)
         valid = Split(valid.source[:limit], valid.target[:limit])
-        yield _Job(work, plan, corpus, start, data, valid)
+        yield _Job(config, work, plan, corpus, start, data, valid, more_tests)

@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -14,6 +14,7 @@ from faithjax.analysis.attribution import AttributionSettings
 from faithjax.analysis.stress import StressSettings
 from faithjax.config import default_config, flatten
 from faithjax.errors import InputError
+from faithjax.experiment.identity import EARLIER_VALUES
 from faithjax.faithfulness.objectives import OBJECTIVES
 from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.models import ARCHITECTURES
@@ -99,7 +100,8 @@ def build_model(config: ConfigDict, source_vocabulary: int, target_vocabulary: i
         _check_choice("architecture", config.model.architecture, ARCHITECTURES)
         architecture = ARCHITECTURES[options.pop("architecture")]
         for key in options.keys() - inspect.signature(architecture).parameters.keys():
-            if options.pop(key) != default_config().model[key]:
+            unset = default_config().model[key], EARLIER_VALUES.get(f"model.{key}")
+            if options.pop(key) not in unset:
                 raise InputError(f"{key} is no setting of {config.model.architecture}")
         return architecture(
             source_vocabulary=source_vocabulary,
@@ -112,6 +114,8 @@ def build_model(config: ConfigDict, source_vocabulary: int, target_vocabulary: i
 
 def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage:
     """A run is an objective's name, or a dict that may also replace keys of `config.loss`."""
+    if not isinstance(run, str | Mapping | ConfigDict):
+        raise InputError(f"a run is an objective's name or a dict, not {run!r}")
     given = {"objective": run} if isinstance(run, str) else dict(run)
     for key in given:
         _check_choice("key", key, [*_RUN_KEYS, *config.loss])
@@ -119,26 +123,23 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
     base = OBJECTIVES[given["objective"]]
     defaults = {"name": given["objective"], "seed": config.seed, **dataclasses.asdict(base)}
     options = {**defaults, **config.loss.to_dict(), **given}
-    lambdas = dict(options["lambdas"])
-    for test in lambdas:
-        _check_choice("test", test, STRESS_TESTS)
-    if not re.fullmatch(r"\w[\w.+-]*", options["name"]):
+    if not (isinstance(options["name"], str) and re.fullmatch(r"\w[\w.+-]*", options["name"])):
         raise InputError(f"{options['name']!r} cannot name a folder; use letters, digits and _.+-")
-    if not (isinstance(options["seed"], int) and 0 <= options["seed"] < 2**32):
+    if not (type(options["seed"]) is int and 0 <= options["seed"] < 2**32):
         raise InputError(f"a seed is a whole number from 0 to 2**32 - 1, not {options['seed']!r}")
     if not isinstance(options["heads"], str):
         raise InputError(f"give heads as text, such as '0,2.1', not {options['heads']!r}")
     objective = dataclasses.replace(
         base,
-        lambdas={test: float(value) for test, value in lambdas.items()},
-        renormalize=bool(options["renormalize"]),
-        **{key: float(options[key]) for key in ("weight", "entropy_weight", "clip")},
+        lambdas=_weights("test", options["lambdas"], STRESS_TESTS),
+        renormalize=_switch("renormalize", options["renormalize"]),
+        **{key: _number(key, options[key]) for key in ("weight", "entropy_weight", "clip")},
     )
     return Stage(
         name=options["name"],
         objective_name=options["objective"],
         objective=objective,
-        exempt_function_words=bool(options["exempt_function_words"]),
+        exempt_function_words=_switch("exempt_function_words", options["exempt_function_words"]),
         heads=options["heads"],
         regime=regime,
         seed=(options["seed"], phase),
@@ -146,8 +147,31 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
     )
 
 
+def _weights(what: str, given: Any, choices: Collection[str]) -> dict[str, float]:
+    try:
+        weights = dict(given)
+    except (TypeError, ValueError):
+        raise InputError(f"give a dict with a weight for each {what}, not {given!r}") from None
+    for name in weights:
+        _check_choice(what, name, choices)
+    return {name: _number(f"the weight of {name}", value) for name, value in weights.items()}
+
+
+def _number(key: str, value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if 0 <= float(value) < math.inf:
+            return float(value)
+    raise InputError(f"{key} must be a finite number of at least 0, not {value!r}")
+
+
+def _switch(key: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{key} must be True or False, without quotes, not {value!r}")
+    return bool(value)
+
+
 def _check_choice(what: str, value: Any, choices: Collection[str]) -> None:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
 
 

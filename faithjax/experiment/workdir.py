@@ -1,7 +1,7 @@
 """The work folder, which belongs to one config and one job at a time."""
 
 import contextlib
-import json
+import logging
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,21 +10,17 @@ from pathlib import Path
 from etils import epath
 
 from faithjax import hosts
-from faithjax.config import default_config, flatten
 from faithjax.errors import InputError
+from faithjax.experiment.identity import FILE, check_owner
 from faithjax.experiment.locks import file_lock, lease
-from faithjax.files import Json, PathLike, is_remote, read_json, remove_drafts, write_json
-
-_MOVABLE = ("data.dir", "data.tfds", "init", "text.function_words", "text.tags")
-"""Paths may change between jobs, since the hashes of what they hold are compared instead."""
-
-_FREE: tuple[str, ...] = ("data.mirror", "data.archive", "data.format")
-_FREE += tuple(f"{a}.{b}" for a in ("train", "finetune") for b in ("accumulate", "save_minutes"))
-"""These change no result that the hashes would miss, so they may change too."""
+from faithjax.files import Json, PathLike, is_remote, remove_drafts, write_json
+from faithjax.machine import describe_machine, differences
 
 _CHECKPOINTS = "checkpoints"
 _LAST = ("model.json", "summary.json")
 """These mark their folder as finished."""
+
+_log = logging.getLogger(__name__)
 
 
 class WorkFolder:
@@ -53,33 +49,9 @@ class WorkFolder:
         return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in files}
 
 
-def check_owner(folder: PathLike, identity: Json) -> None:
-    """Refuses a folder that holds anything but a run of this command, config and inputs.
-
-    `identity` has the `command`, the `config`, and hashes of the `inputs` that are known so far.
-    """
-    home = epath.Path(folder)
-    if not home.exists():
-        return
-    names = [entry.name for entry in home.iterdir()] if home.is_dir() else ["a file"]
-    if "config.json" not in names:
-        if any(not name.startswith(".") for name in names):
-            raise InputError(f"{folder} is not empty and is no work folder; choose a new --workdir")
-        return
-    # A key that is newer than the folder had its default.
-    old = dict(flatten(_plain(default_config().to_dict())))
-    old |= _settings(read_json(home / "config.json"))
-    for key, value in _settings(_plain(identity)).items():
-        if key not in _MOVABLE + _FREE and old.get(key) != value:
-            raise InputError(
-                f"{folder} belongs to another run: {key} was {old.get(key)!r} and is now "
-                f"{value!r}; choose a new --workdir"
-            )
-
-
 @contextlib.contextmanager
 def claim(folder: PathLike, identity: Json) -> Iterator[WorkFolder]:
-    """Holds the folder for this job, and stores the config in a new one."""
+    """Holds the folder for this job, and stores the config and the machine in it."""
     home, remote = epath.Path(folder), is_remote(folder)
     with contextlib.ExitStack() as stack:
         is_free = True
@@ -88,7 +60,15 @@ def claim(folder: PathLike, identity: Json) -> Iterator[WorkFolder]:
             is_free = stack.enter_context((lease if remote else file_lock)(home / ".lock"))
         if hosts.highest(not is_free):
             raise InputError(f"another job is running in {folder}")
-        check_owner(folder, identity)
+        identity, machine = check_owner(folder, identity), describe_machine()
+        if changes := differences(identity.get("machine", machine), machine):
+            _log.warning(
+                "Warning: %s goes on with another machine (%s), so further training rounds "
+                "differently, and ends with other weights than an unbroken run",
+                folder,
+                changes,
+            )
+        hosts.wait_for_all()  # So that all have read the old file.
         if hosts.is_first() and not remote:
             local = Path(folder)
             remove_drafts(local)
@@ -97,8 +77,7 @@ def claim(folder: PathLike, identity: Json) -> Iterator[WorkFolder]:
             _download(home, local)
         hosts.wait_for_all()  # So that all see the same stages as finished.
         work = WorkFolder(home, local, uploads=remote and hosts.is_first())
-        if not (local / "config.json").exists():
-            write_json(local / "config.json", identity)
+        write_json(local / FILE, identity | {"machine": machine})
         work.publish()
         hosts.wait_for_all()
         yield work
@@ -119,18 +98,3 @@ def _download(home: epath.Path, local: Path) -> None:
 def _copy(source: epath.Path, target: epath.Path) -> None:
     with source.open("rb") as reader, target.open("wb") as writer:
         shutil.copyfileobj(reader, writer)
-
-
-def _plain(content: Json) -> Json:
-    return json.loads(json.dumps(content))
-
-
-def _settings(identity: Json) -> Json:
-    hashes = {
-        f"the hash of the {name}": value for name, value in identity.get("inputs", {}).items()
-    }
-    return {
-        "the command": identity.get("command"),
-        **dict(flatten(identity.get("config", {}))),
-        **hashes,
-    }

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.base import EncoderDecoder, LayerTable
-from faithjax.models.interface import Heads, Params, Trace
+from faithjax.models.interface import Heads, Params, Tokens, Trace
 from faithjax.models.layers import MASKED, LSTMLayer, dropout_scale
 from faithjax.models.recurrence import LSTMState
 
@@ -45,6 +45,10 @@ class LSTM(EncoderDecoder):
     The √width only rescales W_a, and keeps Adam's first steps from saturating the softmax.
     A two-way encoder gives half of `width` to each direction. The decoder starts from the
     encoder's final states. With `input_feeding`, features_t is also an input of step t + 1.
+
+    `source_scale` multiplies the source embeddings, and 0 stands for √width. Give a model that you
+    train with Adam a scale of 2, as the configs do. Adam's steps do not shrink as the scale grows,
+    so at √width the embeddings soon saturate the encoder's gates, and saliency means little.
     """
 
     width: int = 500
@@ -53,11 +57,16 @@ class LSTM(EncoderDecoder):
     bidirectional: bool = True
     input_feeding: bool = False
     dropout: float = 0.3
+    source_scale: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.bidirectional and self.width % 2:
             raise ValueError(f"a bidirectional encoder needs an even width, not {self.width}")
+
+    def embed_source(self, params: Params, tokens: Tokens) -> Float[Array, "batch source width"]:
+        embeddings = super().embed_source(params, tokens)
+        return embeddings * (self.source_scale / self.width**0.5 or 1)
 
     def encode(
         self,

@@ -12,6 +12,8 @@ from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.sides import Sides
 from faithjax.text.words import SIDES, word_counts
 
+_PACKED = ("", ".gz", ".bz2", ".xz")
+
 
 class Split(NamedTuple):
     """Sentence pairs, with human links from source to target words where there are any."""
@@ -50,21 +52,37 @@ def read_corpus(
         raise InputError(f"the data folder {folder} does not exist")
     splits = {}
     for name in ("train", "valid", "test", "dev"):
-        if not (paths := _find_split(folder, name, languages)):
+        if name == "dev" and not find_split(folder, name, languages):
             continue
-        files = Sides(dict(zip(SIDES, paths, strict=True)), encoding, kind)
-        sides = files.read(languages, second="target", needed=True)
-        if sides["source"] is sides["target"]:
-            raise InputError(f"{paths[0]} holds one side only")
-        source, target = list(sides["source"]), list(sides["target"])
-        if not any(s.strip() and t.strip() for s, t in zip(source, target, strict=True)):
-            raise InputError(f"{paths[0]} and {paths[1]} hold no sentence pair")
-        gold = None
+        source, target, gold = read_split(folder, name, languages, encoding, kind)
         if name != "train" and (path := _find(folder, f"{name}.gold", f"{name}.wa")):
             links = ReferenceLinks(path, gold_base, swap_gold, encoding=encoding)
-            gold = links.for_text(word_counts(source, target), str(paths[0]))
+            gold = links.for_text(word_counts(source, target), f"{folder / name}.{languages[0]}")
         splits[name] = Split(source, target, gold)
     return Corpus(splits)
+
+
+def read_split(
+    folder: Path, name: str, languages: tuple[str, str], encoding: str, kind: str
+) -> Split:
+    """The pairs in `name.{language}`, or in one file of that name."""
+    if not (paths := find_split(folder, name, languages)):
+        raise InputError(f"{folder / name}.{languages[0]} is missing, both plain and as .gz")
+    files = Sides(dict(zip(SIDES, paths, strict=True)), encoding, kind)
+    sides = files.read(languages, second="target", needed=True)
+    if sides["source"] is sides["target"]:
+        raise InputError(f"{paths[0]} holds one side only")
+    source, target = list(sides["source"]), list(sides["target"])
+    if not any(s.strip() and t.strip() for s, t in zip(source, target, strict=True)):
+        raise InputError(f"{paths[0]} and {paths[1]} hold no sentence pair")
+    return Split(source, target)
+
+
+def split_names(folder: Path, language: str) -> list[str]:
+    """Each NAME of which the folder has a `NAME.language`."""
+    endings = [f".{language}{end}" for end in _PACKED]
+    files = [path.name for path in folder.glob("[!.]*")]
+    return sorted({f.removesuffix(end) for f in files for end in endings if f.endswith(end)})
 
 
 def write_corpus(folder: Path, languages: tuple[str, str], corpus: Corpus) -> None:
@@ -76,8 +94,8 @@ def write_corpus(folder: Path, languages: tuple[str, str], corpus: Corpus) -> No
             write_lines(folder / f"{name}.gold", map(format_gold, split.gold))
 
 
-def _find_split(folder: Path, name: str, languages: tuple[str, str]) -> tuple[Path, Path] | None:
-    """The files of the source and the target, which may be one. Only `dev` may be missing."""
+def find_split(folder: Path, name: str, languages: tuple[str, str]) -> tuple[Path, Path] | None:
+    """The files of the source and the target, which may be one. None if there is neither."""
     pair, turned = "-".join(languages), "-".join(languages[::-1])
     stems = name, f"{name}.tags.{pair}", f"{name}.tags.{turned}"
     source, target = (
@@ -89,11 +107,10 @@ def _find_split(folder: Path, name: str, languages: tuple[str, str]) -> tuple[Pa
     if not (source or target):
         if both := _find(folder, *(f"{name}.{end}" for end in (pair, "tsv", "csv", "jsonl"))):
             return both, both
-        if name == "dev":
-            return None
+        return None
     raise InputError(f"{folder / name}.{languages[bool(source)]} is missing, both plain and as .gz")
 
 
 def _find(folder: Path, *names: str) -> Path | None:
-    paths = (folder / f"{name}{end}" for name in names for end in ("", ".gz", ".bz2", ".xz"))
+    paths = (folder / f"{name}{end}" for name in names for end in _PACKED)
     return next(filter(Path.is_file, paths), None)

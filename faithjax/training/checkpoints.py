@@ -22,11 +22,13 @@ _INTERIM = "interim."
 
 @dataclasses.dataclass
 class Progress:
-    """The steps done, each validation so far, and the sums of the figures since the last."""
+    """The steps done, each validation so far, the sums of the figures since the last, and the
+    machines that took the steps."""
 
     step: int = 0
     history: list[Json] = dataclasses.field(default_factory=list)
     sums: dict[str, float] = dataclasses.field(default_factory=dict)
+    machines: list[Json] = dataclasses.field(default_factory=list)
 
     @property
     def validated(self) -> int:
@@ -104,7 +106,8 @@ class Checkpoints:
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}: upgrade faithjax")
         step = int(path.name.removeprefix(_INTERIM))
-        return restored["state"], Progress(step, history, stored.get("sums", {}))
+        progress = Progress(step, history, stored.get("sums", {}), stored.get("machines", []))
+        return restored["state"], progress
 
 
 @contextlib.contextmanager

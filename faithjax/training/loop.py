@@ -12,13 +12,14 @@ from tqdm import tqdm
 from faithjax.analysis.heads import describe_heads
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
+from faithjax.machine import describe_machine
 from faithjax.progress import progress_bar
 from faithjax.training.checkpoints import Checkpoints, Progress
 from faithjax.training.data import TrainingData
 from faithjax.training.gradients import Figures
 from faithjax.training.interruption import Interruption
 from faithjax.training.metrics import Metrics
-from faithjax.training.selection import candidates, has_converged, select
+from faithjax.training.selection import has_converged, select, worth_keeping
 from faithjax.training.stage import Stage
 from faithjax.training.step import TrainState, is_finite
 from faithjax.training.trainer import Trainer
@@ -44,7 +45,7 @@ def train(
         data: The training pairs.
         stage: The objective and the regime.
         folder: Where this stage's checkpoints go.
-        validate: Gives a checkpoint's `bleu` and `faithfulness`.
+        validate: Gives a checkpoint's `bleu`, `faithfulness` and `outputs`.
         metrics: Where the figures go.
 
     Returns:
@@ -88,6 +89,7 @@ def train(
         "steps": progress.validated,
         "selected_step": chosen["step"],
         "checkpoints": progress.history,
+        "machines": progress.machines,
     }
     return dataclasses.replace(translator, params=params, training=training)
 
@@ -105,6 +107,8 @@ class _Run:
     def train_until(self, stop: int, interruption: Interruption) -> None:
         """The host reads a step's figures only once the next step is under way."""
         running = None
+        if (machine := describe_machine()) not in self.progress.machines:
+            self.progress.machines.append(machine)
         for step in range(self.progress.step, stop):
             done, (self.state, running) = running, self.trainer.advance(self.state, step)
             self._count(done)
@@ -132,7 +136,7 @@ class _Run:
         self._check(is_finite(self.state))
         self.metrics.flush()
         history = self.progress.history
-        keep = [entry["step"] for entry in candidates(history, self.stage.bleu_margin)]
+        keep = [entry["step"] for entry in worth_keeping(history, self.stage.bleu_margin)]
         self.checkpoints.save(self.state, self.progress, keep)
 
     def _count(self, figures: Figures | None) -> None:

@@ -4,23 +4,33 @@ from collections.abc import Sequence
 
 from faithjax.files import Json
 
+_LOOPS = 0.005
+"""A checkpoint loops if over this share of its outputs is broken, and over twice another's."""
 
-def candidates(history: Sequence[Json], bleu_margin: float) -> list[Json]:
-    """The checkpoints within the margin of the best validation BLEU.
+_PRICE_OF_A_LOOP = 2.0
+"""The most BLEU that selection gives up to pass over one that loops."""
 
-    The best can only rise, so a checkpoint that is no candidate will never become one.
-    """
-    best = max((entry["bleu"] for entry in history), default=0)
-    return [entry for entry in history if entry["bleu"] >= best - bleu_margin]
+
+def worth_keeping(history: Sequence[Json], bleu_margin: float) -> list[Json]:
+    """The checkpoints that may still be selected. The best BLEU can only rise, so no other will."""
+    checked = all("outputs" in entry for entry in history)  # Version 0.1 did not look for loops.
+    return _near_the_best(history, max(bleu_margin, _PRICE_OF_A_LOOP * checked))
 
 
 def select(history: Sequence[Json], bleu_margin: float) -> Json:
-    """The most faithful candidate. A tie goes to the higher BLEU, and then to the later step."""
+    """The most faithful checkpoint within the margin of the best BLEU, of those that do not loop.
+
+    A tie goes to the higher BLEU, and then to the later step.
+    """
 
     def merit(entry: Json) -> tuple[float, float, int]:
         return entry["faithfulness"]["overall"].get("all", 0.0), entry["bleu"], entry["step"]
 
-    return max(candidates(history, bleu_margin), key=merit)
+    candidates = worth_keeping(history, bleu_margin)
+    if all("outputs" in entry for entry in history):
+        limit = max(_LOOPS, 2 * min(entry["outputs"]["broken"] for entry in candidates))
+        candidates = [entry for entry in candidates if entry["outputs"]["broken"] <= limit]
+    return max(_near_the_best(candidates, bleu_margin), key=merit)
 
 
 def selected(training: Json) -> Json:
@@ -32,3 +42,8 @@ def has_converged(history: Sequence[Json], patience: int) -> bool:
     """Whether the last `patience` checkpoints brought no better BLEU. Never, with patience 0."""
     scores = [entry["bleu"] for entry in history]
     return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience])
+
+
+def _near_the_best(history: Sequence[Json], margin: float) -> list[Json]:
+    best = max((entry["bleu"] for entry in history), default=0)
+    return [entry for entry in history if entry["bleu"] >= best - margin]
