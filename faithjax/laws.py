@@ -1,8 +1,9 @@
 """The laws that an implementation of `Model` must obey for the methods to be right."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,28 @@ from faithjax.randomness import sentence_keys
 
 _NUDGE = 1e-6
 """The step of the finite differences."""
+
+_CERTAINTY = 60.0
+"""A lead in the logits at which a probability rounds to 1, even in float64."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Surer:
+    """A model with `lead` added to the target's logits.
+
+    That scales each token's gradient by one factor, so the shares of saliency stay as they are.
+    """
+
+    model: Model
+    target: Array
+    lead: Array
+
+    def logits(self, params: Params, features: Array) -> Array:
+        logits = self.model.logits(params, features)
+        return logits + self.lead * jax.nn.one_hot(self.target, logits.shape[-1])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.model, name)
 
 
 def replay_identity(model: Model, params: Params, batch: Batch, key: PRNGKeyArray) -> None:
@@ -62,22 +85,28 @@ def step_is_teacher_forcing(model: Model, params: Params, batch: Batch, key: PRN
 
 
 def batching_changes_nothing(model: Model, params: Params, batch: Batch, key: PRNGKeyArray) -> None:
-    """More padding, more rows and another order change no result, random ones included."""
+    """More padding, more rows and another order change no result, random ones included.
+
+    In the other batch the model is also certain of each token. Shares that are rounding noise
+    there would change with the batch.
+    """
 
     @jax.jit
-    def results(batch: Batch) -> dict[str, Array]:
+    def results(batch: Batch, lead: Array) -> dict[str, Array]:
         step = faithful_step(model, params, batch, key=key, dropout=True, saliency=False)
         stress = stress_test(model, params, batch, key=key, k=2)
-        noisy = attribute(model, params, batch, ["smoothgrad"], key=key, samples=2)
+        surer = cast(Model, _Surer(model, batch.target, lead))
+        noisy = attribute(surer, params, batch, ["smoothgrad"], key=key, samples=2)
         return {
             "the penalty with dropout": step.perturbed_log_probs["random_permute"],
-            "smoothgrad": noisy["smoothgrad"].signed,
             **{f"the test {name}": outcome.drop for name, outcome in stress.outcomes.items()},
+            "the smoothgrad of a confident model": noisy["smoothgrad"].shares,
         }
 
     mask = np.asarray(batch.target_mask)
-    moved = results(jax.tree.map(lambda leaf: jnp.pad(leaf, ((0, 1), (0, 3)))[::-1], batch))
-    for name, expected in results(batch).items():
+    other = jax.tree.map(lambda leaf: jnp.pad(leaf, ((0, 1), (0, 3)))[::-1], batch)
+    moved = results(other, jnp.asarray(_CERTAINTY))
+    for name, expected in results(batch, jnp.zeros(())).items():
         actual = moved[name][::-1][tuple(map(slice, expected.shape))]
         _same(actual[mask], expected[mask], f"{name} depends on the batch")
 

@@ -8,8 +8,18 @@ from jaxtyping import Array, Float, Int
 def token_log_probs(
     logits: Float[Array, "*shape vocabulary"], tokens: Int[Array, "*shape"]
 ) -> Float[Array, "*shape"]:
-    """log softmax(logits)[token]. Log-probabilities are valid logits."""
-    return pick(logits, tokens) - jax.nn.logsumexp(logits, axis=-1)
+    """log softmax(logits)[token]. Log-probabilities are valid logits, and so is -inf.
+
+    Where p is near 1, `logit - logsumexp` and its gradient cancel to rounding noise. Here the top
+    token has -log1p(Σ exp(other - own)), in which nothing cancels.
+    """
+    own, top = pick(logits, tokens), jax.lax.stop_gradient(logits.max(axis=-1))
+    is_top = own >= top
+    is_own = jax.lax.broadcasted_iota(tokens.dtype, logits.shape, tokens.ndim) == tokens[..., None]
+    below = logits - jnp.where(is_top, own, top)[..., None]
+    others = jnp.where(is_own, 0, jnp.exp(below)).sum(axis=-1)
+    behind = jnp.where(is_top, 0, own - top)
+    return behind - jnp.log1p(jnp.expm1(behind) + others)
 
 
 def pick(values: Float[Array, "*shape n"], index: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
