@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.translate.metrics import alignment_error_rate as nltk_aer
 
+import faithjax
 from faithjax import InputError
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.formats import Gold, format_gold, parse_gold
@@ -82,6 +83,78 @@ def test_the_two_families_of_growing_differ():
         "strict-grow-diag": set(),
         "strict-grow-diag-final": {(3, 3)},
     }
+
+
+def test_growing_visits_candidates_in_the_order_of_atools():
+    forward, backward = {(0, 0), (0, 1), (1, 2)}, {(2, 0), (2, 1), (1, 2)}
+    for heuristic in ("grow-diag", "grow-diag-final", "grow-diag-final-and"):
+        assert symmetrize(forward, backward, heuristic) == [(0, 0), (0, 1), (1, 2), (2, 1)]
+
+
+@given(LINKS, LINKS)
+def test_growing_equals_a_scan_of_the_grid(forward, backward):
+    one, other, cells = np.zeros((6, 6), bool), np.zeros((6, 6), bool), list(np.ndindex(6, 6))
+    one[*zip(*forward, strict=True)] = other.T[*zip(*backward, strict=True)] = True
+    grown = one & other
+    for i, j in cells * len(cells):
+        touches = grown[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2].any()
+        if (one | other)[i, j] and touches and not (grown[i].any() and grown[:, j].any()):
+            grown[i, j] = True
+    for ending, most_aligned in (("", -1), ("-final", 1), ("-final-and", 0)):
+        grid = grown.copy()
+        for i, j in [*np.argwhere(one), *np.argwhere(other)]:
+            grid[i, j] |= int(grid[i].any()) + int(grid[:, j].any()) <= most_aligned
+        assert symmetrize(forward, backward, f"grow-diag{ending}") == [c for c in cells if grid[c]]
+
+
+@pytest.mark.parametrize(
+    ("gold", "base"),
+    [
+        (["1 0 0 S", "1 1 2 S", "2 1 0 S"], 0),
+        (["1 1 1 S", "1 2 3 S", "1 3 0 S", "2 2 1 S"], 1),
+        (["SENT: 0", "S 0 0", "S 1 2", "SENT: 1", "S 1 0"], 0),
+        (["SENT: 0", "S 1 1", "S 2 3", "SENT: 1", "S 2 1"], 1),
+    ],
+)
+def test_the_given_base_holds_for_every_format(gold, base, cli, tmp_path):
+    gold, links = write(tmp_path / "gold", gold), write(tmp_path / "links", ["0-0 1-2", "1-0"])
+    for scored in (links, gold):
+        output = cli("aer", f"--gold={gold}", f"--gold_base={base}", f"--links={scored}")[1]
+        assert json.loads(output)["aer"] == 0
+    assert faithjax.aer([[(0, 0), (1, 2)], [(1, 0)]], gold, gold_base=base)["aer"] == 0
+
+
+def test_links_of_another_format_keep_their_own_base(cli, refused, tmp_path):
+    gold, links = write(tmp_path / "gold", ["0-0 1-2"]), write(tmp_path / "wa", ["1 1 1", "1 2 3"])
+    output = cli("aer", f"--gold={gold}", "--gold_base=0", f"--links={links}")[1]
+    assert json.loads(output)["aer"] == 0
+    rwth = write(tmp_path / "rwth", ["SENT: 0", "S 0 1"])
+    assert "cannot count from 1" in refused(
+        "aer", f"--gold={rwth}", "--gold_base=1", f"--links={gold}"
+    )
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "0-0 1-1",
+        ["0-0", "1-1"],
+        [("0", "0"), ("1", "1")],
+        [[0, 0], [1, 1]],
+        np.array([[0, 0], [1, 1]]),
+    ],
+)
+def test_python_scores_links_however_they_are_written(sentence, tmp_path):
+    scores = faithjax.aer([sentence], write(tmp_path / "gold", ["0-0 1-2"]))
+    assert scores == {"aer": 0.5, "precision": 0.5, "recall": 0.5}
+
+
+@pytest.mark.parametrize(
+    "links", ["0-0", [[("a", "b")]], [[(0, 1, 2)]], [(0, 0)], [[(0.5, 1)]], [None], [["01"]]]
+)
+def test_python_refuses_what_is_no_link(links, tmp_path):
+    with pytest.raises(InputError, match="link"):
+        faithjax.aer(links, write(tmp_path / "gold", ["0-0 1-2"]))
 
 
 def test_aer_command(cli, refused, tmp_path, monkeypatch):

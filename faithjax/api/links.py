@@ -1,15 +1,19 @@
 """Scoring links, which needs no model."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from faithjax.alignment.aer import alignment_error_rate
-from faithjax.alignment.formats import Link, format_links
+from faithjax.alignment.formats import Link, parse_links
+from faithjax.errors import InputError
 from faithjax.files import PathLike
 from faithjax.text.reference_links import ReferenceLinks
 
+_NAME = "the list of links"
+
 
 def aer(
-    links: Sequence[Collection[Link]],
+    links: Sequence[Collection[Link] | Collection[str]],
     gold: PathLike,
     *,
     gold_base: int | None = None,
@@ -19,10 +23,25 @@ def aer(
 
     Args:
         links: (source word, target word) pairs counted from 0, as `TextModel.align` gives them.
+            A link may also be text such as `"0-1"`, and a sentence such as `"0-1 2-2"`.
         gold: A file with a line for each sentence: `i-j` is a sure link and `ipj` a possible one.
         gold_base: What its links count from, 0 or 1. Needed unless one of them names word 0.
         swap_gold: Its links have the target word first.
     """
     reference = ReferenceLinks(gold, gold_base, swap_gold)
-    lines = list(map(format_links, links))
-    return alignment_error_rate(links, reference.read("the list of links", lines))
+    if isinstance(links, str):
+        raise InputError(f"expected a list with each sentence's links: write [{links[:30]!r}]")
+    lines = [_line(sentence, number) for number, sentence in enumerate(links, 1)]
+    return alignment_error_rate(parse_links(lines, _NAME), reference.read(_NAME, lines))
+
+
+def _line(sentence: Any, number: int) -> str:
+    """As in a file, so that the same reader checks it."""
+    if isinstance(sentence, str):
+        return sentence
+    try:
+        return " ".join(x if isinstance(x, str) else "-".join(map(str, x)) for x in sentence)
+    except TypeError as error:
+        raise InputError(
+            f"{_NAME}, line {number}: {sentence!r:.40} is not a list of links like [(0, 1)]"
+        ) from error

@@ -29,7 +29,7 @@ def run(flags: argparse.Namespace) -> None:
     if not (reference := ReferenceLinks(**scoring.reference_options(flags))):
         raise InputError("give --gold, or --forward and --backward")
     files = streams.open_inputs(flags, "source", "target")
-    given = read_link_file(flags.links, flags.encoding)
+    given = read_link_file(flags.links, flags.encoding, like=reference.files[0])
     lines, lengths = given.lines, None
     if flags.source:
         text = files.read(

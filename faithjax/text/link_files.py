@@ -16,6 +16,7 @@ _NAACL = re.compile(rf"([0-9]{{1,9}})\s+{_NUMBER}\s+{_NUMBER}(?:\s+([SP]))?(?:\s
 _RWTH = re.compile(rf"([SP])\s+{_NUMBER}\s+{_NUMBER}", re.I)
 _RWTH_START = re.compile(r"SENT:\s*([0-9]{1,9})")
 _MOST_UNLINKED = 100_000
+_BASES = {"NAACL": 1, "RWTH": 0}
 
 _log = logging.getLogger(__name__)
 
@@ -26,59 +27,74 @@ class LinkFile(NamedTuple):
     Attributes:
         name: The file's.
         lines: One for each sentence.
-        converted: The format numbered its sentences and fixed its base. The lines count from 0.
+        numbering: For a format that numbers its sentences, its name and what this file counted
+            words from. Its lines here count from 0.
     """
 
     name: str
     lines: list[str]
-    converted: bool
+    numbering: tuple[str, int] | None = None
 
     def filled(self, sentences: int) -> list[str]:
         """A numbered format does not list sentences without links, so the last may be missing."""
-        if self.converted and len(self.lines) < sentences:
+        if self.numbering and len(self.lines) < sentences:
             _log.warning(
                 "%s has no links after sentence %d of %d", self.name, len(self.lines), sentences
             )
             return self.lines + [""] * (sentences - len(self.lines))
         return self.lines
 
-    def base(self, given: int | None) -> int | None:
-        """What `lines` count from. The user's word is only needed where the format is silent."""
-        return 0 if self.converted else given
 
-
-def read_link_file(path: PathLike, encoding: str = "utf-8") -> LinkFile:
+def read_link_file(
+    path: PathLike, encoding: str = "utf-8", base: int | None = None, like: LinkFile | None = None
+) -> LinkFile:
+    """NAACL counts words from 1 and RWTH from 0, unless `base` says otherwise, or the file
+    `like`, which this one is to be compared with, has the same format and counts otherwise.
+    """
     file = LineFile.open(path, encoding)
-    first = file.first()
-    if not (_RWTH_START.fullmatch(first) or _NAACL.fullmatch(first)):
-        return LinkFile(file.name, list(file), False)
+    if _RWTH_START.fullmatch(first := file.first()):
+        kind, entries = "RWTH", _rwth(file)
+    elif _NAACL.fullmatch(first):
+        kind, entries = "NAACL", _naacl(file)
+    else:
+        return LinkFile(file.name, list(file))
+    if base is None:
+        base = (_BASES | dict([like.numbering] if like and like.numbering else []))[kind]
+
     sentences: dict[int, list[str]] = collections.defaultdict(list)
-    for number, sentence, link in (_rwth if first.startswith("SENT") else _naacl)(file):
+    for number, sentence, link in entries:
         if not 0 <= sentence < len(file) + _MOST_UNLINKED:
             raise InputError(f"{file.name}, line {number}: there can be no such sentence number")
         links = sentences[sentence]
-        if link and min(link[0], link[2]) < 0:
-            warn_impossible(file.name, number, f"{link[0]} {link[2]}")
-        elif link:
-            links.append("{}{}{}".format(*link))
-    return LinkFile(file.name, [" ".join(sentences[n]) for n in range(max(sentences) + 1)], True)
+        if not link:
+            continue
+        i, mark, j = link
+        if min(i, j) >= base:
+            links.append(f"{i - base}{mark}{j - base}")
+        elif min(i, j) < 0:
+            warn_impossible(file.name, number, f"{i} {j}")
+        elif kind != "NAACL":  # There, 0 stands for no word.
+            raise InputError(
+                f"{file.name}, line {number}: a link to word 0, so it cannot count from 1"
+            )
+    lines = [" ".join(sentences[n]) for n in range(max(sentences) + 1)]
+    return LinkFile(file.name, lines, (kind, base))
 
 
 _Entries = Iterator[tuple[int, int, tuple[int, str, int] | None]]
-"""A line's number, its sentence counted from 0, and its link if it has one."""
+"""A line's number, its sentence counted from 0, and its link as written, if it has one."""
 
 
 def _naacl(file: LineFile) -> _Entries:
-    """`sentence source target [S|P] [confidence]`, counted from 1, with 0 for no word."""
+    """`sentence source target [S|P] [confidence]`, with sentences counted from 1."""
     for number, line in _filled_lines(file):
         if not (match := _NAACL.fullmatch(line)):
             raise InputError(f"{file.name}, line {number}: {line[:40]!r} is not like `0001 2 3 S`")
-        sentence, i, j = (int(field) - 1 for field in match.groups()[:3])
-        yield number, sentence, None if -1 in (i, j) else (i, _mark(match[4] or "S"), j)
+        yield number, int(match[1]) - 1, (int(match[2]), _mark(match[4] or "S"), int(match[3]))
 
 
 def _rwth(file: LineFile) -> _Entries:
-    """Blocks of `SENT: n` and then `S source target`, all counted from 0."""
+    """Blocks of `SENT: n` and then `S source target`, with sentences counted from 0."""
     sentence = -1
     for number, line in _filled_lines(file):
         if start := _RWTH_START.fullmatch(line):

@@ -1,11 +1,12 @@
 """The links that an alignment is scored against: human ones, or a statistical aligner's."""
 
 import dataclasses
+import functools
 
 from faithjax.alignment.formats import Gold, Lengths, parse_gold, parse_links, turned
 from faithjax.errors import InputError
 from faithjax.files import PathLike
-from faithjax.text.link_files import read_link_file
+from faithjax.text.link_files import LinkFile, read_link_file
 from faithjax.text.reading import same_length
 
 
@@ -31,6 +32,12 @@ class ReferenceLinks:
     def __bool__(self) -> bool:
         return bool(self.gold or self.forward)
 
+    @functools.cached_property
+    def files(self) -> list[LinkFile]:
+        """The gold file, or the forward and the backward one."""
+        paths = filter(None, (self.gold, self.forward, self.backward))
+        return [read_link_file(path, self.encoding, self.gold_base) for path in paths]
+
     def for_text(self, lengths: Lengths, name: str = "the text") -> list[Gold]:
         """The links of sentences of these lengths, checked against them."""
         return self.read(name, ["text" * any(pair) for pair in lengths], lengths)
@@ -38,12 +45,12 @@ class ReferenceLinks:
     def read(self, name: str, partner: list[str], lengths: Lengths | None = None) -> list[Gold]:
         """One entry for each line of the file `name`, whose lines are `partner`."""
         paths = [str(path) for path in (self.gold, self.forward, self.backward) if path]
-        found = [read_link_file(path, self.encoding) for path in paths]
+        found = self.files
         filled = max((n for n, line in enumerate(partner, 1) if line.strip()), default=0)
         _, *files = same_length([(name, partner), *((f.name, f.filled(filled)) for f in found)])
         files = [lines + [""] * (len(partner) - len(lines)) for lines in files]
         if self.gold:
-            base = found[0].base(self.gold_base)
+            base = 0 if found[0].numbering else self.gold_base
             return parse_gold(files[0], paths[0], base=base, swap=self.swap_gold, lengths=lengths)
         other_way = lengths and [(target, source) for source, target in lengths]
         forward = parse_links(files[0], paths[0], lengths=lengths)
