@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
 from faithjax.files import Json
-from faithjax.report.tables import Table, percent, two_decimals
+from faithjax.report.cells import Table, percent, two_decimals
 
 _LINKS = ("forward", "backward", "intersection", DEFAULT_HEURISTIC)
 

@@ -24,7 +24,7 @@ from faithjax.config import load_config
 from faithjax.errors import InputError
 from faithjax.experiment.inputs import load_corpus
 from faithjax.files import Json, read_json, write_json, write_lines
-from faithjax.report.tables import Table, percent
+from faithjax.report.cells import Table, percent
 from faithjax.text.reading import read_lines
 from faithjax.text.splitters import Splitter
 from faithjax.training.data import split_pairs

@@ -10,8 +10,8 @@ import faithjax
 from benchmarks.experiments import Run, by_seed, measure_each, read_flags
 from faithjax.analysis.evaluation import ERASURE_SCORES
 from faithjax.files import Json
+from faithjax.report.cells import Table, percent
 from faithjax.report.method_tables import share_with_interval
-from faithjax.report.tables import Table, percent
 
 METHODS = ("attention", "saliency", "occlusion")
 

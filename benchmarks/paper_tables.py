@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from faithjax.analysis.totals import METRIC_COLUMNS
 from faithjax.report import tables
-from faithjax.report.tables import HEADINGS, Runs, Table
+from faithjax.report.cells import Cell, Table
+from faithjax.report.tables import HEADINGS, Runs
 
 # By run, the four columns for content words and then for function words.
 _TABLE_1 = {
@@ -84,7 +85,7 @@ def quality_table(runs: Runs, languages: str) -> Table:
 def _beside(table: Table, figures: Mapping[tuple[str, ...], float]) -> Table:
     """A figure's key is the labels of its row, and then its heading."""
 
-    def cell(text: str, *key: str) -> str:
+    def cell(text: Cell, *key: Cell) -> Cell:
         return f"{text} ({figures[key]})" if key in figures else text
 
     rows = [

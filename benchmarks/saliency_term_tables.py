@@ -1,8 +1,8 @@
 """The tables of docs/results.md on the saliency term."""
 
 from faithjax.files import Json
+from faithjax.report.cells import Table, percent
 from faithjax.report.method_tables import share_with_interval
-from faithjax.report.tables import Table, percent
 from faithjax.training.selection import selected
 
 _CLASSES = ("content", "function")

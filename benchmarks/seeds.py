@@ -17,7 +17,7 @@ from benchmarks.experiments import Run, by_seed, measure_each, read_flags
 from faithjax.analysis.bleu import bleu_metric
 from faithjax.files import Json, write_json
 from faithjax.report import comparison_tables
-from faithjax.report.tables import MISSING, Table
+from faithjax.report.cells import MISSING, Table
 from faithjax.training.selection import selected
 from faithjax.translator import Translator
 

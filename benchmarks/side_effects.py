@@ -15,7 +15,7 @@ from faithjax.analysis.bleu import bleu_metric
 from faithjax.analysis.record_files import read_records
 from faithjax.experiment.inputs import load_corpus
 from faithjax.files import Json, read_json
-from faithjax.report.tables import Table, percent, two_decimals
+from faithjax.report.cells import Table, percent, two_decimals
 from faithjax.text.corpus import Split
 from faithjax.translator import AnyTokenizer, Translator
 

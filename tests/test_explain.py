@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 import faithjax
 from faithjax.files import read_json, read_json_lines
 from faithjax.report import exports, page, views
-from faithjax.report.tables import Table
+from faithjax.report.cells import Number, Table
 from faithjax.report.words import failing_words
 
 pytestmark = pytest.mark.xdist_group("trained")
@@ -117,13 +117,32 @@ def test_a_sweep_exports_every_table_and_figure(cli, workdir, tmp_path):
     run = read_json(workdir / "results.json")["runs"]["all"]
     row = list(csv.DictReader((folder / "quality.csv").read_text().splitlines()))[-1]
     assert row["Run"] == "b/all"
-    assert [float(row[f"BLEU{end}"]) for end in ("", " low", " high")] == pytest.approx(
-        [run["bleu"], *run["bleu_interval"]], abs=0.005
-    )
+    assert [float(row[f"BLEU{end}"]) for end in ("", " low", " high")] == [
+        run["bleu"],
+        *run["bleu_interval"],
+    ]
+
+
+def test_a_table_shows_rounded_numbers_and_exports_whole_ones():
+    rows = [
+        ["a", Number(1 / 3, "+.1f", [-0.25, 2 / 3]), Number(0.0, ".3f", least=0.001)],
+        ["b", Number(None), Number(2.0, ".2f", deviation=0.125)],
+    ]
+    table = Table("Title", ["Run", "x", "y"], rows)
+    assert [list(map(str, row[1:])) for row in rows] == [
+        ["+0.3 [-0.2, +0.7]", "0.001"],
+        ["-", "2.00 ± 0.12"],
+    ]
+    assert exports.to_csv(table).splitlines() == [
+        "Run,x,x low,x high,y,y deviation",
+        f"a,{1 / 3},-0.25,{2 / 3},0.0,",
+        "b,,,,2.0,0.125",
+    ]
 
 
 def test_users_text_stays_text_in_tables(tmp_path):
-    table = Table("50% & $more$", ["Word", "Share"], [[word, "-1.0 [-2.0, 0.0]"] for word in ODD])
+    share = Number(-1.0, ".1f", [-2.0, 0.0])
+    table = Table("50% & $more$", ["Word", "Share"], [[word, share] for word in ODD])
     _, *rows = csv.reader(io.StringIO(exports.to_csv(table)))
     assert rows == [["'" * (word == "=1+1") + word, "-1.0", "-2.0", "0.0"] for word in ODD]
     lines = exports.to_markdown(table).splitlines()[4:]

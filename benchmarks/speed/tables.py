@@ -1,7 +1,7 @@
 """The tables of docs/performance.md."""
 
 from faithjax.files import Json
-from faithjax.report.tables import MISSING, Table
+from faithjax.report.cells import MISSING, Table
 
 _RACES = {
     "cross_entropy": ("Cross-entropy training, LSTM", "PyTorch"),

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from faithjax.analysis.comparison import BLEU
 from faithjax.files import Json
-from faithjax.report.tables import HEADINGS, MISSING, Table
+from faithjax.report.cells import Number, Table
+from faithjax.report.tables import HEADINGS
 
 _MAIN = (BLEU, *(f"faithfulness.{group}.all" for group in ("overall", "content", "function")))
 
@@ -53,19 +54,22 @@ def _name(measure: str) -> str:
     return f"AER, {rest}" if rest else "BLEU"
 
 
-def _number(name: str, value: float, sign: str = "") -> str:
-    return f"{value:{sign}.2f}" if name == BLEU else f"{100 * value:{sign}.1f}"
+def _unit(name: str) -> tuple[int, str]:
+    """BLEU stands as it is, and a share in percent."""
+    return (1, ".2f") if name == BLEU else (100, ".1f")
 
 
-def _side(name: str, side: Json) -> str:
-    spread = "" if side["deviation"] is None else f" ± {_number(name, side['deviation'])}"
-    return _number(name, side["mean"]) + spread
+def _side(name: str, side: Json) -> Number:
+    scale, shown = _unit(name)
+    deviation = None if side["deviation"] is None else scale * side["deviation"]
+    return Number(scale * side["mean"], shown, deviation=deviation)
 
 
-def _difference(name: str, measure: Json) -> str:
-    values = measure["difference"], *measure["interval"]
-    return "{} [{}, {}]".format(*(_number(name, value, "+") for value in values))
+def _difference(name: str, measure: Json) -> Number:
+    scale, shown = _unit(name)
+    bounds = [scale * bound for bound in measure["interval"]]
+    return Number(scale * measure["difference"], f"+{shown}", bounds)
 
 
-def _p(value: float | None) -> str:
-    return MISSING if value is None else f"{max(value, 0.001):.3f}"
+def _p(value: float | None) -> Number:
+    return Number(value, ".3f", least=0.001)

@@ -14,6 +14,7 @@ from faithjax.errors import InputError
 from faithjax.faithfulness.head_map import HEAD_TESTS
 from faithjax.files import Json, read_json
 from faithjax.report import figures, tables
+from faithjax.report.cells import Table
 from faithjax.report.comparison_tables import baseline_table
 from faithjax.report.figures import Figure
 from faithjax.report.page import pack_sentences, render
@@ -45,7 +46,7 @@ class Report:
         ]
         self._comparisons = self._compare()
 
-    def tables(self) -> dict[str, tables.Table]:
+    def tables(self) -> dict[str, Table]:
         found = {
             "faithfulness": tables.faithfulness_table(self.runs, every_interval=True),
             "parts_of_speech": tables.pos_table(self.runs),

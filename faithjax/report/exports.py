@@ -3,15 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from faithjax.errors import InputError
 from faithjax.files import staged
+from faithjax.report.cells import Cell, Number, Table
 from faithjax.report.figures import FIGURE_KINDS, Figure
-from faithjax.report.tables import MISSING, Table
 
-_INTERVAL = re.compile(r"(\S+) \[(\S+), (\S+)\]")
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -30,21 +29,31 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 
 def to_csv(table: Table) -> str:
-    """An interval gets two columns, and a label such as `=1` a `'`, lest a spreadsheet run it."""
-
-    def text(cell: str) -> str:
-        return "'" + cell if re.match(r"\s*[=+@-].", cell) else cell
-
-    columns: list[list[str]] = []
-    for number, (name, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
-        if number < table.labels:
-            columns.append([*map(text, (name, *cells))])
-            continue
-        parts = [m.groups() if (m := _INTERVAL.fullmatch(c)) else (c, "", "") for c in cells]
-        for index, end in enumerate(("", " low", " high")[: 3 if any(p[1] for p in parts) else 1]):
-            columns.append([text(name + end), *(p[index] * (p[index] != MISSING) for p in parts)])
+    """Numbers have full precision. A bound or a deviation gets a column of its own."""
+    columns = [
+        [_inert(name + ending), *values]
+        for name, *cells in zip(table.header, *table.rows, strict=True)
+        for ending, values in _parts(cells).items()
+        if not ending or any(value is not None for value in values)
+    ]
     csv.writer(found := io.StringIO(), lineterminator="\n").writerows(zip(*columns, strict=True))
     return found.getvalue()
+
+
+def _parts(cells: Sequence[Cell]) -> dict[str, Sequence[object]]:
+    numbers = [cell if isinstance(cell, Number) else Number(None) for cell in cells]
+    return {
+        "": [cell.value if isinstance(cell, Number) else _inert(cell) for cell in cells],
+        " deviation": [number.deviation for number in numbers],
+        " low": [number.interval[0] if number.interval else None for number in numbers],
+        " high": [number.interval[1] if number.interval else None for number in numbers],
+    }
+
+
+def _inert(text: str) -> str:
+    """Text such as `=1` gets a `'`, lest a spreadsheet run it."""
+    start = text.lstrip()
+    return f"'{text}" if len(start) > 1 and start[0] in "=+@-" else text
 
 
 def to_markdown(table: Table) -> str:
@@ -53,7 +62,7 @@ def to_markdown(table: Table) -> str:
             r"[\\`*|<>&$~\[]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(cell.split())
         )
 
-    rows = [[*map(text, row[: table.labels]), *row[table.labels :]] for row in table.rows]
+    rows = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in table.rows]
     return (
         Table(text(table.title), [*map(text, table.header)], rows, table.labels).markdown() + "\n"
     )
@@ -62,8 +71,8 @@ def to_markdown(table: Table) -> str:
 def to_latex(table: Table) -> str:
     """It needs the package booktabs."""
 
-    def text(cell: str) -> str:
-        return " ".join(cell.split()).translate(str.maketrans(_LATEX))
+    def text(cell: Cell) -> str:
+        return " ".join(str(cell).split()).translate(str.maketrans(_LATEX))
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
     columns = "l" * table.labels + "r" * (len(table.header) - table.labels)

@@ -3,7 +3,8 @@
 from faithjax.analysis.evaluation import ERASURE_SCORES
 from faithjax.analysis.totals import GROUPS
 from faithjax.files import Json
-from faithjax.report.tables import MISSING, RATES, Table, percent
+from faithjax.report.cells import Number, Table, percent
+from faithjax.report.tables import RATES
 
 
 def method_table(summary: Json) -> Table:
@@ -15,7 +16,7 @@ def method_table(summary: Json) -> Table:
         header += ["AER ↓", "Precision", "Recall"]
         for row in rows:
             scores = alignment.get(row[0])
-            row += [percent(scores["forward"][key]) if scores else MISSING for key in RATES]
+            row += [percent(scores["forward"][key] if scores else None) for key in RATES]
     if erasure:
         header += ["Comprehensiveness ↑", "Sufficiency ↓"]
         title += (
@@ -37,8 +38,8 @@ def agreement_table(summary: Json) -> Table:
     return Table(title, ["Method", *map(str.capitalize, GROUPS)], rows)
 
 
-def share_with_interval(found: Json | None) -> str:
-    return percent(found["share"], found["interval"]) if found else MISSING
+def share_with_interval(found: Json | None) -> Number:
+    return percent(found["share"], found["interval"]) if found else Number(None)
 
 
 def direction_table(summary: Json) -> Table:

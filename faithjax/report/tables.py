@@ -1,15 +1,14 @@
-"""The tables of results.json, as cells of text."""
+"""The tables of results.json."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS, UNSEEN_COLUMNS
 from faithjax.faithfulness.head_map import HEAD_TESTS
 from faithjax.faithfulness.perturbations import AVERAGE_TEST
 from faithjax.files import Json
+from faithjax.report.cells import Cell, Number, Table, percent, two_decimals
 from faithjax.text.word_classes import TAGS
 
-MISSING = "-"
 RATES = ("aer", "precision", "recall")
 HEADINGS = {
     "zero_out_max": "ZeroOutMax",
@@ -24,29 +23,6 @@ HEADINGS = {
 }
 
 Runs = Mapping[str, Json]
-
-
-class Table(NamedTuple):
-    """The first `labels` columns name the row, and the others hold figures."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int = 1
-
-    def markdown(self) -> str:
-        """A Markdown table whose columns also line up in a terminal."""
-        widths = [max(3, *map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        rule = ["-" * (w - 1) + ("-" if i < self.labels else ":") for i, w in enumerate(widths)]
-
-        def line(cells: Sequence[str]) -> str:
-            padded = (
-                cell.ljust(width) if i < self.labels else cell.rjust(width)
-                for i, (cell, width) in enumerate(zip(cells, widths, strict=True))
-            )
-            return f"| {' | '.join(padded)} |"
-
-        return "\n".join([self.title, "", *map(line, [self.header, rule, *self.rows])])
 
 
 def faithfulness_table(runs: Runs, *, every_interval: bool = False) -> Table:
@@ -69,15 +45,19 @@ def faithfulness_table(runs: Runs, *, every_interval: bool = False) -> Table:
 def head_table(runs: Runs) -> Table:
     """The map of `stress --by_head`, with a row for each layer."""
     maps = {name: run["by_head"] for name, run in runs.items() if "by_head" in run}
-    rows = [
-        [name, str(layer), *(f"{percent(a)} / {percent(b)}" for a, b in zip(*row, strict=True))]
+    layers = {
+        (name, HEADINGS[test], layer): shares
         for name, tests in maps.items()
-        for layer, row in enumerate(zip(*(tests[t]["changed"] for t in HEAD_TESTS), strict=True))
+        for test in HEAD_TESTS
+        for layer, shares in enumerate(tests[test]["changed"])
+    }
+    heads = max(map(len, layers.values()), default=0)
+    rows: list[list[Cell]] = [
+        [name, test, Number(layer), *map(percent, shares + [None] * (heads - len(shares)))]
+        for (name, test, layer), shares in layers.items()
     ]
-    heads = [f"Head {head}" for head in range(max(map(len, rows), default=2) - 2)]
-    rows = [row + [MISSING] * (2 + len(heads) - len(row)) for row in rows]
-    title = "Tokens that change when one head is perturbed, in percent (ZeroOutMax / Uniform)"
-    return Table(title, ["Run", "Layer", *heads], rows, labels=2)
+    header = ["Run", "Test", "Layer", *(f"Head {head}" for head in range(heads))]
+    return Table("Tokens that change when one head is perturbed, in percent", header, rows, 3)
 
 
 def unseen_table(runs: Runs) -> Table:
@@ -86,7 +66,7 @@ def unseen_table(runs: Runs) -> Table:
 
 def quality_table(runs: Runs) -> Table:
     """Tables 3 and 4 of Moradi et al."""
-    rows = [
+    rows: list[list[Cell]] = [
         [
             name,
             two_decimals(run["bleu"], run.get("bleu_interval")),
@@ -94,19 +74,17 @@ def quality_table(runs: Runs) -> Table:
                 two_decimals(run["entropy"][kind], run["intervals"].get("entropy", {}).get(kind))
                 for kind in ("mean", "normalized")
             ),
-            "{selected_step} of {steps}".format(**run["training"])
-            if "training" in run
-            else MISSING,
+            *(Number(run.get("training", {}).get(key)) for key in ("selected_step", "steps")),
         ]
         for name, run in runs.items()
     ]
-    header = ["Run", "BLEU", "AvgEnt", "AvgNormEnt", "Selected step"]
+    header = ["Run", "BLEU", "AvgEnt", "AvgNormEnt", "Selected step", "Steps"]
     return Table("Translation quality and the entropy of attention", header, rows)
 
 
 def pos_table(runs: Runs) -> Table:
     """Table 2 of Moradi et al."""
-    rows = [
+    rows: list[list[Cell]] = [
         [tag, *(_with_interval(run, "pos", tag, "all") for run in runs.values())]
         for tag in TAGS
         if any(tag in run["pos"] for run in runs.values())
@@ -119,7 +97,7 @@ def alignment_table(runs: Runs) -> Table:
     scored = {
         name: run["alignment"]["test"] for name, run in runs.items() if "test" in run["alignment"]
     }
-    rows = [
+    rows: list[list[Cell]] = [
         [name, method, *(percent(scores[key]) for key in RATES)]
         for name, test in scored.items()
         for method, scores in test["methods"].items()
@@ -130,18 +108,18 @@ def alignment_table(runs: Runs) -> Table:
 
 
 def training_table(runs: Runs) -> Table:
-    rows = [
+    rows: list[list[Cell]] = [
         [
             name,
-            str(entry["step"])
-            + " (selected)" * (entry["step"] == run["training"]["selected_step"]),
+            Number(entry["step"]),
             two_decimals(entry["bleu"]),
             *(percent(entry["faithfulness"][group].get("all")) for group in GROUPS),
+            "yes" if entry["step"] == run["training"]["selected_step"] else "no",
         ]
         for name, run in runs.items()
         for entry in run["training"]["checkpoints"]
     ]
-    header = ["Run", "Step", "BLEU", *(f"All, {group}" for group in GROUPS)]
+    header = ["Run", "Step", "BLEU", *(f"All, {group}" for group in GROUPS), "Selected"]
     return Table("Validation at each checkpoint of fine-tuning", header, rows, labels=2)
 
 
@@ -156,7 +134,7 @@ def comparison(results: Json) -> str:
 def _by_class(
     title: str, runs: Runs, section: str, columns: Sequence[str], every_interval: bool = False
 ) -> Table:
-    rows = [
+    rows: list[list[Cell]] = [
         [
             group,
             name,
@@ -175,17 +153,7 @@ def _by_class(
     return Table(title, ["Words", "Run", *(HEADINGS[column] for column in columns)], rows, labels=2)
 
 
-def _with_interval(run: Json, section: str, group: str, column: str) -> str:
+def _with_interval(run: Json, section: str, group: str, column: str) -> Number:
     if not run[section].get(group):
-        return MISSING
+        return Number(None)
     return percent(run[section][group][column], run["intervals"][section][group][column])
-
-
-def percent(share: float | None, interval: Sequence[float] | None = None) -> str:
-    bounds = " [{}, {}]".format(*map(percent, interval)) if interval else ""
-    return MISSING if share is None else f"{100 * share:.1f}{bounds}"
-
-
-def two_decimals(value: float | None, interval: Sequence[float] | None = None) -> str:
-    bounds = " [{:.2f}, {:.2f}]".format(*interval) if interval else ""
-    return MISSING if value is None else f"{value:.2f}{bounds}"

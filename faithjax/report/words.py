@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 from faithjax.files import Json
 from faithjax.report import views
-from faithjax.report.tables import Table, percent
+from faithjax.report.cells import Number, Table, percent
 from faithjax.text.cleaning import clean_word
 from faithjax.text.words import link_words
 
@@ -38,7 +38,7 @@ def failing_words(run: str, records: Iterable[Json], shown: Container[int] = ())
 
 def word_table(records: Mapping[str, Sequence[Json]], most: int = 20) -> Table:
     rows = [
-        [run, e["word"], e["class"], str(e["count"]), percent(1 - e["failed"] / e["count"])]
+        [run, e["word"], e["class"], Number(e["count"]), percent(1 - e["failed"] / e["count"])]
         for run, own in records.items()
         for e in failing_words(run, own)[:most]
     ]
