@@ -13,7 +13,7 @@ from faithjax.cli.scoring import METHODS_HELP
 from faithjax.files import write_lines
 
 LAYERS = """errors randomness probabilities chunking batch models decoding attribution faithfulness
-    one_step laws files progress programs devices machine hosts precision config alignment text
+    one_step laws files buckets progress programs devices machine hosts precision config alignment text
     datasets translator analysis training pretrained
     report experiment api cli __main__""".split()  # noqa: SIM905
 

@@ -1,7 +1,9 @@
 """A work folder in a bucket, for which a local folder stands in, and the cache of token ids."""
 
+import itertools
 from types import SimpleNamespace
 
+import fsspec
 import pytest
 from etils import epath
 
@@ -47,6 +49,57 @@ def test_a_bucket_refuses_a_second_job_but_not_the_heir_of_a_dead_one(bucket, mo
     (bucket / ".lock").write_text("a job that was killed")
     with workdir.claim(bucket, IDENTITY):
         assert "killed" not in (bucket / ".lock").read_text()
+
+
+class Listing(fsspec.AbstractFileSystem):
+    """A bucket in a local folder. Like gcsfs, it answers from the listings that it has cached."""
+
+    def __init__(self, root):
+        super().__init__()
+        self.root = root
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return str(path).removeprefix("gs://").rstrip("/")
+
+    def ls(self, path, detail=True, **_):
+        path = self._strip_protocol(path)
+        if (found := self.dircache.get(path)) is None:
+            self.dircache[path] = found = [
+                {"name": f"{path}/{own.name}", "type": "file" if own.is_file() else "directory"}
+                | {"size": 0}
+                for own in (self.root / path).iterdir()
+            ]
+        return found if detail else [entry["name"] for entry in found]
+
+    def makedirs(self, path, exist_ok=False):
+        (self.root / self._strip_protocol(path)).mkdir(parents=True, exist_ok=exist_ok)
+
+    def _open(self, path, mode="rb", **_):
+        if "w" in mode:
+            self.dircache.clear()
+        return (self.root / path).open(mode)
+
+    def rm_file(self, path):
+        (self.root / self._strip_protocol(path)).unlink()
+
+
+def test_a_lock_that_came_after_the_first_listing_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
+    served = Listing(tmp_path)
+    monkeypatch.setattr(epath.backend.fsspec_backend, "fs", lambda path: served)
+    (tmp_path / "runs/one").mkdir(parents=True)
+    assert list(epath.Path("gs://runs/one").iterdir()) == []
+
+    def beat(seconds):
+        (tmp_path / "runs/one/.lock").write_text(f"another job {next(beats)}")
+
+    beats = itertools.count()
+    beat(0)
+    monkeypatch.setattr(locks, "time", SimpleNamespace(sleep=beat))
+    with pytest.raises(InputError, match="another job"), workdir.claim("gs://runs/one", IDENTITY):
+        pass
+    assert (tmp_path / "runs/one/.lock").read_text() == "another job 1"
 
 
 @pytest.mark.parametrize(

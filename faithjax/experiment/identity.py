@@ -7,9 +7,9 @@ import copy
 import json
 import logging
 
-from etils import epath
 from ml_collections import ConfigDict
 
+from faithjax.buckets import shared_path
 from faithjax.config import assign, default_config, flatten
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, read_json
@@ -65,7 +65,7 @@ def check_owner(folder: PathLike, identity: Json) -> Json:
 
 
 def _stored(folder: PathLike) -> Json | None:
-    home = epath.Path(folder)
+    home = shared_path(folder)
     if not home.exists():
         return None
     names = [entry.name for entry in home.iterdir()] if home.is_dir() else ["a file"]

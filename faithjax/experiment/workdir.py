@@ -10,6 +10,7 @@ from pathlib import Path
 from etils import epath
 
 from faithjax import hosts
+from faithjax.buckets import shared_path
 from faithjax.errors import InputError
 from faithjax.experiment.identity import FILE, check_owner
 from faithjax.experiment.locks import file_lock, lease
@@ -52,7 +53,7 @@ class WorkFolder:
 @contextlib.contextmanager
 def claim(folder: PathLike, identity: Json) -> Iterator[WorkFolder]:
     """Holds the folder for this job, and stores the config and the machine in it."""
-    home, remote = epath.Path(folder), is_remote(folder)
+    home, remote = shared_path(folder), is_remote(folder)
     with contextlib.ExitStack() as stack:
         is_free = True
         if hosts.is_first():
