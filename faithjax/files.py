@@ -27,15 +27,37 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to build a file or folder at, and moves it to `path` when whole."""
+    """Yields a hidden path to build a file or folder at, and moves it to `path` when whole.
+
+    A file that it replaces keeps its mode, and cannot be one of a model.
+    """
+    if is_in_model(path):
+        raise InputError(f"{path} is part of a model, and never overwritten; choose another name")
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
+        if path.is_file():
+            draft.touch(0o600)  # The old file may be private.
         yield draft
+        if path.is_file():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         _remove(draft)
+
+
+def is_in_model(path: Path) -> bool:
+    """Whether this is a file of a model folder, ours or Hugging Face's, or a link to or in one."""
+
+    def is_model(folder: Path) -> bool:
+        if (folder / "model.json").is_file() and (folder / "params.npz").is_file():
+            return True
+        config = folder / "config.json"
+        return config.is_file() and b'"model_type"' in config.read_bytes()
+
+    # The subfolder `original` of one of ours has such a config too.
+    return path.is_file() and (is_model(path.parent) or is_model(path.resolve().parent))
 
 
 def remove_drafts(folder: Path) -> None:

@@ -178,7 +178,16 @@ def _read_params(path: Path, model: Model) -> Params:
             raise ValueError(f"{path.name} does not fit the architecture in model.json")
     with np.load(path, allow_pickle=False) as arrays:
         flat = {name: jnp.asarray(arrays[name]) for name in arrays.files}
-    return traverse_util.unflatten_dict(flat, sep="/")
+    params = traverse_util.unflatten_dict(flat, sep="/")
+    check_finite(params)
+    return params
+
+
+def check_finite(params: Params) -> None:
+    """Raises `ValueError`, since a model with such a weight would run and give garbage."""
+    for name, leaf in traverse_util.flatten_dict(params, sep="/").items():
+        if not np.isfinite(leaf).all():
+            raise ValueError(f"its weight {name} holds NaN or infinity; use an earlier copy")
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], str]:

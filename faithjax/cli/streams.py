@@ -11,7 +11,7 @@ from typing import TextIO
 
 from faithjax.cli.shared import path_of
 from faithjax.errors import InputError
-from faithjax.files import Json, is_stream, text_output, to_json_line
+from faithjax.files import Json, is_in_model, is_stream, text_output, to_json_line
 from faithjax.text.sides import Sides
 
 _SIDES_OF_A_PAIR = ("source", "target", "reference")
@@ -76,7 +76,7 @@ def check_outputs(flags: argparse.Namespace, **more_inputs: Sequence[str]) -> No
         path = getattr(flags, name, None)
         if path is None or str(path) == "-" or is_stream(path):
             continue
-        path = path.resolve()
+        given, path = path, path.resolve()
         parent = next(folder for folder in path.parents if folder.exists())
         if path in taken:
             raise InputError(f"--{name} would overwrite the file of --{taken[path]}")
@@ -84,6 +84,8 @@ def check_outputs(flags: argparse.Namespace, **more_inputs: Sequence[str]) -> No
             raise InputError(f"--{name}: cannot write a file at {path}")
         if path.exists() and _is_part_of_run(path):
             raise InputError(f"--{name} would overwrite {path}, which is part of a run")
+        if is_in_model(given):
+            raise InputError(f"--{name} would overwrite {given}, which is part of a model")
         taken[path] = name
 
 
@@ -100,10 +102,7 @@ def _is_part_of_run(path: Path) -> bool:
         "metrics",
         "tensorboard",
     )
-    in_model = path.name in ("model.json", "params.npz") or path.name.endswith(
-        (".words.json", ".pieces.json", ".model")
-    )
-    return (in_model and (path.parent / "model.json").exists()) or any(
+    return any(
         part.name in own
         and (part.parent / "config.json").exists()
         and (part.parent / "models").exists()

@@ -13,7 +13,7 @@ from faithjax.pretrained.languages import Languages, parse_languages, short_code
 from faithjax.pretrained.tokenizers import make_tokenizer
 from faithjax.pretrained.weights import read_tensors
 from faithjax.text.word_classes import WordClasses
-from faithjax.translator import Translator, stored_aligner
+from faithjax.translator import Translator, check_finite, stored_aligner
 
 
 class Request(NamedTuple):
@@ -73,6 +73,7 @@ def load_pretrained(repository: Repository, request: Request) -> Translator:
             target, model.target_vocabulary, task.languages[1], end_id
         )
         params = to_params(tensors, model, family)
+        check_finite(params)
     except InputError:
         raise
     except (KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
