@@ -48,6 +48,7 @@ def default_config() -> ConfigDict:
             "data": {
                 "dir": "",
                 "format": "auto",
+                "columns": "",
                 "tfds": "",
                 "mirror": "",
                 "archive": "",

@@ -72,6 +72,12 @@ def test_symmetrised_links_lie_between_intersection_and_union(forward, backward,
     assert forward & flipped <= set(symmetrize(forward, backward, heuristic)) <= forward | flipped
 
 
+@pytest.mark.parametrize("heuristic", ["grow-diag", "strict-grow-diag"])
+def test_a_long_line_grows_backwards_from_its_last_link(heuristic):
+    diagonal = [(i, i) for i in range(5000)]
+    assert symmetrize(diagonal, diagonal[-1:], heuristic) == diagonal
+
+
 def test_the_two_families_of_growing_differ():
     forward, backward = {(0, 0), (0, 1), (3, 3), (0, 5)}, {(0, 0)}
     assert {name: set(symmetrize(forward, backward, name)) - {(0, 0)} for name in HEURISTICS} == {

@@ -21,6 +21,7 @@ from faithjax.text.link_files import read_link_file
 from faithjax.text.reading import MAX_LINE_BYTES, read_lines
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.sides import Sides
+from faithjax.text.word_lists import read_tags, read_word_list
 from faithjax.text.words import word_counts
 
 PAIRS = [('Er sagt: "Ja, gern".', "He says: “Yes; gladly”."), ("", ""), ("Tom & <ich>", "")]
@@ -51,8 +52,9 @@ WRITERS = {
 }
 
 
-def read_pairs(path):
-    sides = Sides({"source": path}).read(("de", "en"), second="target", needed=True)
+def read_pairs(path, kind="auto", columns=None):
+    files = Sides({"source": path}, kind=kind, columns=columns)
+    sides = files.read(("de", "en"), second="target", needed=True)
     return list(zip(sides["source"], sides["target"], strict=True))
 
 
@@ -80,7 +82,12 @@ def test_one_file_of_pairs_reads_as_two_files(name, tmp_path):
 @pytest.mark.parametrize("name", WRITERS)
 @given(pairs=st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=4))
 def test_any_pairs_come_back(name, scratch, pairs):
-    assert read_pairs(saved(scratch, name, WRITERS[name](pairs))) == pairs
+    path = saved(scratch, name, WRITERS[name](pairs))
+    try:
+        assert read_pairs(path) == pairs
+    except InputError as error:  # Separators, or a first row of two words, leave a doubt.
+        assert "--format=commas" in str(error) or "--columns=1,2" in str(error)
+        assert read_pairs(path, "commas" if name == "pairs.csv" else "auto", "1,2") == pairs
 
 
 @given(st.lists(SENTENCES, min_size=1, max_size=4))
@@ -107,11 +114,11 @@ def test_separators_in_a_few_sentences_are_text(tmp_path):
         ("p", "a ||| b\nc ||| d ||| e\n", "line 2: 3 parts"),
         ("p", "a\nb\n", "one side only"),
         ("p.tsv", "a\tb\nc\td\te\n", "line 2: 3 columns"),
-        ("p.tsv", "1\ta\tb\n", "no header names the columns de and en"),
+        ("p.tsv", "a\tb\tc\n", "line 1: cannot tell the sides apart"),
         ("p.csv", "fr,en\na,b\n", "no header names"),
         ("p.csv", 'a,b\n"c,d\n', "line 2"),
         ("p.jsonl", '{"de": "a", "en": "b"}\n{"de"\n', "line 2: not valid JSON"),
-        ("p.jsonl", '{"translation": {"fr": "a", "en": "b"}}', "keys fr, en, and not de and en"),
+        ("p.jsonl", '{"translation": {"fr": "a", "en": "b"}}', "'fr', 'en', and no header"),
         ("p.jsonl", '{"de": 1, "en": "b"}', "not text"),
         ("p.jsonl", "[" * 100_000, "line 1: nested over the limit of 100"),
         ("p", "a\n" + "b" * (MAX_LINE_BYTES + 1), "line 2: over the limit"),
@@ -139,6 +146,8 @@ def test_archives_and_cut_downloads_are_named(tmp_path):
 
 FRAGMENTS = [
     *'\n\r\t ",;{}[]:\\-p0179',
+    *("<tmx>", "</tmx>", "<tu>", "</tu>", '<tuv xml:lang="de">', "</tuv>", "<xliff>", "<?xml "),
+    *("id", "text", "source", "target", "Deutsch", "<!--", "DET", "#"),
     *("|||", "<seg>", "</seg>", "<seg/>", "<mteval>", "<s snum=1>", "</s>", "<url></url>"),
     *(
         "&#0;",
@@ -159,7 +168,7 @@ FRAGMENTS = [
 @given(
     st.lists(st.sampled_from(FRAGMENTS), max_size=25).map(lambda parts: "".join(parts).encode())
     | st.binary(max_size=20),
-    st.sampled_from(["fuzz", "fuzz.csv", "fuzz.tsv", "fuzz.jsonl"]),
+    st.sampled_from(["fuzz", "fuzz.csv", "fuzz.tsv", "fuzz.json", "fuzz.tmx"]),
 )
 def test_any_bytes_are_read_or_refused_in_one_line(scratch, content, name):
     (path := scratch / name).write_bytes(content)
@@ -168,6 +177,10 @@ def test_any_bytes_are_read_or_refused_in_one_line(scratch, content, name):
             assert not any("\n" in line for line in read(path) if isinstance(line, str))
         except InputError as error:
             assert str(path) in str(error)
+            assert "\n" not in str(error)
+    for read in (read_word_list, read_tags):
+        with contextlib.suppress(InputError):
+            assert read(path, "utf-8")
 
 
 @given(

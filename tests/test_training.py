@@ -230,6 +230,6 @@ def test_train_on_raw_text_with_every_model_option(cli, tmp_path):
     ]
     summary, records = model.stress(["The dog runs.", "Hello"], unseen=False)
     assert (summary["tokens"], summary["untested_tokens"]) == (5, 2)
-    assert summary["counts"]["unclassified"] == 5
+    assert (summary["counts"]["content"], summary["counts"]["function"]) == (2, 3)
     assert summary["fixed_weight"] > 0
     assert [piece["words"] for piece in records[0]["source"]["pieces"]] == [[0], [1], [2], [2], []]

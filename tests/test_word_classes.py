@@ -16,9 +16,69 @@ def test_english():
 
 
 def test_a_language_without_a_list_is_unclassified():
-    classes = WordClasses("de")
+    classes = WordClasses("zu")
     assert {*classes.classify(["der", "Hund", "."]), classes.end_class} == {"unclassified"}
     assert classes.tag(["der"]) == [None]
+
+
+@pytest.mark.parametrize(
+    ("language", "words", "kinds"),
+    [
+        ("de", "Der Hund ist in einem Haus , oder ?", "fcfffcfff"),
+        ("fra_Latn", "L’ état de ces personnes est bon", "fcffcfc"),
+        ("ro", "O fată și un câine în apă", "fcffcfc"),
+        ("cs", "Dva psi na ulici", "ccfc"),
+    ],
+)
+def test_common_languages_have_function_words(language, words, kinds):
+    classes = WordClasses(language)
+    assert "".join(kind[0] for kind in classes.classify(words.split())) == kinds
+    assert classes.describe()["word_list"].startswith("stop-words")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the,a,of,'s",
+        "the; a; of\n's;",
+        '"the"\n"a"\n"of"\n"\'s"',
+        "'the', 'a',\n“of”\t&apos;s",
+        '["the", "a", "of", "\'s"]',
+        "# My list\nFunction words\nThe\na\n,,\nof\n’s",
+    ],
+)
+def test_a_list_reads_as_one_word_a_line(text, tmp_path):
+    classes = WordClasses("en").with_files(write(tmp_path / "list", [text]), None)
+    assert classes.function_words == {"the", "a", "of", "'s"}
+
+
+@pytest.mark.parametrize("text", ["the a of", "the,DET", "the\t120", "word,count"])
+def test_a_table_is_no_list(text, tmp_path):
+    with pytest.raises(InputError, match="line 1: expected words alone"):
+        WordClasses("en").with_files(write(tmp_path / "list", [text]), None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "word tag\nder DET\n, .\n1,5 NUM",
+        'der,DET\n",",PUNCT\n"1,5",NUM\n,',
+        "Word;POS\nder;DET\n,;.\n1,5;NUM\n;;",
+        'My tags\n,upos,form\n0,DET,der\n1,PUNCT,","\n2,NUM,"1,5"',
+        '"der"\t"DET"\n,\t.\n1,5\tNUM',
+    ],
+)
+def test_tags_read_with_any_separator_and_a_header(text, tmp_path):
+    classes = WordClasses("de").with_files(None, write(tmp_path / "tags", [text]))
+    assert classes.tags == {"der": "DET", ",": ".", "1,5": "NUM"}
+
+
+@pytest.mark.parametrize(
+    "damage", [{"function_words": [None]}, {"tags": {"a": []}}, {"tags": []}, {"language": None}]
+)
+def test_damaged_classes_are_refused(damage):
+    with pytest.raises(ValueError, match="word classes"):
+        WordClasses.from_json(WordClasses("de").to_json() | damage)
 
 
 def test_a_users_list(tmp_path):

@@ -1,6 +1,7 @@
 """Combining the links of two translation directions (Koehn, Och and Marcu, 2003)."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+import heapq
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import TypeAlias
 
@@ -9,22 +10,32 @@ from faithjax.alignment.formats import Link, turned
 _Rule: TypeAlias = Callable[[Iterable[bool]], bool]
 """`any` admits a link when either of its words is unaligned, and `all` only when both are."""
 
-_Order: TypeAlias = Callable[[set[Link], list[Link]], Iterator[Link]]
-"""One pass over the union's links that touch the growing set. Of two rivals, the first wins."""
+_Admit: TypeAlias = Callable[[Link], bool]
+_Order: TypeAlias = Callable[[set[Link], _Admit], None]
+"""Offers the links that touch the growing set. Of two rivals, the first wins."""
 
 _NEIGHBOURS = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
-def _by_candidate(links: set[Link], union: list[Link]) -> Iterator[Link]:
-    for i, j in union:
-        if any((i + di, j + dj) in links for di, dj in _NEIGHBOURS):
-            yield i, j
+def _by_candidate(links: set[Link], admit: _Admit) -> None:
+    _sweep(_around(*links), lambda link: _around(link) if admit(link) else ())
 
 
-def _around_each_link(links: set[Link], union: list[Link]) -> Iterator[Link]:
-    for i, j in union:
-        if (i, j) in links:
-            yield from ((i + di, j + dj) for di, dj in _NEIGHBOURS)
+def _around_each_link(links: set[Link], admit: _Admit) -> None:
+    _sweep(links, lambda link: filter(admit, _around(link)))
+
+
+def _around(*links: Link) -> list[Link]:
+    return [(i + di, j + dj) for i, j in links for di, dj in _NEIGHBOURS]
+
+
+def _sweep(start: Iterable[Link], visit: Callable[[Link], Iterable[Link]]) -> None:
+    """Visits links in the order of repeated sorted passes, but only those that a visit names."""
+    agenda = sorted((0, link) for link in start)
+    while agenda:
+        turn, link = heapq.heappop(agenda)
+        for found in visit(link):
+            heapq.heappush(agenda, (turn + (found < link), found))
 
 
 def _grow(
@@ -34,17 +45,14 @@ def _grow(
     links, union = forward & backward, forward | backward
     sources, targets = {i for i, _ in links}, {j for _, j in links}
 
-    def admit(link: Link, rule: _Rule) -> None:
-        if link in union and rule((link[0] not in sources, link[1] not in targets)):
+    def admit(link: Link, rule: _Rule = grow) -> bool:
+        if is_new := link in union and rule((link[0] not in sources, link[1] not in targets)):
             links.add(link)
             sources.add(link[0])
             targets.add(link[1])
+        return is_new
 
-    size = None
-    while size != len(links):
-        size = len(links)
-        for link in order(links, sorted(union)):
-            admit(link, grow)
+    order(links, admit)
     if final:
         for link in [*sorted(forward), *sorted(backward)]:
             admit(link, final)

@@ -35,9 +35,9 @@ def run(flags: argparse.Namespace) -> None:
         text = files.read(
             flags.languages and flags.languages.split("-"), second="target", needed=True
         )
-        sides = [(text[side].name, list(text[side])) for side in ("source", "target")]
+        sides = [(text[side].name, text[side]) for side in ("source", "target")]
         lines, source, target = same_length([(given.name, given.filled(len(sides[0][1]))), *sides])
         lengths = word_counts(source, target, flags.words)
     gold = reference.for_text(lengths) if lengths else reference.read(given.name, lines)
-    links = parse_links(lines, given.name, lengths=lengths)
+    links = parse_links(list(lines), given.name, lengths=lengths)
     streams.emit(flags.output, [to_json(alignment_error_rate(links, gold))])

@@ -57,6 +57,7 @@ def add_source_flag(parser: argparse.ArgumentParser, *, required: bool = True) -
     parser.add_argument(
         "--format", choices=FORMATS, default="auto", help="of the texts (default: as they look)"
     )
+    parser.add_argument("--columns", help="of a table: the sides' names, or numbers such as 2,3")
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:

@@ -34,7 +34,7 @@ def open_inputs(flags: argparse.Namespace, *names: str) -> Sides:
     """The texts that these flags name. It first checks that the outputs can be written."""
     check_outputs(flags)
     paths = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
-    return Sides(paths, flags.encoding, flags.format)
+    return Sides(paths, flags.encoding, flags.format, flags.columns)
 
 
 @contextlib.contextmanager

@@ -50,6 +50,7 @@ def load_corpus(config: ConfigDict) -> Corpus:
             languages,
             encoding=data.encoding,
             kind=data.format,
+            columns=data.columns,
             gold_base=data.gold_base,
             swap_gold=data.gold_first == data.target,
         )

@@ -28,7 +28,9 @@ def load_more_tests(config: ConfigDict) -> dict[str, Split]:
                     f"config: data.more_tests cannot have {folder / name}, as the name {name} is "
                     "taken; copy or link its files under another"
                 )
-            sets[name] = read_split(folder, name, languages, data.encoding, data.format)
+            sets[name] = read_split(
+                folder, name, languages, data.encoding, data.format, data.columns
+            )
     return sets
 
 

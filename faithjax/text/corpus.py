@@ -8,10 +8,12 @@ from typing import NamedTuple
 from faithjax.alignment.formats import Gold, format_gold
 from faithjax.errors import InputError
 from faithjax.files import fingerprint, write_lines
+from faithjax.text.pair_files import ENDINGS
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.sides import Sides
 from faithjax.text.words import SIDES, word_counts
 
+_TABLES = tuple(end for end in ENDINGS if end != "json")  # That may well be some description.
 _PACKED = ("", ".gz", ".bz2", ".xz")
 
 
@@ -44,6 +46,7 @@ def read_corpus(
     *,
     encoding: str = "utf-8",
     kind: str = "auto",
+    columns: str = "",
     gold_base: int | None = None,
     swap_gold: bool = False,
 ) -> Corpus:
@@ -54,7 +57,7 @@ def read_corpus(
     for name in ("train", "valid", "test", "dev"):
         if name == "dev" and not find_split(folder, name, languages):
             continue
-        source, target, gold = read_split(folder, name, languages, encoding, kind)
+        source, target, gold = read_split(folder, name, languages, encoding, kind, columns)
         if name != "train" and (path := _find(folder, f"{name}.gold", f"{name}.wa")):
             links = ReferenceLinks(path, gold_base, swap_gold, encoding=encoding)
             gold = links.for_text(word_counts(source, target), f"{folder / name}.{languages[0]}")
@@ -63,12 +66,12 @@ def read_corpus(
 
 
 def read_split(
-    folder: Path, name: str, languages: tuple[str, str], encoding: str, kind: str
+    folder: Path, name: str, languages: tuple[str, str], encoding: str, kind: str, columns: str = ""
 ) -> Split:
     """The pairs in `name.{language}`, or in one file of that name."""
     if not (paths := find_split(folder, name, languages)):
         raise InputError(f"{folder / name}.{languages[0]} is missing, both plain and as .gz")
-    files = Sides(dict(zip(SIDES, paths, strict=True)), encoding, kind)
+    files = Sides(dict(zip(SIDES, paths, strict=True)), encoding, kind, columns)
     sides = files.read(languages, second="target", needed=True)
     if sides["source"] is sides["target"]:
         raise InputError(f"{paths[0]} holds one side only")
@@ -79,8 +82,8 @@ def read_split(
 
 
 def split_names(folder: Path, language: str) -> list[str]:
-    """Each NAME of which the folder has a `NAME.language`."""
-    endings = [f".{language}{end}" for end in _PACKED]
+    """Each NAME of which the folder has a `NAME.language`, or a file of pairs."""
+    endings = [f".{kind}{end}" for kind in (language, *_TABLES) for end in _PACKED]
     files = [path.name for path in folder.glob("[!.]*")]
     return sorted({f.removesuffix(end) for f in files for end in endings if f.endswith(end)})
 
@@ -105,7 +108,7 @@ def find_split(folder: Path, name: str, languages: tuple[str, str]) -> tuple[Pat
     if source and target:
         return source, target
     if not (source or target):
-        if both := _find(folder, *(f"{name}.{end}" for end in (pair, "tsv", "csv", "jsonl"))):
+        if both := _find(folder, *(f"{name}.{end}" for end in (pair, *ENDINGS))):
             return both, both
         return None
     raise InputError(f"{folder / name}.{languages[bool(source)]} is missing, both plain and as .gz")

@@ -1,6 +1,7 @@
 """The many ways to name one language."""
 
 import functools
+import gettext
 import re
 
 _MAIN_VARIETIES = {
@@ -8,6 +9,10 @@ _MAIN_VARIETIES = {
     **{"pbt": "ps", "pes": "fa", "plt": "mg", "swh": "sw", "uzn": "uz", "ydd": "yi", "zsm": "ms"},
 }
 """Models tag the standard variety of these languages, whose two letters name the whole group."""
+
+_CODE = re.compile(r"[a-z]{2,3}([-_]([a-z]{4}|[a-z]{2}|[0-9]{3})){0,2}")
+_WIDELY_USED = ("ru", "pt", "it", "es", "fr", "de")
+_EVERYDAY_NAMES = {"greek": "el", "farsi": "fa", "mandarin": "zh", "中文": "zh", "英文": "en"}
 
 
 @functools.lru_cache(1000)
@@ -24,3 +29,30 @@ def short_code(code: str) -> str:
 
     found = pycountry.languages.get(alpha_3=base) or pycountry.languages.get(bibliographic=base)
     return getattr(found, "alpha_2", _MAIN_VARIETIES.get(base, base))
+
+
+def named_language(name: str, spoken: tuple[str, ...] = ()) -> str | None:
+    """The code that a code or a name stands for. Names may also be in the `spoken` languages.
+
+    >>> [named_language(name) for name in ("Englisch", "français", "de-AT", "dog", "text")]
+    ['en', 'fr', 'de', None, None]
+    """
+    code = _CODE.fullmatch(name := name.casefold())
+    found = _names(spoken).get(short_code(name) if code else name)
+    return found or (short_code(name) if code and short_code(name) in spoken else None)
+
+
+@functools.cache
+def _names(spoken: tuple[str, ...]) -> dict[str, str]:
+    """The languages that have two letters, by those and by their names."""
+    import pycountry
+
+    names = {own.alpha_2: own.name for own in pycountry.languages if hasattr(own, "alpha_2")}
+    found = {}
+    for locale in dict.fromkeys([*_WIDELY_USED, *filter(str.isalpha, spoken), "en"]):
+        locales = [f"{locale}_CN", f"{locale}_TW"] if locale == "zh" else [locale]
+        catalogue = gettext.translation("iso639-3", pycountry.LOCALES_DIR, locales, fallback=True)
+        for code, name in names.items():
+            for own in catalogue.gettext(name).casefold().split(";"):
+                found[own.partition("(")[0].strip()] = code
+    return found | _EVERYDAY_NAMES | {code: code for code in names}

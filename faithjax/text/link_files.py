@@ -9,7 +9,7 @@ from typing import NamedTuple
 from faithjax.alignment.formats import warn_impossible
 from faithjax.errors import InputError
 from faithjax.files import PathLike
-from faithjax.text.reading import LineFile
+from faithjax.text.reading import LineFile, Text
 
 _NUMBER = r"(-?[0-9]{1,9})"
 _NAACL = re.compile(rf"([0-9]{{1,9}})\s+{_NUMBER}\s+{_NUMBER}(?:\s+([SP]))?(?:\s+[0-9.]+)?", re.I)
@@ -32,16 +32,16 @@ class LinkFile(NamedTuple):
     """
 
     name: str
-    lines: list[str]
+    lines: Text
     numbering: tuple[str, int] | None = None
 
-    def filled(self, sentences: int) -> list[str]:
+    def filled(self, sentences: int) -> Text:
         """A numbered format does not list sentences without links, so the last may be missing."""
         if self.numbering and len(self.lines) < sentences:
             _log.warning(
                 "%s has no links after sentence %d of %d", self.name, len(self.lines), sentences
             )
-            return self.lines + [""] * (sentences - len(self.lines))
+            return [*self.lines, *[""] * (sentences - len(self.lines))]
         return self.lines
 
 
@@ -57,7 +57,7 @@ def read_link_file(
     elif _NAACL.fullmatch(first):
         kind, entries = "NAACL", _naacl(file)
     else:
-        return LinkFile(file.name, list(file))
+        return LinkFile(file.name, file)
     if base is None:
         base = (_BASES | dict([like.numbering] if like and like.numbering else []))[kind]
 

@@ -1,6 +1,7 @@
 """The sentences in the markup of IWSLT and of the NAACL 2003 shared task."""
 
 import html
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -8,7 +9,11 @@ from pathlib import PurePath
 from faithjax.errors import InputError
 from faithjax.text.reading import MAX_LINE_BYTES, LineFile
 
-_XML = re.compile(r"<\?xml\s|<(mteval|srcset|refset|tstset)[\s>]")
+_IWSLT = ("mteval", "srcset", "refset", "tstset")
+_ROOT = re.compile(
+    r"((?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\])?\s*>)*+)<(?:\w+:)?([\w.-]+)[\s>/]",
+    re.DOTALL | re.IGNORECASE,
+)
 _SEGMENT_TAG = re.compile(r"(<seg(?:\s[^<>]*)?>|</seg\s*>)")
 _ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 _NUMBERED = re.compile(r"""<s snum=["']?([0-9]{1,9})["']?>(.*)</s>""", re.DOTALL)
@@ -19,35 +24,54 @@ _ABOUT_TALK = re.compile(
 _TRANSCRIPT = re.compile(r"</?transcript>")
 
 
+def root_element(file: LineFile) -> str | None:
+    """The kind of XML that the file is, if it is any. A sentence may also start with a tag."""
+    start = "\n".join(line[:1000] for line in itertools.islice(file, 30))
+    if not (match := _ROOT.match(start)):
+        return "?" if start.lstrip().startswith("<?xml") else None
+    is_declared = match[1].strip() or file.name.lower().endswith((".xml", ".xml.gz", ".html"))
+    return match[2] if is_declared or match[2] in (*_IWSLT, "tmx", "xliff") else None
+
+
 def without_markup(file: LineFile) -> LineFile:
     """The file itself, unless its first line shows one of the formats."""
     first = file.first()
-    if _XML.match(first):
-        return LineFile.of(file.name, _segments(file))
     if first.startswith("<s snum="):
         return LineFile.of(file.name, _numbered(file))
     if _TALK_START.match(first) or PurePath(file.name).name.startswith("train.tags."):
         return LineFile.of(file.name, _talks(file))
+    if (root := root_element(file)) in (*_IWSLT, "doc", "seg", "?"):
+        return LineFile.of(file.name, _segments(file))
+    if root:
+        raise InputError(
+            f"{file.name} is XML of the kind <{root[:40]}>; give TMX, XLIFF or IWSLT's XML, "
+            "or for one sentence a line say --format=lines (in a config, data.format)"
+        )
     return file
 
 
 def _segments(file: LineFile) -> Iterator[str]:
     """Published files are often not well-formed, so this looks only for the `seg` elements."""
-    inside, count, opened = None, 0, 0
+    inside: list[str] | None = None
+    count = opened = size = 0
     for number, line in enumerate(file, 1):
         if inside is None and "<!ENTITY" in line:
             raise InputError(f"{file.name}, line {number}: declared entities are not read")
         for index, part in enumerate(_SEGMENT_TAG.split(line + " ")):
             if index % 2 == 0:
-                inside = None if inside is None else inside + part
+                if inside is not None:
+                    inside.append(part)
+                    size += len(part)
             elif part.startswith("</") == (inside is None):
                 raise InputError(f"{file.name}, line {number}: <seg> and </seg> do not pair up")
             elif inside is None and not part.endswith("/>"):
-                inside, opened = "", number
+                inside, opened, size = [], number, 0
             else:
-                yield _ENTITY.sub(lambda match: html.unescape(match[0]), inside or "").strip()
+                yield _ENTITY.sub(
+                    lambda match: html.unescape(match[0]), "".join(inside or ())
+                ).strip()
                 inside, count = None, count + 1
-        if inside and len(inside) > MAX_LINE_BYTES:
+        if inside and size > MAX_LINE_BYTES:
             break
     if inside is not None:
         raise InputError(f"{file.name}, line {opened}: this <seg> is not closed")

@@ -1,196 +1,156 @@
-"""Files that hold both sides: `source ||| target`, TSV, CSV and JSON Lines."""
+"""Files that hold both sides: telling their format, and taking the sides apart."""
 
-import csv
+import functools
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 from faithjax.errors import InputError
 from faithjax.files import parse_json
+from faithjax.text.columns import Wanted, choose_columns, is_header
+from faithjax.text.memories import memory_rows
 from faithjax.text.reading import LineFile
-from faithjax.text.words import SIDES
+from faithjax.text.tables import (
+    OR_LINES,
+    SEPARATORS,
+    Rows,
+    checked,
+    separator_of_header,
+    table_rows,
+)
 
-FORMATS = ("auto", "lines", "pipes", "tsv", "csv", "jsonl")
+MEMORIES = ("tmx", "xliff")
+FORMATS = ("auto", "lines", "pipes", "csv", *SEPARATORS, "jsonl", *MEMORIES)
 
-Languages: TypeAlias = Sequence[str] | None
-_Rows: TypeAlias = Iterator[tuple[int, list[str]]]
-"""Each row's line number and its fields."""
+ENDINGS = {
+    **{name: name for name in ("tsv", "csv", "jsonl", *MEMORIES)},
+    **{"json": "jsonl", "ndjson": "jsonl", "xlf": "xliff", "sdlxliff": "xliff", "mqxliff": "xliff"},
+}
+"""The format of a file whose name ends so."""
 
-_ENDING = re.compile(r"\.(tsv|csv|jsonl)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_ENDING = re.compile(rf"\.({'|'.join(ENDINGS)})(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _PIPES = re.compile(r"(?<!\S)\|\|\|(?!\S)")
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_SIDE_NAMES = ({"source", "src"}, {"target", "tgt", "trg", "reference", "translation"})
-_HEADER_ROWS = 10
-_ADVICE = "if it has one sentence a line, say --format=lines (in a config, data.format)"
+_OBJECT = re.compile(r'\[?\s*\{\s*"[^"]*"\s*:')
 
 _log = logging.getLogger(__name__)
 
 
-def detect_format(file: LineFile, *, alone: bool, expected: bool) -> str:
+def format_by_name(name: str) -> str | None:
+    return ENDINGS[ending[1].lower()] if (ending := _ENDING.search(name)) else None
+
+
+def detect_format(file: LineFile, wanted: Wanted, *, alone: bool, expected: bool) -> str:
     """The format, by the file's name and content.
 
     Args:
         file: Its lines.
+        wanted: What a header would name.
         alone: No other file gives the other side, so `|||` may be a separator.
         expected: The other side has to be in this file, so tabs may be too.
     """
-    if ending := _ENDING.search(file.name):
-        return ending[1].lower()
-    if re.match(r'\{\s*".*"\s*:', file.first()[:1000]) and '"translation"' in file.first():
+    first = file.first()
+    if kind := format_by_name(file.name):
+        return (separator_of_header(first, wanted) or kind) if kind == "tsv" else kind
+    if _OBJECT.match(first) and first.endswith(("}", "]")):
         return "jsonl"
+    if alone and (kind := separator_of_header(first, wanted)):
+        return kind
     if not alone:
         return "lines"
     lines = piped = tabbed = 0
     for line in filter(str.strip, file):
-        lines, piped = lines + 1, piped + ("|||" in line and bool(_PIPES.search(line)))
-        tabbed += line.count("\t") == 1
+        lines, tabbed = lines + 1, tabbed + ("\t" in line)
+        piped += "|||" in line and ("\t" not in line or bool(_PIPES.search(line)))
     # A few such lines are ordinary text, and with most of them the others are likely faults.
-    if piped and (expected or (piped > 1 and piped >= 0.9 * lines)):
+    if piped and (expected or 2 * piped > lines):
         return "pipes"
-    if expected and tabbed:
+    if tabbed and (expected or wanted.columns):
         return "tsv"
     if tabbed == lines > 1:
-        _log.warning("Each line of %s has one tab. If they hold pairs, say --format=tsv", file.name)
-    return "lines"
+        _log.warning("Each line of %s has a tab. If they hold pairs, say --format=tsv", file.name)
+    return "csv" if wanted.columns else "lines"
 
 
-def read_columns(file: LineFile, kind: str, languages: Languages) -> list[LineFile]:
-    """The sources and the targets. A table may have only one column."""
+def read_columns(file: LineFile, kind: str, wanted: Wanted) -> list[LineFile]:
+    """The sources and the targets, or the file's only side."""
     if kind == "lines":
         return [file]
-    if kind == "jsonl":
-        rows, width = _json_rows(file, languages), 2
+    if kind in MEMORIES:
+        rows = memory_rows(file, wanted)
+    elif kind == "jsonl":
+        rows = _json_rows(file, wanted)
     elif kind == "pipes":
-        parts = enumerate(map(_PIPES.split, file), 1)
-        rows, width = _checked(parts, file.name, 2, "parts between |||"), 2
+        rows = _piped_rows(file, wanted)
     else:
-        table = _csv_rows(file) if kind == "csv" else _tsv_rows(file)
-        rows, width = _chosen_columns(table, file.name, languages)
-    both = LineFile.of(file.name, _fields(rows, width))
+        rows = table_rows(file, kind, wanted)
+    width, blank = 2, 0
+
+    def fields() -> Iterator[str]:
+        """Blank rows keep their place, unless they are the last."""
+        nonlocal width, blank
+        for _, row in rows:
+            if any(texts := [text.strip() for text in row]):
+                width = len(texts)
+                yield from itertools.chain(itertools.repeat("", blank * width), texts)
+                blank = 0
+            else:
+                blank += 1
+
+    both = LineFile.of(file.name, fields())
     return [LineFile.of(file.name, itertools.islice(both, n, None, width)) for n in range(width)]
 
 
-def _fields(rows: _Rows, width: int) -> Iterator[str]:
-    """Blank rows keep their place, unless they are the last."""
-    blank = 0
-    for _, fields in rows:
-        if any(map(str.strip, fields)):
-            yield from [*[""] * (blank * width), *map(str.strip, fields)]
-            blank = 0
-        else:
-            blank += 1
+def _piped_rows(file: LineFile, wanted: Wanted) -> Rows:
+    def parts() -> Rows:
+        for number, line in enumerate(file, 1):
+            if "|||" in line and not _PIPES.search(line):
+                raise InputError(
+                    f"{file.name}, line {number}: ||| needs a space on each side; {OR_LINES}"
+                )
+            yield number, _PIPES.split(line)
+
+    rows, first = checked(parts(), file.name, 2, "parts between |||"), _PIPES.split(file.first())
+    if has_header := is_header(first, wanted):
+        next(row for row in rows if any(row[1]))
+    try:
+        places = choose_columns(first, wanted) if has_header or wanted.columns else [0, 1]
+    except ValueError as error:
+        raise InputError(f"{file.name}: {error}") from error
+    return ((number, [fields[n] for n in places]) for number, fields in rows)
 
 
-def _tsv_rows(file: LineFile) -> _Rows:
-    """A spreadsheet quotes each field, or those with a quotation mark, which it then doubles."""
-    filled = (field for line in file for field in line.split("\t") if field)
-    all_quoted = all(map(_QUOTED.fullmatch, filled))
-
-    def plain(field: str) -> str:
-        is_quoted = (all_quoted or '""' in field) and _QUOTED.fullmatch(field)
-        return field[1:-1].replace('""', '"') if is_quoted else field
-
-    return ((number, [*map(plain, line.split("\t"))]) for number, line in enumerate(file, 1))
-
-
-def _csv_rows(file: LineFile) -> _Rows:
-    """The delimiter is the one that gives the most of the first rows one width, of at least 2."""
-    declared = re.fullmatch(r"sep=([,;\t|])", next(iter(file), ""))
-
-    def rows(delimiter: str) -> _Rows:
-        lines = (f"{line}\n".replace("\r", " ") for line in file)
-        reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+def _json_rows(file: LineFile, wanted: Wanted) -> Rows:
+    """An object on each line, or one array of objects."""
+    choose = functools.lru_cache(100)(lambda keys: choose_columns(keys, wanted))
+    is_array, width = file.first().startswith("["), None
+    place = "entry" if is_array else "line"
+    for number, entry in enumerate(_json_array(file) if is_array else file, 1):
         try:
-            for fields in itertools.islice(reader, bool(declared), None):
-                yield reader.line_num, fields
-        except csv.Error as error:
-            raise InputError(f"{file.name}, line {reader.line_num}: {error}; {_ADVICE}") from error
-
-    def merit(delimiter: str) -> int:
-        try:
-            widths = [len(fields) for _, fields in itertools.islice(rows(delimiter), 100)]
-        except InputError:
-            return 0
-        return max((widths.count(width) for width in widths if width > 1), default=0)
-
-    return rows(declared[1] if declared else max(",\t;", key=merit))
-
-
-def _chosen_columns(rows: _Rows, name: str, languages: Languages) -> tuple[_Rows, int]:
-    """Those that a header names, or else the only one or two."""
-    start = list(itertools.islice(rows, _HEADER_ROWS))
-    for index, (_, header) in enumerate(start):
-        if places := _find_sides([field.strip() for field in header], languages):
-            body = _checked(itertools.chain(start[index + 1 :], rows), name, len(header), "columns")
-            return ((number, [fields[n] for n in places]) for number, fields in body), 2
-    number, first = next((row for row in start if any(map(str.strip, row[1]))), (1, ["", ""]))
-    if any(map(str.strip, first[2:])) or (len(first) == 2 and all(map(_is_language, first))):
-        wanted = " and ".join(languages or SIDES)
-        raise InputError(f"{name}, line {number}: no header names the columns {wanted}; {_ADVICE}")
-    width = min(len(first), 2)
-    return _checked(itertools.chain(start, rows), name, width, "columns"), width
-
-
-def _checked(rows: _Rows, name: str, width: int, what: str) -> _Rows:
-    for number, fields in rows:
-        if not any(map(str.strip, fields)):
-            yield number, [""] * width
-        elif len(fields) < width or any(map(str.strip, fields[width:])):
-            raise InputError(f"{name}, line {number}: {len(fields)} {what}, not {width}; {_ADVICE}")
-        else:
-            yield number, fields[:width]
-
-
-def _json_rows(file: LineFile, languages: Languages) -> _Rows:
-    for number, line in enumerate(file, 1):
-        try:
-            yield number, _json_sides(parse_json(line), languages) if line.strip() else []
+            if not is_array and not entry.strip():
+                yield number, []
+                continue
+            entry = _json_object(entry if is_array else parse_json(entry))
+            values = list(entry.values())
+            sides = [values[n] for n in choose(tuple(entry))]
+            if len(sides) != (width := width or len(sides)):
+                raise ValueError(f"its number of sides is {len(sides)}, and that before it {width}")
+            if not all(side is None or isinstance(side, str) for side in sides):
+                raise ValueError("a side is not text")
         except ValueError as error:
-            raise InputError(f"{file.name}, line {number}: {error}") from error
+            raise InputError(f"{file.name}, {place} {number}: {error}") from error
+        yield number, [side or "" for side in sides]
 
 
-def _json_sides(entry: Any, languages: Languages) -> list[str]:
-    if isinstance(entry, dict) and isinstance(entry.get("translation"), dict):
-        entry = entry["translation"]
+def _json_array(file: LineFile) -> list[Any]:
+    try:
+        return parse_json("\n".join(file))
+    except ValueError as error:
+        raise InputError(f"{file.name}, line 1: {error}; {OR_LINES}") from error
+
+
+def _json_object(entry: Any) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise ValueError('not an object such as {"translation": {"de": "…", "en": "…"}}')
-    if not (places := _find_sides(keys := list(entry), languages)):
-        wanted = " and ".join(languages) if languages else "source and target (see --languages)"
-        raise ValueError(f"it has the keys {', '.join(keys)[:80]}, and not {wanted}")
-    sides = [entry[keys[place]] for place in places]
-    if not all(side is None or isinstance(side, str) for side in sides):
-        raise ValueError("a side is not text")
-    return [side or "" for side in sides]
-
-
-def _find_sides(names: Sequence[str], languages: Languages) -> list[int] | None:
-    if languages and all(names.count(code) == 1 for code in languages):
-        return [names.index(code) for code in languages]
-    codes = [_language(code) for code in languages or ()]
-    for wanted in ([{code} for code in codes], _SIDE_NAMES):
-        places = [[n for n, name in enumerate(names) if _language(name) in own] for own in wanted]
-        if [len(found) for found in places] == [1, 1] and places[0] != places[1]:
-            return [found[0] for found in places]
-    return None
-
-
-def _language(name: str) -> str:
-    """`de` for `de`, `DE`, `de-AT`, `deu_Latn` and `German`. Any other name in lower case."""
-    import pycountry  # Slow to load.
-
-    name = name.strip().lower()
-    if len(name) < 20:
-        code = re.sub(r"^([a-z]{2,3})[-_]\w{2,4}$", r"\1", name)
-        for key in ("alpha_2", "alpha_3", "name"):
-            if known := getattr(pycountry.languages.get(**{key: code}), "alpha_2", None):
-                return known
-    return name
-
-
-def _is_language(name: str) -> bool:
-    """Two-letter codes such as `ja` and `no` are also words, so one alone proves nothing."""
-    import pycountry
-
-    return pycountry.languages.get(alpha_2=_language(name)) is not None
+    return entry["translation"] if isinstance(entry.get("translation"), dict) else entry

@@ -64,13 +64,13 @@ class LineFile:
             unbroken = len(block) - 1 - last + (unbroken if last < 0 else 0)
             if unbroken > limit:  # Counting will name the line.
                 break
-        self.length = sum(1 for _ in self._lines())
+        self.length = sum(map(len, self._batches()))
 
     @classmethod
     def open(cls, path: PathLike, encoding: str = "utf-8", limit: int = MAX_LINE_BYTES) -> Self:
         """A plain or compressed file, or standard input for `-`."""
-        name = "standard input" if path == "-" else str(path)
-        return cls(name, _decode(_blocks(path), name, encoding), limit)
+        name = name_of(path)
+        return cls(name, _decode(read_blocks(path), name, encoding), limit)
 
     @classmethod
     def decode(cls, name: str, blocks: Iterator[bytes], encoding: str = "utf-8") -> Self:
@@ -85,26 +85,34 @@ class LineFile:
         return self.length
 
     def __iter__(self) -> Iterator[str]:
-        return (line.decode().rstrip("\r") for line in itertools.islice(self._lines(), self.length))
+        lines = itertools.islice(itertools.chain.from_iterable(self._batches()), self.length)
+        return (line.decode().rstrip("\r") for line in lines)
 
     def first(self) -> str:
         """The first line that is not blank, stripped."""
         return next(filter(None, map(str.strip, self)), "")
 
-    def _lines(self) -> Iterator[bytes]:
-        position, count, rest = 0, 0, b""
+    def _batches(self) -> Iterator[list[bytes]]:
+        """The lines that end in each block."""
+        position, count, rest = 0, 0, bytearray()
         while block := self._copy.seek(position) >= 0 and self._copy.read(_BLOCK_BYTES):
             position += len(block)
-            *lines, rest = parts = (rest + block).split(self._end)
-            if len(parts[0]) > self._limit:
+            first, *others = block.split(self._end)
+            rest += first
+            if len(rest) > self._limit:
                 raise InputError(
                     f"{self.name}, line {count + 1}: over the limit of {self._limit:,} bytes; "
                     "give one sentence a line"
                 )
-            count += len(lines)
-            yield from lines
+            if others:
+                yield [bytes(rest), *others[:-1]]
+                count, rest = count + len(others), bytearray(others[-1])
         if rest:
-            yield rest
+            yield [bytes(rest)]
+
+
+def name_of(path: PathLike) -> str:
+    return "standard input" if path == "-" else str(path)
 
 
 def read_lines(path: PathLike, encoding: str = "utf-8") -> list[str]:
@@ -118,10 +126,10 @@ def match_lengths(files: Sequence[LineFile]) -> None:
         file.length = length
 
 
-def same_length(sides: Sequence[tuple[str, list[str]]]) -> list[list[str]]:
-    """The same for named lists of lines."""
+def same_length(sides: Sequence[tuple[str, Text]]) -> list[list[str]]:
+    """The same for named texts, which are loaded only if they pass."""
     length = _common_length(sides)
-    return [lines[:length] for _, lines in sides]
+    return [list(itertools.islice(lines, length)) for _, lines in sides]
 
 
 def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
@@ -141,7 +149,8 @@ def _common_length(sides: Sequence[tuple[str, Text]]) -> int:
     return len(short)
 
 
-def _blocks(path: PathLike) -> Iterator[bytes]:
+def read_blocks(path: PathLike) -> Iterator[bytes]:
+    """The bytes of a plain or compressed file, or of standard input for `-`."""
     try:
         with contextlib.ExitStack() as stack:
             file = sys.stdin.buffer if path == "-" else stack.enter_context(_open(path))

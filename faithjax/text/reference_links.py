@@ -7,7 +7,7 @@ from faithjax.alignment.formats import Gold, Lengths, parse_gold, parse_links, t
 from faithjax.errors import InputError
 from faithjax.files import PathLike
 from faithjax.text.link_files import LinkFile, read_link_file
-from faithjax.text.reading import same_length
+from faithjax.text.reading import Text, same_length
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +42,12 @@ class ReferenceLinks:
         """The links of sentences of these lengths, checked against them."""
         return self.read(name, ["text" * any(pair) for pair in lengths], lengths)
 
-    def read(self, name: str, partner: list[str], lengths: Lengths | None = None) -> list[Gold]:
+    def read(self, name: str, partner: Text, lengths: Lengths | None = None) -> list[Gold]:
         """One entry for each line of the file `name`, whose lines are `partner`."""
         paths = [str(path) for path in (self.gold, self.forward, self.backward) if path]
         found = self.files
-        filled = max((n for n, line in enumerate(partner, 1) if line.strip()), default=0)
+        numbers = enumerate(partner if any(file.numbering for file in found) else (), 1)
+        filled = max((n for n, line in numbers if line.strip()), default=0)
         _, *files = same_length([(name, partner), *((f.name, f.filled(filled)) for f in found)])
         files = [lines + [""] * (len(partner) - len(lines)) for lines in files]
         if self.gold:

@@ -1,33 +1,18 @@
 """Content words, function words and part-of-speech tags."""
 
-import collections
 import dataclasses
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, fingerprint
-from faithjax.text import english
-from faithjax.text.cleaning import clean_word
-from faithjax.text.reading import read_lines
-from faithjax.text.splitters import MARKS
+from faithjax.text import english, stop_lists
+from faithjax.text.language_codes import short_code
 from faithjax.text.vocabulary import SPECIAL_PIECES, UNKNOWN_ID
+from faithjax.text.word_lists import TAGS, read_tags, read_word_list, word_key
 
 CONTENT, FUNCTION, UNCLASSIFIED = "content", "function", "unclassified"
-TAGS = ("NOUN", "VERB", "ADJ", "ADV", "PRON", "DET", "ADP", "NUM", "CONJ", "PRT", ".", "X")
 _FUNCTION_TAGS = {"PRON", "DET", "ADP", "CONJ", "PRT", "."}
-_OTHER_TAG_NAMES = {  # Universal Dependencies, and the paper's name for punctuation.
-    "PROPN": "NOUN",
-    "AUX": "VERB",
-    "CCONJ": "CONJ",
-    "SCONJ": "ADP",
-    "PART": "PRT",
-    "PUNCT": ".",
-    "PUNC": ".",
-    "INTJ": "X",
-    "SYM": "X",
-}
 _UNKNOWN = SPECIAL_PIECES[UNKNOWN_ID]
 
 
@@ -36,7 +21,8 @@ class WordClasses:
     """What is known about the words of the target language.
 
     A word list decides the classes. Without one, the closed-class tags do. With neither, all
-    words are unclassified. English has a built-in list and tagger, which the user's replace.
+    words are unclassified. English has a built-in list and tagger, which the user's replace. Other
+    common languages have a stop list, which serves if the user gives no list and no tags.
 
     Attributes:
         language: The language's code.
@@ -55,9 +41,9 @@ class WordClasses:
         return dataclasses.replace(
             self,
             function_words=(
-                _read_word_list(function_words, encoding) if function_words else self.function_words
+                read_word_list(function_words, encoding) if function_words else self.function_words
             ),
-            tags=_read_tags(tags, encoding) if tags else self.tags,
+            tags=read_tags(tags, encoding) if tags else self.tags,
         )
 
     @property
@@ -72,12 +58,12 @@ class WordClasses:
 
     def classify(self, words: Sequence[str]) -> list[str]:
         """Each word's class. Punctuation is a function word, and the unknown word is content."""
-        return [self._class_of(_key(word)) for word in words]
+        return [self._class_of(word_key(word)) for word in words]
 
     def tag(self, words: Sequence[str]) -> list[str | None]:
         """Each word's universal tag, or None where the language has no tags."""
         if self.tags is not None:
-            tags = [self.tags.get(_key(word), "X") for word in words]
+            tags = [self.tags.get(word_key(word), "X") for word in words]
         elif self._is_english:
             tags = english.tag(words)
         else:
@@ -91,7 +77,8 @@ class WordClasses:
         """Names the word list and the tags, for the settings of a result."""
         word_list = tags = None
         if self._word_list is not None:
-            origin = "built-in English" if self.function_words is None else "user's"
+            built_in = "built-in English" if self._is_english else f"stop-words {self._code}"
+            origin = built_in if self.function_words is None else "user's"
             word_list = f"{origin} {fingerprint(sorted(self._word_list))}"
         if self.tags is not None:
             tags = f"user's {fingerprint(map(repr, sorted(self.tags.items())))}"
@@ -105,19 +92,28 @@ class WordClasses:
 
     @classmethod
     def from_json(cls, content: Json) -> Self:
-        words = content["function_words"]
-        return cls(
-            content["language"], None if words is None else frozenset(words), content["tags"]
-        )
+        language, words, tags = (content[key] for key in ("language", "function_words", "tags"))
+        if not isinstance(words, list | None) or not isinstance(tags, dict | None):
+            raise ValueError("its word classes are no list of words and table of tags")
+        are_words = all(isinstance(own, str) for own in (language, *(words or ())))
+        if not (are_words and all(tag in TAGS for tag in (tags or {}).values())):
+            raise ValueError("its word classes hold something that is no word or no tag")
+        return cls(language, None if words is None else frozenset(words), tags)
+
+    @property
+    def _code(self) -> str:
+        return short_code(self.language)
 
     @property
     def _is_english(self) -> bool:
-        return self.language.lower().replace("_", "-").split("-")[0] in ("en", "eng")
+        return self._code == "en"
 
     @property
     def _word_list(self) -> frozenset[str] | None:
         if self.function_words is None and self._is_english:
             return english.FUNCTION_WORDS
+        if self.function_words is None and self.tags is None:
+            return stop_lists.function_words(self._code)
         return self.function_words
 
     def _class_of(self, word: str) -> str:
@@ -126,49 +122,13 @@ class WordClasses:
         if _is_punctuation(word):
             return FUNCTION
         if self._word_list is not None:
+            if self.function_words is None:
+                word = stop_lists.listed_form(word, self._code)
             return FUNCTION if word in self._word_list else CONTENT
         if self.tags is None or word not in self.tags:
             return UNCLASSIFIED
         return FUNCTION if self.tags[word] in _FUNCTION_TAGS else CONTENT
 
 
-def _key(word: str) -> str:
-    return word.lstrip(MARKS).lower().replace("’", "'")
-
-
 def _is_punctuation(word: str) -> bool:
     return word != _UNKNOWN and all(unicodedata.category(char)[0] == "P" for char in word)
-
-
-def _read_word_list(path: PathLike, encoding: str) -> frozenset[str]:
-    """One word a line."""
-    words: set[str] = set()
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if len(line.split()) > 1:
-            raise InputError(f"{path}, line {number}: expected one word, found {line.strip()!r}")
-        words.update(_key(clean_word(word)) for word in line.split())
-    if not words:
-        raise InputError(f"{path} lists no function words")
-    return frozenset(words)
-
-
-def _read_tags(path: PathLike, encoding: str) -> dict[str, str]:
-    """`word TAG` lines, whose further columns are ignored, or CoNLL-U.
-
-    A word with several tags takes its most frequent.
-    """
-    counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        columns = line.strip().split("\t") if "\t" in line.strip() else line.split()
-        is_conllu = len(columns) == 10
-        fields = [columns[1], columns[3]] if is_conllu else [c.strip() for c in columns if c][:2]
-        tag = _OTHER_TAG_NAMES.get(fields[-1].upper(), fields[-1].upper()) if fields else ""
-        if len(fields) == 2 and tag in TAGS:
-            counts[_key(clean_word(fields[0]))][tag] += 1
-        elif fields and not line.startswith("#") and not (is_conllu and tag == "_"):
-            raise InputError(
-                f"{path}, line {number}: expected CoNLL-U, or a word and one of {' '.join(TAGS)}"
-            )
-    if not counts:
-        raise InputError(f"{path} holds no tagged words")
-    return {word: tags.most_common(1)[0][0] for word, tags in counts.items()}
