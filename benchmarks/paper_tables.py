@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from faithjax.analysis.totals import METRIC_COLUMNS
+from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.report import tables
 from faithjax.report.cells import Cell, Table
-from faithjax.report.tables import HEADINGS, Runs
+from faithjax.report.tables import Runs, heading
 
 # By run, the four columns for content words and then for function words.
 _TABLE_1 = {
@@ -54,10 +54,10 @@ _TABLES_3_AND_4 = {
 
 def faithfulness_table(runs: Runs, languages: str) -> Table:
     figures = {
-        (group, run, HEADINGS[test]): figure
+        (group, run, heading(test)): figure
         for run, groups in _TABLE_1[languages].items()
         for group, row in zip(("content", "function"), groups, strict=True)
-        for test, figure in zip(METRIC_COLUMNS, row, strict=True)
+        for test, figure in zip((*STRESS_TESTS, "all"), row, strict=True)
     }
     table = tables.faithfulness_table(runs)
     return _beside(table._replace(rows=[r for r in table.rows if r[0] != "overall"]), figures)

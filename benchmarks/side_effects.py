@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from benchmarks.experiments import Run, by_seed, measure_each, read_flags
 from benchmarks.seeds import RUN_ON, runs_on, translations
 from faithjax.analysis.bleu import bleu_metric
-from faithjax.analysis.record_files import read_records
 from faithjax.experiment.inputs import load_corpus
 from faithjax.files import Json, read_json
+from faithjax.records.reading import read_records
 from faithjax.report.cells import Table, percent, two_decimals
 from faithjax.text.corpus import Split
 from faithjax.translator import AnyTokenizer, Translator

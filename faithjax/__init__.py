@@ -1,7 +1,7 @@
 """Faithfulness of attention, and word saliency, for translation models.
 
 The names in __init__.pyi are the public API. Each is imported on first use, so the pure functions
-load no text library and the command line's help loads no JAX.
+load no text library and the command line starts without JAX.
 """
 
 import lazy_loader

@@ -18,6 +18,7 @@ from .faithfulness.head_map import head_map as head_map
 from .faithfulness.objectives import OBJECTIVES as OBJECTIVES
 from .faithfulness.objectives import Objective as Objective
 from .faithfulness.penalty import faithfulness_penalty as faithfulness_penalty
+from .faithfulness.steering import steering_test as steering_test
 from .faithfulness.stress import stress_test as stress_test
 from .laws import check_laws as check_laws
 from .models.convs2s import ConvS2S as ConvS2S

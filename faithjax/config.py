@@ -10,6 +10,7 @@ from typing import Any
 from ml_collections import ConfigDict, config_dict
 
 from faithjax.errors import InputError
+from faithjax.options import ScoreOptions, StressSettings
 
 _PACKAGE = Path(__file__).parent
 _BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -97,15 +98,10 @@ def default_config() -> ConfigDict:
                 "heads": "all",
             },
             "stress": {
-                "k": 10,
-                "renormalize": True,
-                "beam": 1,
+                **StressSettings.defaults("k", "renormalize", "beam"),
                 "valid_sentences": 0,
-                "test_sentences": 0,
-                "unseen": True,
-                "heads": "all",
-                "by_head": False,
-                "positions": "words",
+                "test_sentences": StressSettings.sentences,
+                **StressSettings.defaults("unseen", "heads", "by_head", "positions"),
             },
             "align": {
                 "methods": (
@@ -116,8 +112,7 @@ def default_config() -> ConfigDict:
                     "saliency",
                     "smoothgrad",
                 ),
-                "samples": 30,
-                "sigma": 0.15,
+                **ScoreOptions.defaults("samples", "sigma"),
                 "noise": "",
                 "calibrate": True,
             },

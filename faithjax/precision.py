@@ -1,6 +1,8 @@
 """The number format of matrix products."""
 
 import contextlib
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import jax
 
@@ -9,13 +11,45 @@ from faithjax.errors import InputError
 PRECISIONS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
 """JAX's names for them. Weights, sums, softmax and the loss are float32 in both."""
 
+_T = TypeVar("_T")
+
 
 def matmul_precision(name: str) -> contextlib.AbstractContextManager[None]:
-    """Inside this context, matrix products round their inputs to `float32` or `bfloat16`."""
+    """Inside this context, matrix products round their inputs to `float32` or `bfloat16`.
+
+    >>> with faithjax.matmul_precision("bfloat16"):
+    ...     summary, _ = loaded.stress(sources, targets, unseen=False)
+    >>> summary["settings"]["precision"]
+    'bfloat16'
+    """
     if name not in PRECISIONS:
         raise InputError(f"unknown precision {name!r}; choose from {', '.join(PRECISIONS)}")
     return jax.default_matmul_precision(PRECISIONS[name])
 
 
-def is_reduced() -> bool:
-    return jax.default_matmul_precision.value == PRECISIONS["bfloat16"]
+def chosen_precision() -> str:
+    """JAX's name for the caller's choice. With none, an accelerator would round, so float32."""
+    return jax.default_matmul_precision.value or PRECISIONS["float32"]
+
+
+def reduced_precision() -> str | None:
+    """The name of the caller's choice, unless that is float32."""
+    names = {theirs: ours for ours, theirs in PRECISIONS.items()}
+    name = names.get(chosen_precision(), chosen_precision())
+    return None if name in ("float32", "F32_F32_F32") else name
+
+
+def keeping_precision(items: Iterable[_T]) -> Iterator[_T]:
+    """Computes each lazy item at the precision of this call. The reader keeps their own."""
+    precision, iterator = chosen_precision(), iter(items)
+
+    def resumed() -> Iterator[_T]:
+        while True:
+            try:
+                with jax.default_matmul_precision(precision):
+                    item = next(iterator)
+            except StopIteration:
+                return
+            yield item
+
+    return resumed()

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
+from jaxtyping import Int
 
 from faithjax.alignment.aligner import Aligner
 from faithjax.batch import Batch, host_batch
@@ -22,6 +23,7 @@ from faithjax.files import Json, fingerprint, new_folder, read_json, write_json
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model, Params
 from faithjax.text.pretrained_tokenizer import PRETRAINED, PretrainedTokenizer
+from faithjax.text.rarity import Rarity, by_counts, by_order
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.word_classes import WordClasses
 from faithjax.text.words import SIDES
@@ -44,6 +46,7 @@ class Translator:
         origin: For a pretrained model, its name and commit, and the task that it was given.
         original_files: Its config and tokeniser files, which an export needs.
         aligner: Its calibration, if it has one.
+        target_counts: How often each id stands in the targets that it was trained on, if known.
         skip_long: A sentence over the limit counts as empty, instead of being refused.
         shapes: By function, the shapes that it has been traced or compiled for so far.
     """
@@ -58,6 +61,7 @@ class Translator:
     origin: Json | None = None
     original_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
     aligner: Aligner | None = None
+    target_counts: Int[np.ndarray, " vocabulary"] | None = None
     skip_long: bool = False
     shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
@@ -82,6 +86,13 @@ class Translator:
         """A hash of the parameters."""
         return fingerprint(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(self.params))
 
+    @functools.cached_property
+    def rarity(self) -> Rarity:
+        """Which of its output tokens are rare."""
+        if self.target_counts is not None:
+            return by_counts(self.target_counts)
+        return by_order(self.target.vocabulary, self.model.end_id, pretrained=bool(self.origin))
+
     def save(self, folder: Path) -> None:
         """Writes a new model folder, whole or not at all."""
         architecture = next(
@@ -102,6 +113,8 @@ class Translator:
             for name, content in self.original_files.items():
                 (draft / _ORIGINAL).mkdir(exist_ok=True)
                 (draft / _ORIGINAL / name).write_bytes(content)
+            if self.target_counts is not None:
+                write_json(draft / _COUNTS, {"counts": self.target_counts.tolist()})
             if self.aligner:
                 self.aligner.save(draft / _ALIGNER)
             write_json(draft / "model.json", description)
@@ -131,6 +144,7 @@ class Translator:
                 description.get("origin"),
                 {path.name: path.read_bytes() for path in (folder / _ORIGINAL).glob("*")},
                 aligner,
+                _read_counts(folder / _COUNTS, len(target.vocabulary)),
             )
         except _DAMAGE as error:
             raise InputError(f"the model folder {folder} is damaged: {error}") from error
@@ -138,6 +152,7 @@ class Translator:
 
 _ORIGINAL = "original"
 _ALIGNER = "aligner.json"
+_COUNTS = "target.counts.json"
 _DAMAGE = (
     OSError,
     EOFError,
@@ -161,6 +176,15 @@ def stored_aligner(folder: Path) -> Aligner | None:
 def read_tokenizer(folder: Path, side: str, settings: Json) -> AnyTokenizer:
     kind = PretrainedTokenizer if settings["vocabulary"] == PRETRAINED else Tokenizer
     return kind.load(folder, side, settings)
+
+
+def _read_counts(path: Path, size: int) -> Int[np.ndarray, " vocabulary"] | None:
+    if not path.exists():
+        return None
+    counts = np.array(read_json(path)["counts"])
+    if counts.shape != (size,) or counts.dtype.kind != "i" or counts.min() < 0:
+        raise ValueError(f"{path.name} does not fit the target vocabulary")
+    return counts
 
 
 def _read_params(path: Path, model: Model) -> Params:

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from faithjax.faithfulness import perturbations
 from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
 
-NAMES = tuple(perturbations.PERTURBATIONS)
+NAMES = tuple(name for name, test in perturbations.TESTS.items() if not test.several_heads)
 
 
 @jax.jit
 def perturb_all(log_weights, mask, seed):
     keys = jax.random.split(jax.random.key(seed), len(mask))
     stacked = perturbations.perturb(NAMES, log_weights, mask, keys, renormalize=True)
-    literal = perturbations.zero_out_max_literal(log_weights, mask)
+    literal = perturbations.zero_out_max(log_weights, mask, renormalize=False)
     return dict(zip(NAMES, stacked, strict=True), literal=literal)
 
 

@@ -7,7 +7,7 @@ import pytest
 import reference
 
 import faithjax
-from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS
+from faithjax.faithfulness.perturbations import named_tests
 
 KEY = jax.random.key(0)
 stress_test = jax.jit(faithjax.stress_test, static_argnames=("model", "tests", "k", "renormalize"))
@@ -15,7 +15,7 @@ stress_test = jax.jit(faithjax.stress_test, static_argnames=("model", "tests", "
 
 @pytest.mark.parametrize("renormalize", [True, False])
 def test_matches_a_loop_that_perturbs_one_step(lstm, batch, renormalize):
-    tests = STRESS_TESTS + UNSEEN_TESTS
+    tests = named_tests("paper") + named_tests("unseen")
     result = stress_test(*lstm, batch, key=KEY, tests=tests, renormalize=renormalize)
     seen = set()
     for row, (source, target) in enumerate(reference.sentences(batch)[:2]):

@@ -1,5 +1,4 @@
 import ast
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +7,11 @@ import pytest
 from helpers import ROOT
 
 import faithjax
-from faithjax.analysis.attribution import ALL_METHODS
-from faithjax.cli.scoring import METHODS_HELP
 from faithjax.files import write_lines
 
-LAYERS = """errors randomness probabilities chunking batch models decoding attribution faithfulness
-    one_step laws files buckets progress programs devices machine hosts precision config alignment text
-    datasets translator analysis training pretrained
+LAYERS = """errors options randomness probabilities chunking batch models decoding attribution
+    faithfulness one_step laws files buckets progress programs devices machine hosts precision
+    config alignment text datasets records translator analysis training pretrained
     report experiment api cli __main__""".split()  # noqa: SIM905
 
 
@@ -49,8 +46,8 @@ def test_the_command_line_starts_without_jax():
     assert "jax" not in loaded_by("import faithjax.cli.main")
 
 
-def test_the_help_lists_every_method():
-    assert set(re.findall(r"\w+", METHODS_HELP)) == {*ALL_METHODS, "or"}
+def test_records_are_read_without_jax():
+    assert "jax" not in loaded_by("import faithjax.records.parts, faithjax.records.reading")
 
 
 def test_every_public_name_is_documented():

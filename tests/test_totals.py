@@ -4,13 +4,13 @@ import sacrebleu
 from helpers import stress_totals
 
 from faithjax.analysis.bleu import Bleu
-from faithjax.analysis.resampling import ratio_intervals
-from faithjax.analysis.totals import METRIC_COLUMNS
+from faithjax.analysis.resampling import Tally
+from faithjax.analysis.totals import metric_columns
 from faithjax.text.splitters import Splitter
 
 
 def token(kind, pos, passed):
-    tests = {name: {"passed": passed, "drop": 0.5} for name in METRIC_COLUMNS}
+    tests = {name: {"passed": passed, "drop": 0.5} for name in metric_columns()}
     entropy = {"entropy": 1.0, "normalized_entropy": 0.5, "fixed_weight": 0.0}
     return {"class": kind, "pos": pos, "tests": {} if passed is None else tests, **entropy}
 
@@ -33,10 +33,10 @@ def test_tokens_are_pooled_and_untested_ones_counted_apart():
 
 def test_intervals_treat_a_sentence_as_one_draw():
     """With 400 sentences that pass or fail whole, the normal interval is 0.5 ± 0.049."""
-    hits = np.repeat([[0.0], [10.0]], 200, axis=0)
-    np.testing.assert_allclose(
-        ratio_intervals(hits, np.full((400, 1), 10.0), 0), [[0.451, 0.549]], 0.02
-    )
+    tally = Tally()
+    for hits in [0] * 200 + [10] * 200:
+        tally.add({("a",): (hits, 10)})
+    np.testing.assert_allclose(tally.shares(0)["a",].interval, [0.451, 0.549], 0.02)
 
 
 def test_bleu_follows_the_models_case_and_ignores_escapes():
@@ -69,7 +69,7 @@ def test_blocks_of_sentences_keep_the_shares_and_nearly_the_intervals(monkeypatc
     passed = np.random.default_rng(0).random(1200) < 0.3
     records = [{"tokens": [token("content", "NOUN", bool(own))] * 4} for own in passed]
     whole = stress_totals(records)
-    monkeypatch.setattr("faithjax.analysis.totals.MOST_BLOCKS", 300)
+    monkeypatch.setattr("faithjax.analysis.resampling.MOST_BLOCKS", 300)
     blocked = stress_totals(records)
     assert blocked["faithfulness"] == whole["faithfulness"]
     assert whole["pos"]["NOUN"]["all"] == passed.mean()

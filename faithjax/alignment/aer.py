@@ -13,7 +13,11 @@ def alignment_error_rate(
     Precision is |A∩P| / |A| and recall is |A∩S| / |S|. A ratio with nothing below the line is 0.
     """
     counts = [link_counts(*pair) for pair in zip(links, gold, strict=True)]
-    proposed, sure, hit_sure, hit_possible = (sum(row[n] for row in counts) for n in range(4))
+    return error_rates(*(sum(row[n] for row in counts) for n in range(4)))
+
+
+def error_rates(proposed: int, sure: int, hit_sure: int, hit_possible: int) -> dict[str, float]:
+    """The same from the sums of `link_counts`."""
     return {
         "aer": 1 - (hit_sure + hit_possible) / max(proposed + sure, 1),
         "precision": hit_possible / max(proposed, 1),

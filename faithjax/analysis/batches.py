@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from faithjax import chunking, devices
+from faithjax.precision import chosen_precision
 from faithjax.programs import Programs
 from faithjax.progress import progress_bar
 from faithjax.text.batching import inference_groups
@@ -74,7 +75,8 @@ def map_ids(
             for name, (axes, arrays) in (extras or {}).items()
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)
-        return _run(job.function, translator.model, static, shared, by_row)
+        with jax.default_matmul_precision(chosen_precision()):
+            return _run(job.function, translator.model, static, shared, by_row)
 
     with progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False) as bar:
         running = start(*groups[0]) if groups else None

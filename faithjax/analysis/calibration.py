@@ -5,17 +5,14 @@ from collections.abc import Sequence
 
 from faithjax.alignment.aligner import Aligner, FixedRule
 from faithjax.alignment.calibration import FOLDS, does_as_well, fit_by_agreement, fit_to_gold
-from faithjax.alignment.evidence import GRADIENT, HEADS, SPELLING
+from faithjax.alignment.evidence import GRADIENT, HEADS, SPELLING, Evidence
 from faithjax.alignment.formats import Gold, swapped
-from faithjax.analysis.alignment import read_pairs
-from faithjax.analysis.attribution import AttributionSettings, check_signals, read_evidence
-from faithjax.analysis.direction import Direction
+from faithjax.analysis.examine import Direction, Texts, describe_inputs, read_chunks
 from faithjax.analysis.heads import attention_shape
-from faithjax.analysis.records import describe_inputs
+from faithjax.analysis.probes.scores import check_signals, read_evidence
 from faithjax.errors import InputError
-
-SENTENCES = 200
-"""How many pairs are used by default. All of them are held in memory."""
+from faithjax.options import CalibrationOptions, Decoding
+from faithjax.text.reading import Text
 
 FEWEST_SENTENCES = 2 * FOLDS
 
@@ -27,24 +24,22 @@ _log = logging.getLogger(__name__)
 
 def calibrate(
     direction: Direction,
-    sources: Sequence[str],
-    targets: Sequence[str],
+    sources: Text,
+    targets: Text,
     gold: Sequence[Gold] | None,
-    *,
-    signals: Sequence[str] | None = None,
-    sentences: int = SENTENCES,
-    words: str = "whitespace",
+    options: CalibrationOptions | None = None,
 ) -> Aligner:
     """Weighs the signals by the gold links if there are any, and else by agreement."""
-    translator = direction.translator
+    translator, options = direction.translator, options or CalibrationOptions()
     heads = attention_shape(translator)
-    choices = [tuple(dict.fromkeys(signals))] if signals else _CHOICES
+    choices = [tuple(dict.fromkeys(options.signals))] if options.signals else _CHOICES
     check_signals(choices[-1])
-    sources, targets = (lines[: max(sentences, 0)] for lines in (sources, targets))
-    settings = AttributionSettings((), words=words)
-    pairs, records = read_pairs(direction, sources, targets, settings, {})
-    needed = choices[-1] + (() if gold else FixedRule.signals)
-    evidence = dict(sorted(read_evidence(translator, pairs, records, needed)))
+    texts = Texts(sources, targets).first(max(options.sentences, 0))
+    needed, evidence = choices[-1] + (() if gold else FixedRule.signals), dict[int, Evidence]()
+    for examples in read_chunks(direction, texts, words=options.words):
+        read = read_evidence(translator, examples, needed)
+        evidence |= {example.line - 1: own for example, own in read}
+    evidence = dict(sorted(evidence.items()))
     if len(evidence) < FEWEST_SENTENCES:
         raise InputError(
             f"calibrating takes at least {FEWEST_SENTENCES} sentence pairs, not {len(evidence)}"
@@ -53,13 +48,15 @@ def calibrate(
     if gold:
         own = [swapped(gold[index]) if direction.swap else gold[index] for index in evidence]
         if not any(links.sure for links in own):
-            raise InputError(f"the first {len(sources)} pairs have no sure link to calibrate on")
+            raise InputError(
+                f"the first {len(texts.sources)} pairs have no sure link to calibrate on"
+            )
         fits = [fit_to_gold(found, own, choice) for choice in choices]
     else:
         fits = [fit_by_agreement(found, choice) for choice in choices]
     fit = next(fit for fit in fits if does_as_well(fit, fits[-1], found))
     about = {
-        **describe_inputs(translator, direction.name, sources, targets, 1),
+        **describe_inputs(direction, texts, Decoding.beam),
         "languages": translator.languages,
         "sentences": len(evidence),
         "gold": bool(gold),

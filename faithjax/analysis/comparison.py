@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -11,15 +11,26 @@ from jaxtyping import Float
 
 from faithjax.alignment.aer import link_counts
 from faithjax.analysis.bleu import bleu_score
-from faithjax.analysis.records import record_gold, record_links
 from faithjax.analysis.resampling import RESAMPLES, interval, ratios, resampled_sums
-from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS
+from faithjax.analysis.totals import (
+    ALL_GROUPS,
+    CHANGES,
+    FAULTS,
+    metric_columns,
+    output_fractions,
+    token_fractions,
+    unseen_columns,
+)
 from faithjax.config import flatten
 from faithjax.errors import InputError
+from faithjax.faithfulness.perturbations import TESTS
 from faithjax.files import FORMAT_VERSION, Json
+from faithjax.options import Seeded
+from faithjax.records.parts import record_gold, record_links
 from faithjax.text.cleaning import clean_line
 
 BLEU = "bleu"
+_OTHERS = (BLEU, "aer")
 _LEVEL = 0.05
 _OF_THE_MODEL = {"model", "revision", "reverse_revision", "calibration", "reverse_calibration"}
 _OF_THE_MODEL |= {"threshold", "reverse_threshold", "pretrained.name", "pretrained.commit"}
@@ -36,12 +47,14 @@ class Run:
         name: For messages.
         sources: Each sentence's source, by line.
         counts: By measure and line, numbers that add up over sentences.
+        stressed: The lines that were stress-tested.
         settings: Those of its records, under `stress` and `align`.
     """
 
     name: str
     sources: dict[int, str] = dataclasses.field(default_factory=dict)
-    counts: dict[str, dict[int, Sequence[int]]] = dataclasses.field(default_factory=dict)
+    counts: dict[str, dict[int, Sequence[float]]] = dataclasses.field(default_factory=dict)
+    stressed: set[int] = dataclasses.field(default_factory=set)
     settings: Json = dataclasses.field(default_factory=dict)
 
     def add(self, records: Iterable[Json]) -> Self:
@@ -51,13 +64,14 @@ class Run:
             if line in seen or self.sources.setdefault(line, source) != source:
                 raise InputError(f"{self.name} has two different records of line {line}")
             seen.add(line)
+            self.stressed |= {line} if "tokens" in record else set()
             self.settings["stress" if "tokens" in record else "align"] = record["settings"]
             for measure, counts in _counts(record).items():
                 self.counts.setdefault(measure, {})[line] = counts
         return self
 
 
-def compare_runs(first: Sequence[Run], second: Sequence[Run], seed: int = 0) -> Json:
+def compare_runs(first: Sequence[Run], second: Sequence[Run], seed: int = Seeded.seed) -> Json:
     """Each side is one model, trained with one seed or with several."""
     runs, warnings = [*first, *second], []
     if not (first and second):
@@ -66,15 +80,21 @@ def compare_runs(first: Sequence[Run], second: Sequence[Run], seed: int = 0) -> 
     for run in runs:
         _check_sources(runs[0], run)
         warnings += _differences(runs[0], run, expected)
-    measures = {}
-    for name in dict.fromkeys(name for run in runs for name in run.counts):
-        lines = [sorted(run.counts.get(name, ())) for run in runs]
+    of_stress = _stress_measures() if any(run.stressed for run in runs) else []
+    others = {name: None for run in runs for name in run.counts if name.split(".")[0] in _OTHERS}
+    by_lines: dict[tuple[int, ...], dict[str, np.ndarray]] = {}
+    for name in (*of_stress, *others):
+        lines = [
+            sorted(run.counts.get(name, ()) if name in others else run.stressed) for run in runs
+        ]
         if any(own != lines[0] for own in lines):
-            warnings.append(f"{name.split('.')[0]} is not in all of the records, and is left out")
-            continue
-        counts = np.array([[run.counts[name][line] for run in runs] for line in lines[0]])
-        if name == BLEU or counts[..., 1].any(axis=0).all():
-            measures[name] = _measure(name, counts, len(first), seed)
+            kind = name.split(".")[0] if name in others else "faithfulness"
+            warnings.append(f"{kind} is not in all of the records, and is left out")
+        elif all(name in run.counts for run in runs):
+            counts = np.array([[r.counts[name].get(n, (0, 0)) for r in runs] for n in lines[0]])
+            if name == BLEU or counts[..., 1].any(axis=0).all():
+                by_lines.setdefault(tuple(lines[0]), {})[name] = counts
+    measures = dict(m for own in by_lines.values() for m in _measures(own, len(first), seed))
     if not measures:
         raise InputError(
             "the records share nothing to compare; take them from `stress`, or from `align` "
@@ -94,14 +114,10 @@ def compare_runs(first: Sequence[Run], second: Sequence[Run], seed: int = 0) -> 
     }
 
 
-def _counts(record: Json) -> dict[str, Sequence[int]]:
+def _counts(record: Json) -> dict[str, Sequence[float]]:
     """BLEU's statistics, and for each other measure the two sides of a fraction."""
-    counts: dict[str, Sequence[int]] = {}
-    for group in GROUPS if "tokens" in record else ():
-        own = [token["tests"] for token in record["tokens"] if group in ("overall", token["class"])]
-        for test in (*METRIC_COLUMNS, "agreement"):
-            passed = [tests[test]["passed"] for tests in own if test in tests]
-            counts[f"faithfulness.{group}.{test}"] = sum(passed), len(passed)
+    fractions = token_fractions(record) | output_fractions(record) if "tokens" in record else {}
+    counts: dict[str, Sequence[float]] = {".".join(key): own for key, own in fractions.items()}
     if "reference" in record:
         counts[BLEU] = record["reference"]["bleu"]
     for method in record.get("links", ()) if "gold" in record else ():
@@ -110,28 +126,40 @@ def _counts(record: Json) -> dict[str, Sequence[int]]:
     return counts
 
 
-def _measure(
-    name: str, counts: Float[np.ndarray, "sentences runs counts"], split: int, seed: int
-) -> Json:
-    def score(sums: np.ndarray) -> np.ndarray:
-        return np.apply_along_axis(bleu_score, -1, sums) if name == BLEU else ratios(sums)[..., 0]
+def _stress_measures() -> list[str]:
+    """A sentence that was stress-tested counts for each, even where it adds nothing."""
+    tests = (*metric_columns(), *unseen_columns())
+    return [
+        *(f"faithfulness.{group}.{test}" for group in ALL_GROUPS for test in tests),
+        *(f"outputs.{fault}" for fault in FAULTS),
+        *(f"changes.{test}.{change}" for test in TESTS for change in CHANGES),
+    ]
 
-    first, second = np.split(score(counts.sum(axis=0)), [split])
-    resampled = score(resampled_sums(counts, seed))
-    samples = resampled[:, split:].mean(axis=1) - resampled[:, :split].mean(axis=1)
-    samples = samples[np.isfinite(samples)]
-    difference = second.mean() - first.mean()
-    p = (1 + np.sum(np.abs(samples - difference) >= abs(difference))) / (1 + len(samples))
-    over_seeds = _welch(first, second) if min(len(first), len(second)) > 1 else None
-    return {
-        "first": _spread(first),
-        "second": _spread(second),
-        "difference": float(difference),
-        "interval": interval(samples).tolist(),
-        "p": float(p),
-        "p_over_seeds": over_seeds,
-        "differs": bool(max(p, over_seeds or 0) < _LEVEL),
-    }
+
+def _measures(tables: dict[str, np.ndarray], split: int, seed: int) -> Iterator[tuple[str, Json]]:
+    """Each table is `[sentence, run, count]` for the same sentences, which are drawn once."""
+    ends = np.cumsum([counts.shape[-1] for counts in tables.values()])
+    resampled = np.split(resampled_sums(np.dstack([*tables.values()]), seed), ends[:-1], axis=-1)
+    for (name, counts), own in zip(tables.items(), resampled, strict=True):
+        scores, samples = (
+            np.apply_along_axis(bleu_score, -1, sums) if name == BLEU else ratios(sums)[..., 0]
+            for sums in (counts.sum(axis=0), own)
+        )
+        first, second = np.split(scores, [split])
+        samples = samples[:, split:].mean(axis=1) - samples[:, :split].mean(axis=1)
+        samples, difference = samples[np.isfinite(samples)], second.mean() - first.mean()
+        p = (1 + np.sum(np.abs(samples - difference) >= abs(difference))) / (1 + len(samples))
+        over_seeds = _welch(first, second) if min(len(first), len(second)) > 1 else None
+        measure = {
+            "first": _spread(first),
+            "second": _spread(second),
+            "difference": float(difference),
+            "interval": interval(samples).tolist(),
+            "p": float(p),
+            "p_over_seeds": over_seeds,
+            "differs": bool(max(p, over_seeds or 0) < _LEVEL),
+        }
+        yield name, measure
 
 
 def _spread(values: Float[np.ndarray, " runs"]) -> Json:

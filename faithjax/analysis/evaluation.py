@@ -1,183 +1,119 @@
 """Comparing score methods: how plausible their links are, and how faithful their scores."""
 
-import dataclasses
-import logging
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import collections
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float, Int
 
-from faithjax.alignment.aer import alignment_error_rate
-from faithjax.alignment.formats import Gold, turned
+from faithjax.alignment.aer import error_rates, link_counts
+from faithjax.alignment.formats import Link, turned
 from faithjax.alignment.symmetrize import HEURISTICS, symmetrize
-from faithjax.analysis.agreement import OCCLUSION, add_agreement, agreement_totals
-from faithjax.analysis.alignment import describe, read_pairs, score_chunk
-from faithjax.analysis.attribution import AttributionSettings, add_scores
-from faithjax.analysis.batches import Job, map_ids
-from faithjax.analysis.direction import Direction
-from faithjax.analysis.pairs import Pair, pair_ids
-from faithjax.analysis.records import add_gold, flipped, record_lengths, record_links, source_words
-from faithjax.analysis.resampling import ratio_intervals
-from faithjax.attribution.deletion import Erasure, erasure
-from faithjax.batch import Batch
+from faithjax.analysis.alignment import describe
+from faithjax.analysis.examine import Direction, Probe, Texts, examine, to_record
+from faithjax.analysis.example import Example
+from faithjax.analysis.probes.agreement import OCCLUSION, Agreeing
+from faithjax.analysis.probes.erasure import ERASURE_SCORES, Erasing
+from faithjax.analysis.probes.links import GoldLinks, Reversing, links_of
+from faithjax.analysis.probes.scores import AttributionSettings, Scoring
+from faithjax.analysis.resampling import Fractions, Tally
+from faithjax.analysis.totals import GROUPS
 from faithjax.errors import InputError
 from faithjax.files import FORMAT_VERSION, Json
-from faithjax.models.interface import Model, Params
+from faithjax.options import ErasureOptions
+from faithjax.records.parts import record_gold
 from faithjax.text.reference_links import ReferenceLinks
-from faithjax.translator import Translator
-
-RANDOM = "random"
-ERASURE_SCORES = ("comprehensiveness", "sufficiency")
-
-_BATCH_TOKENS = 768
-
-_log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class ErasureSettings:
-    """How many tokens of each sentence to test, and the share of the words that are the top."""
-
-    tokens: int = 4
-    top: float = 0.2
-
-    def __post_init__(self) -> None:
-        if self.tokens < 0 or not 0 <= self.top <= 1:
-            raise InputError("the tokens to erase for must be at least 0, and top from 0 to 1")
-
-
-class Evaluation(NamedTuple):
-    """The totals, as the `evaluate` command writes them, and one record for each sentence."""
-
-    summary: Json
-    records: list[Json]
 
 
 def evaluate_methods(
     direction: Direction,
-    sources: Sequence[str],
-    targets: Sequence[str] | None,
+    texts: Texts,
     settings: AttributionSettings,
-    erasing: ErasureSettings,
+    *,
+    erasing: ErasureOptions,
     reference: ReferenceLinks,
     reverse: Direction | None,
-) -> Evaluation:
-    """Forced decoding with targets, and free decoding without."""
-    agreement = {OCCLUSION} < set(settings.methods)
-    if not settings.methods or not (reference or erasing.tokens or agreement):
+    write: Callable[[Json], object],
+) -> Json:
+    """Forced decoding with targets, and free decoding without. `write` gets each record."""
+    translator, methods, seed = direction.translator, settings.methods, settings.seed
+    compared = [name for name in methods if name != OCCLUSION and OCCLUSION in methods]
+    if not methods or not (reference or erasing.erasure_tokens or compared):
         raise InputError(
             "there is nothing to measure: give methods, and links, tokens to erase or `occlusion`"
         )
-    if reverse and not reference:
-        _log.warning("The reverse model is not used, as it only adds an AER and there are no links")
-        reverse = None
-    described = describe(direction, reverse, sources, targets, settings)
-    described |= {"erasure_tokens": erasing.tokens, "top": erasing.top}
-    if reference.gold and targets is None:
-        raise InputError("gold links belong to a given translation, so give the target too")
-    pairs, records = read_pairs(direction, sources, targets, settings, described)
-    if all(pair.is_empty for pair in pairs):
-        raise InputError("there is no sentence to evaluate")
-    lengths = [(t, s) if direction.swap else (s, t) for s, t in record_lengths(records)]
-    gold = reference.for_text(lengths) if reference else None
-
-    add_scores(direction.translator, pairs, records, settings, direction.rule)
-    summary = {"format_version": FORMAT_VERSION, "settings": described, "sentences": len(records)}
-    if agreement:
-        for pair, record in zip(pairs, records, strict=True):
-            add_agreement(direction.translator.word_classes, pair, record)
-        summary["agreement"] = agreement_totals(records, settings.seed)
-    if erasing.tokens:
-        _add_erasure(direction.translator, pairs, records, settings, erasing)
-        summary |= _erasure_totals(records, settings)
-    if direction.swap:
-        records = list(map(flipped, records))
-    if gold:
-        add_gold(records, gold)
-        backward = None
-        if reverse:
-            translations = [record["target"]["text"] for record in records]
-            backward = score_chunk(reverse, translations, sources, settings, {})
-        summary["alignment"] = {
-            method: _error_rates(method, records, backward, gold) for method in settings.methods
-        }
-    return Evaluation(summary, records)
-
-
-def _error_rates(
-    method: str, records: Sequence[Json], reverse: Sequence[Json] | None, gold: Sequence[Gold]
-) -> Json:
-    links: dict[str, Sequence[Any]] = {"forward": [record_links(r, method) for r in records]}
+    gold = GoldLinks(reference, texts, settings.words) if reference else None
+    probes: list[Probe] = [*filter(None, [gold]), Scoring(direction, settings)]
+    if compared:
+        probes.append(Agreeing(translator.word_classes, compared))
+    if erasing.erasure_tokens:
+        probes.append(Erasing(translator, methods, erasing, seed))
     if reverse:
-        backward = [record_links(record, method) for record in reverse]
-        links["backward"] = list(map(turned, backward))
-        for heuristic in HEURISTICS:
-            both = zip(links["forward"], backward, strict=True)
-            links[heuristic] = [symmetrize(*directions, heuristic) for directions in both]
-    return {name: alignment_error_rate(own, gold) for name, own in links.items()}
+        texts.check_lengths(reverse.translator, swap=not reverse.swap)
+        probes.append(Reversing(Scoring(reverse, settings)))
+    described = describe(direction, reverse, texts, settings) | vars(erasing)
 
+    agreement, erasure, scored = Tally(), Tally(), 0
+    counts: Json = {name: collections.defaultdict(lambda: np.zeros(4, int)) for name in methods}
+    for example in examine(direction, texts, probes, beam=settings.beam, words=settings.words):
+        record = to_record(example, direction, described)
+        scored += not example.is_empty
+        if compared:
+            agreement.add(_agreeing(record["agreement"]))
+        if record.get("erasure", {}).get("pieces"):
+            erasure.add(_falls(record["erasure"]))
+        for method in methods if gold else ():
+            for name, links in _directions(example, method, swap=direction.swap).items():
+                counts[method][name] += link_counts(links, record_gold(record))
+        write(record)
+    if not scored:
+        raise InputError("there is no sentence to evaluate")
 
-def _add_erasure(
-    translator: Translator,
-    pairs: Sequence[Pair],
-    records: Sequence[Json],
-    settings: AttributionSettings,
-    erasing: ErasureSettings,
-) -> None:
-    """All methods are tested on the same tokens, drawn from the seed and the sentence."""
-    words, steps, noise = [source_words(record) for record in records], [], []
-    for pair, own, record in zip(pairs, words, records, strict=True):
-        random = np.random.default_rng([settings.seed, *pair.source.ids])
-        in_words = [t for t, piece in enumerate(record["target"]["pieces"]) if piece["words"]]
-        steps.append(np.sort(random.permutation(np.array(in_words, np.int32))[: erasing.tokens]))
-        starts_word = np.diff(own, prepend=-1) != 0
-        noise.append(random.random((len(pair.target.pieces), len(own))) * starts_word)
-        record["erasure"] = {"pieces": [], "methods": {}}
-    options = {"most": erasing.tokens}, {"top": erasing.top}, _BATCH_TOKENS, 1 + 2 * erasing.tokens
-    for method in (*settings.methods, RANDOM):
-        scores = noise if method == RANDOM else [record["scores"][method] for record in records]
-        matrices = [np.array(own, np.float32, ndmin=2) for own in scores]
-        extras = {
-            "words": ("source", words),
-            "steps": ("target", steps),
-            "scores": ("target source", matrices),
+    summary: Json = {"format_version": FORMAT_VERSION, "settings": described}
+    summary["sentences"] = len(texts.sources)
+    if compared:
+        summary["agreement"] = {method: {} for method in compared}
+        for (method, group), (share, bounds, _) in agreement.shares(seed).items():
+            summary["agreement"][method][group] = {"share": share, "interval": bounds}
+    if erasing.erasure_tokens:
+        summary |= {"tokens": 0, "erasure": {}}
+        for (method, name), (mean, bounds, tokens) in erasure.shares(seed).items():
+            own, summary["tokens"] = (
+                summary["erasure"].setdefault(method, {"intervals": {}}),
+                tokens,
+            )
+            own[name], own["intervals"][name] = mean, bounds
+    if gold:
+        summary["alignment"] = {
+            method: {name: error_rates(*sums.tolist()) for name, sums in own.items()}
+            for method, own in counts.items()
         }
-        job = Job(f"erase {method}", _erase, *options)
-        for index, found in map_ids(translator, job, *pair_ids(pairs), extras):
-            entry = records[index]["erasure"]
-            entry["pieces"] = steps[index][: found.tested.sum()].tolist()
-            entry["methods"][method] = {
-                name: [round(fall, 5) for fall in getattr(found, name)[found.tested].tolist()]
-                for name in ERASURE_SCORES
-            }
+    return summary
 
 
-def _erase(
-    model: Model,
-    params: Params,
-    batch: Batch,
-    *,
-    scores: Float[Array, "batch target source"],
-    steps: Int[Array, "batch target"],
-    most: int,
-    **options: Any,
-) -> Erasure:
-    return erasure(model, params, batch, scores, steps=steps[:, :most], **options)
+def _directions(example: Example, method: str, *, swap: bool) -> dict[str, Collection[Link]]:
+    """A method's links, and with a reverse model its links and each way to combine the two."""
+    forward = links_of(example, method, swap=swap)
+    if example.reverse is None:
+        return {"forward": forward}
+    backward = links_of(example.reverse, method, swap=swap)
+    joined = {name: symmetrize(forward, backward, name) for name in HEURISTICS}
+    return {"forward": forward, "backward": turned(backward), **joined}
 
 
-def _erasure_totals(records: Sequence[Json], settings: AttributionSettings) -> Json:
-    entries = [record["erasure"] for record in records if record["erasure"]["pieces"]]
-    counts = np.array([len(entry["pieces"]) for entry in entries])
-    totals: Json = {}
-    for method in (*settings.methods, RANDOM) if entries else ():
-        sums = np.array(
-            [[sum(entry["methods"][method][name]) for name in ERASURE_SCORES] for entry in entries]
-        )
-        bounds = ratio_intervals(sums, counts[:, None], settings.seed).tolist()
-        means = (sums.sum(axis=0) / counts.sum()).tolist()
-        totals[method] = {
-            **dict(zip(ERASURE_SCORES, means, strict=True)),
-            "intervals": dict(zip(ERASURE_SCORES, bounds, strict=True)),
-        }
-    return {"tokens": int(counts.sum()), "erasure": totals}
+def _agreeing(entry: Json) -> Fractions:
+    found: dict[Any, tuple[float, float]] = {}
+    for method, hits in entry["methods"].items():
+        for group in GROUPS:
+            pieces = zip(hits, entry["classes"], strict=True)
+            own = [hit for hit, kind in pieces if group in ("overall", kind)]
+            found[method, group] = sum(own), len(own)
+    return found
+
+
+def _falls(entry: Json) -> Fractions:
+    return {
+        (method, name): (sum(falls[name]), len(entry["pieces"]))
+        for method, falls in entry["methods"].items()
+        for name in ERASURE_SCORES
+    }

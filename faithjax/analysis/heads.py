@@ -9,9 +9,8 @@ import numpy as np
 
 from faithjax.errors import InputError
 from faithjax.models.interface import Heads, teacher_force
+from faithjax.options import ALL_HEADS
 from faithjax.translator import Translator
-
-ALL_HEADS = "all"
 
 
 def attention_shape(translator: Translator) -> tuple[int, int]:

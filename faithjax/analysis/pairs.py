@@ -1,12 +1,10 @@
 """Tokenised sentence pairs, and the limits on their length."""
 
-import itertools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from faithjax.errors import InputError
-from faithjax.progress import progress_bar
 from faithjax.text.reading import Text
 from faithjax.text.tokenizer import Sentence
 from faithjax.translator import Translator
@@ -15,9 +13,6 @@ MAX_PIECES = 512
 """The longest sentence that is accepted. Saliency's time grows with the square of the length."""
 
 MAX_CHARACTERS = 20_000
-
-CHUNK_LINES = 1024
-"""So many lines are sorted into batches, and held in memory, at a time."""
 
 _log = logging.getLogger(__name__)
 
@@ -59,19 +54,3 @@ def refuse_long_lines(translator: Translator, side: str, lines: Text | None, nam
 
 def pair_ids(pairs: Sequence[Pair]) -> tuple[list[list[int]], list[list[int]]]:
     return [pair.source.ids for pair in pairs], [pair.target.ids for pair in pairs]
-
-
-def check_counts(sources: Text, **others: Text | None) -> None:
-    for name, lines in others.items():
-        if lines is not None and len(lines) != len(sources):
-            raise InputError(f"{len(sources)} sources but {len(lines)} {name}")
-
-
-def chunks(sources: Text, *others: Text | None) -> Iterator[tuple[Any, ...]]:
-    """The number of each chunk's first line, and its lines of each text, or None for no text."""
-    texts = [None if text is None else iter(text) for text in (sources, *others)]
-    with progress_bar("lines", total=len(sources), unit="line", keep=False) as bar:
-        bar.disable = bar.disable or len(sources) <= CHUNK_LINES
-        for start in range(0, len(sources), CHUNK_LINES):
-            yield start + 1, *(text and list(itertools.islice(text, CHUNK_LINES)) for text in texts)
-            bar.update(min(CHUNK_LINES, len(sources) - start))

@@ -1,12 +1,60 @@
 """Confidence intervals from resampling sentences."""
 
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 from jaxtyping import Float
 
-RESAMPLES = 1000
+RESAMPLES, _AT_ONCE = 1000, 50
 
 MOST_BLOCKS = 10_000
 """Beyond so many, sentences are resampled in blocks, so that memory does not grow with them."""
+
+Fractions: TypeAlias = Mapping[tuple[str, ...], tuple[float, float]]
+"""What one sentence adds above and below the line of each measure."""
+
+
+class Share(NamedTuple):
+    """A measure over all sentences, with its 95% interval and the sum below its line."""
+
+    value: float
+    interval: list[float]
+    size: int
+
+
+class Tally:
+    """Adds up fractions sentence by sentence, in memory that does not grow."""
+
+    def __init__(self) -> None:
+        self.sentences = 0
+        self._columns: dict[tuple[str, ...], int] = {}
+        self._blocks: dict[int, Float[np.ndarray, "measures 2"]] = {}
+
+    def add(self, fractions: Fractions) -> None:
+        columns = [self._columns.setdefault(key, len(self._columns)) for key in fractions]
+        block = self._block(number := self.sentences % MOST_BLOCKS)
+        block[columns] += np.reshape(list(fractions.values()), (-1, 2))
+        self._blocks[number] = block
+        self.sentences += 1
+
+    def shares(self, seed: int) -> dict[tuple[str, ...], Share]:
+        """A measure with nothing below its line is left out."""
+        if not self._columns:
+            return {}
+        blocks = np.stack(list(map(self._block, self._blocks)))
+        sums = blocks.sum(axis=0)
+        keys = [key for key, column in self._columns.items() if sums[column, 1]]
+        present = sums[:, 1] > 0
+        bounds = interval(ratios(resampled_sums(blocks[:, present], seed))[..., 0]).tolist()
+        found = zip(keys, sums[present].tolist(), bounds, strict=True)
+        return {key: Share(hits / size, own, int(size)) for key, (hits, size), own in found}
+
+    def _block(self, number: int) -> Float[np.ndarray, "measures 2"]:
+        block = np.zeros((len(self._columns), 2))
+        if (earlier := self._blocks.get(number)) is not None:
+            block[: len(earlier)] = earlier
+        return block
 
 
 def resampled_sums(
@@ -18,20 +66,14 @@ def resampled_sums(
     """
     random, size = np.random.default_rng(seed), len(values)
     rows = values.reshape(size, -1).astype(float)
-    sums = [
-        np.bincount(random.integers(size, size=size), minlength=size) @ rows
-        for _ in range(RESAMPLES)
-    ]
+
+    def draw(count: int) -> np.ndarray:
+        return np.array(
+            [np.bincount(random.integers(size, size=size), minlength=size) for _ in range(count)]
+        )
+
+    sums = [draw(_AT_ONCE) @ rows for _ in range(RESAMPLES // _AT_ONCE)]
     return np.reshape(sums, (RESAMPLES, *values.shape[1:]))
-
-
-def ratio_intervals(
-    hits: Float[np.ndarray, "sentences *groups columns"],
-    counts: Float[np.ndarray, "sentences *groups 1"],
-    seed: int,
-) -> Float[np.ndarray, "*groups columns 2"]:
-    """The 95% percentile bootstrap interval of Σ hits / Σ counts."""
-    return interval(ratios(resampled_sums(np.concatenate([hits, counts], axis=-1), seed)))
 
 
 def ratios(sums: Float[np.ndarray, "*rows columns+1"]) -> Float[np.ndarray, "*rows columns"]:

@@ -1,116 +1,165 @@
-"""Corpus totals of stress records, with confidence intervals from resampling sentences."""
+"""The measures of stress records: what each sentence adds to them, and their corpus totals."""
 
-import collections
 from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from faithjax.analysis.resampling import MOST_BLOCKS, RESAMPLES, ratio_intervals
-from faithjax.faithfulness.perturbations import AVERAGE_TEST
-from faithjax.faithfulness.stress import STRESS_TESTS, UNSEEN_TESTS
+from faithjax.analysis.resampling import RESAMPLES, Tally
+from faithjax.faithfulness.perturbations import TESTS, named_tests
 from faithjax.files import Json
 from faithjax.text.word_classes import CONTENT, FUNCTION, TAGS, UNCLASSIFIED
 
-METRIC_COLUMNS = (*STRESS_TESTS, "all")
-UNSEEN_COLUMNS = (*UNSEEN_TESTS, "agreement")
 GROUPS = ("overall", CONTENT, FUNCTION)
+STOP, OTHER_FUNCTION = "stop", "other_function"
+ALL_GROUPS = (*GROUPS, OTHER_FUNCTION, STOP)
 
-_ROWS = {name: row for row, name in enumerate((*GROUPS, UNCLASSIFIED, *TAGS))}
-_COLUMNS = (*METRIC_COLUMNS, AVERAGE_TEST, *UNSEEN_COLUMNS)
+CHECKS = {
+    "agreement": "Agrees with saliency",
+    "occlusion": "Agrees with occlusion",
+    "steering": "Steering",
+}
+"""The unseen checks that are no perturbation, with their headings."""
+
+FAULTS = {"runs_on": "Run on", "loops": "Loop", "cut": "Never end", "broken": "Broken"}
+CHANGES = {
+    "rare_before": "Rare before",
+    "rare": "Rare after",
+    "unknown_before": "Unknown before",
+    "unknown": "Unknown after",
+}
+
 _MEANS = ("entropy", "normalized_entropy", "fixed_weight")
+_Fractions: TypeAlias = dict[tuple[str, ...], tuple[float, float]]
+
+
+def metric_columns() -> tuple[str, ...]:
+    return (*named_tests("paper"), "all", *named_tests("extra"))
+
+
+def unseen_columns() -> tuple[str, ...]:
+    return (*named_tests("unseen"), *CHECKS)
+
+
+def token_fractions(record: Json) -> _Fractions:
+    """The tokens that pass, by group and test, and what the tokens that a test changes become."""
+    tokens = [token for token in record["tokens"] if token["tests"]]
+    tests = [token["tests"] for token in tokens]
+    groups = list(map(_groups, tokens))
+    rows, columns = ({name: None for own in each for name in own} for each in (groups, tests))
+    members = np.array([[row in own for own in groups] for row in rows], int)
+    ran = [[name in own for name in columns] for own in tests]
+    passed = [[name in own and own[name]["passed"] for name in columns] for own in tests]
+    found: _Fractions = {}
+    if tokens:
+        sums = zip(rows, (members @ passed).tolist(), (members @ ran).tolist(), strict=True)
+        for row, *counts in sums:
+            keys = (("faithfulness", row, name) for name in columns)
+            found.update(zip(keys, zip(*counts, strict=True), strict=True))
+    for name in columns.keys() & TESTS.keys() if "rare" in record.get("settings", ()) else ():
+        pairs = [(token["predicted"], token["tests"][name]["token"]) for token in tokens]
+        changed = [(before, after) for before, after in pairs if before["id"] != after["id"]]
+        for change in CHANGES:
+            kind, side = change.removesuffix("_before"), not change.endswith("_before")
+            found["changes", name, change] = sum(kind in own[side] for own in changed), len(changed)
+    return found
+
+
+def output_fractions(record: Json) -> _Fractions:
+    """The faults of a translation. An empty source has none, and counts for nothing."""
+    if "loops" not in record:
+        return {}
+    faults = {name: record.get(name) for name in ("loops", "cut")}
+    faults["runs_on"] = record.get("reference", {}).get("runs_on")
+    faults["broken"] = any(faults.values())
+    return {("outputs", name): (own, 1) for name, own in faults.items() if own is not None}
 
 
 class Totals:
-    """The share of tokens that pass each test, by word class and by tag, record by record."""
+    """Sums of stress records. A group with no token is empty, never 0.
+
+    Tokens whose source cannot be perturbed are counted apart, and enter only the entropy.
+    """
 
     def __init__(self) -> None:
-        self.sentences = self.tokens = self._tested_sentences = 0
-        self._sums: dict[str, float] = collections.defaultdict(float)
-        self._ran: set[str] = set()
+        self.tokens = 0
+        self._tested, self._all, self._outputs = Tally(), Tally(), Tally()
         self._by_head: Json = {}
-        # For each block and group: the tokens that pass each test, and then all tested ones.
-        self._blocks = np.zeros((MOST_BLOCKS, len(_ROWS), len(_COLUMNS) + 1), np.int32)
-        self._means = np.zeros((MOST_BLOCKS, len(_MEANS) + 1))  # Their sums, and all tokens.
 
     def add(self, record: Json) -> None:
-        own = [sum(token[name] for token in record["tokens"]) for name in _MEANS]
-        self._means[self.sentences % MOST_BLOCKS] += [*own, len(record["tokens"])]
-        self.sentences += 1
-        self.tokens += len(record["tokens"])
-        for name, total in zip(_MEANS, own, strict=True):
-            self._sums[name] += total
+        tokens = record["tokens"]
+        self.tokens += len(tokens)
+        self._all.add({(name,): (sum(t[name] for t in tokens), len(tokens)) for name in _MEANS})
+        self.add_output(record)
+        if tests := [token["tests"] for token in tokens if token["tests"]]:
+            fractions = token_fractions(record)
+            for name in named_tests("paper"):
+                fractions["drop", name] = sum(own[name]["drop"] for own in tests), len(tests)
+            self._tested.add(fractions)
         for test, measures in record.get("by_head", {}).items():
             sums = self._by_head.setdefault(test, {})
             sums |= {name: sums.get(name, 0) + np.array(rows) for name, rows in measures.items()}
-        if not (tested := [token for token in record["tokens"] if token["tests"]]):
-            return
-        self._ran |= tested[0]["tests"].keys()
-        for name in STRESS_TESTS:
-            self._sums[name] += sum(token["tests"][name]["drop"] for token in tested)
-        members = np.zeros((len(_ROWS), len(tested)), np.int32)
-        members[0] = 1
-        for column, token in enumerate(tested):
-            for group in filter(None, (token["class"], token["pos"])):
-                members[_ROWS[group], column] = 1
-        passed = [
-            [*(name in tests and tests[name]["passed"] for name in _COLUMNS), True]
-            for tests in (token["tests"] for token in tested)
-        ]
-        self._blocks[self._tested_sentences % MOST_BLOCKS] += members @ np.array(passed, np.int32)
-        self._tested_sentences += 1
 
-    def summary(self, seed: int = 0) -> Json:
-        """A group with no token is empty, never 0.
+    def add_output(self, record: Json) -> None:
+        """All that a sentence adds which was translated and not tested."""
+        if fractions := output_fractions(record):
+            self._outputs.add(fractions)
 
-        Tokens whose source cannot be perturbed are counted apart, and enter only the entropy.
-        """
-        blocks = self._blocks[: self._tested_sentences].astype(float)
-        counts = {group: int(blocks[:, row, -1].sum()) for group, row in _ROWS.items()}
-        tested, tags = counts["overall"], [tag for tag in TAGS if counts[tag]]
-        totals: Json = {
-            "sentences": self.sentences,
-            "tokens": tested,
-            "untested_tokens": self.tokens - tested,
+    def summary(self, seed: int) -> Json:
+        found = self._tested.shares(seed) | self._all.shares(seed) | self._outputs.shares(seed)
+        counts = {
+            group: own.size if (own := found.get(("faithfulness", group, "all"))) else 0
+            for group in (*ALL_GROUPS, UNCLASSIFIED, *TAGS)
         }
-        present = [group for group in (*GROUPS, *tags) if counts[group]]
-        chosen = blocks[:, [_ROWS[group] for group in present]]
-        hits, sizes = chosen[..., :-1], chosen[..., -1:]
-        found = {"shares": hits.sum(axis=0) / sizes.sum(axis=0)}
-        found["bounds"] = ratio_intervals(hits, sizes, seed) if tested else found["shares"]
+        tested, tags = counts["overall"], [tag for tag in TAGS if counts[tag]]
 
-        def section(kind: str, groups: Iterable[str], columns: Iterable[str]) -> Json:
-            values = dict(zip(present, found[kind].tolist(), strict=True))
-            return {
-                group: {
-                    name: values[group][_COLUMNS.index(name)] for name in columns if counts[group]
+        def one(*key: str, part: str = "value") -> Any:
+            return getattr(found.get(key), part, None)
+
+        def sections(part: str) -> Json:
+            def table(kind: str, rows: Iterable[str], columns: Iterable[str]) -> Json:
+                return {
+                    row: {
+                        c: one(kind, row, c, part=part) for c in columns if (kind, row, c) in found
+                    }
+                    for row in rows
                 }
-                for group in groups
+
+            unseen = table("faithfulness", ALL_GROUPS, unseen_columns())
+            ran = [name for name in TESTS if ("faithfulness", "overall", name) in found]
+            return {
+                "faithfulness": table("faithfulness", ALL_GROUPS, metric_columns()),
+                "pos": table("faithfulness", tags, metric_columns()),
+                **({"unseen": unseen} if unseen["overall"] else {}),
+                "outputs": {name: one("outputs", name, part=part) for name in FAULTS},
+                "changes": table("changes", ran, CHANGES),
+                "entropy": {
+                    "mean": one("entropy", part=part),
+                    "normalized": one("normalized_entropy", part=part),
+                },
             }
 
-        metric = METRIC_COLUMNS + (AVERAGE_TEST,) * (AVERAGE_TEST in self._ran)
-        sections = {"faithfulness": (GROUPS, metric), "pos": (tags, metric)}
-        if UNSEEN_COLUMNS[0] in self._ran:
-            sections["unseen"] = (GROUPS, UNSEEN_COLUMNS)
-        totals |= {name: section("shares", *axes) for name, axes in sections.items()}
+        totals = sections("value")
+        totals["outputs"]["sentences"] = self._outputs.sentences
         if tested and self._by_head:
             totals["by_head"] = {
                 test: {name: (rows / tested).tolist() for name, rows in sums.items()}
                 for test, sums in self._by_head.items()
             }
-
-        def mean(name: str, count: int = self.tokens) -> float | None:
-            return self._sums[name] / count if count else None
-
-        bounds = {name: section("bounds", *axes) for name, axes in sections.items()}
-        if self.tokens:
-            means = self._means[: self.sentences]
-            plain, normalized, _ = ratio_intervals(means[:, :-1], means[:, -1:], seed).tolist()
-            bounds["entropy"] = {"mean": plain, "normalized": normalized}
         return {
+            "sentences": self._all.sentences,
+            "tokens": tested,
+            "untested_tokens": self.tokens - tested,
             **totals,
-            "entropy": {"mean": mean("entropy"), "normalized": mean("normalized_entropy")},
-            "probability_drop": {name: mean(name, tested) for name in STRESS_TESTS},
-            "fixed_weight": mean("fixed_weight"),
-            "counts": {group: counts[group] for group in (*GROUPS, UNCLASSIFIED, *tags)},
-            "intervals": {"level": 0.95, "resamples": RESAMPLES, **bounds},
+            "probability_drop": {name: one("drop", name) for name in named_tests("paper")},
+            "fixed_weight": one("fixed_weight"),
+            "counts": {group: counts[group] for group in (*ALL_GROUPS, UNCLASSIFIED, *tags)},
+            "intervals": {"level": 0.95, "resamples": RESAMPLES, **sections("interval")},
         }
+
+
+def _groups(token: Json) -> tuple[str, ...]:
+    """Records of the first release do not mark the stops."""
+    stop, kind = token.get("stop"), token["class"]
+    more = STOP if stop else OTHER_FUNCTION if stop is False and kind == FUNCTION else None
+    return "overall", kind, *filter(None, (more, token.get("pos")))

@@ -1,20 +1,19 @@
 """Translating text."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from jaxtyping import Array
 
 from faithjax.analysis.batches import Job, map_ids
-from faithjax.analysis.pairs import Pair, check_counts, chunks, encode_lines, refuse_long_lines
+from faithjax.analysis.pairs import Pair, encode_lines
 from faithjax.batch import Batch
 from faithjax.decoding.beam import beam_search
 from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import Decoded, greedy_search
-from faithjax.errors import InputError
 from faithjax.models.interface import Model, Params
-from faithjax.text.reading import Text
+from faithjax.text.tokenizer import Sentence
 from faithjax.translator import Translator
 
 _BATCH_TOKENS = 2048
@@ -37,9 +36,6 @@ def make_pairs(
 
     `first` is the number of the first line, for messages.
     """
-    if beam < 1:
-        raise InputError(f"the beam must be at least 1, not {beam}")
-    check_counts(sources, targets=targets)
     sentences = encode_lines(translator, "source", sources, "the source", first)
     if targets is None:
         outputs = _translate(translator, [own.ids for own in sentences], beam, early_stopping)
@@ -49,16 +45,11 @@ def make_pairs(
     return list(map(Pair, sentences, translations))
 
 
-def translate(
-    translator: Translator, sources: Text, beam: int, *, early_stopping: bool = False
-) -> Iterator[str]:
-    """Yields each translation, after checking the whole text."""
-    refuse_long_lines(translator, "source", sources, "the source")
-    for first, lines in chunks(sources):
-        for pair in make_pairs(
-            translator, lines, beam=beam, early_stopping=early_stopping, first=first
-        ):
-            yield pair.target.text
+def is_cut(translator: Translator, output: Sentence) -> bool:
+    """Whether the length limit ended one of the model's own translations."""
+    ids, rules = output.ids, translator.generation
+    forced = rules.force_end and len(ids) == rules.max_length
+    return bool(ids) and (forced or ids[-1] != translator.model.end_id)
 
 
 def length_limit(source_length: _Length) -> _Length:

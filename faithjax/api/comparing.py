@@ -3,23 +3,24 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from faithjax.analysis.comparison import Run, compare_runs
-from faithjax.analysis.record_files import read_records
-from faithjax.analysis.records import add_gold, record_lengths
-from faithjax.api.options import ReferenceOptions
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
+from faithjax.options import Seeded, taking, warn_unused
+from faithjax.records.parts import add_gold, record_lengths
+from faithjax.records.reading import read_records
 from faithjax.text.reference_links import ReferenceLinks
 
 
+@taking(ReferenceLinks)
 def compare(
     first: PathLike | Sequence[PathLike],
     second: PathLike | Sequence[PathLike],
     *,
-    seed: int = 0,
-    **reference: Unpack[ReferenceOptions],
+    seed: int = Seeded.seed,
+    **reference: Any,
 ) -> Json:
     """Tests whether two models differ in faithfulness, AER or BLEU on the same sentences.
 
@@ -27,7 +28,10 @@ def compare(
         first: A file of records or a folder such as `WORKDIR/evaluation/all`, or one for each seed.
         second: The same for the other model.
         seed: Seeds the bootstrap.
-        reference: Those of `ReferenceOptions`, for records that hold no gold links.
+        reference: Links for records that hold none, as `TextModel.evaluate` takes them.
+
+    >>> faithjax.compare(stress_records, stress_records)["measures"]["bleu"]["differs"]
+    False
     """
     if seed < 0:
         raise InputError(f"the seed must be at least 0, not {seed}")
@@ -36,6 +40,8 @@ def compare(
         [_run(path, links) for path in ([side] if isinstance(side, str | os.PathLike) else side)]
         for side in (first, second)
     )
+    if not any("align" in run.settings for run in (*one, *other)):
+        warn_unused(reference, ("gold", "forward", "backward"), "as no record has links")
     return compare_runs(one, other, seed)
 
 

@@ -1,35 +1,49 @@
 """A saved model at the level of text."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import jax
 
-from faithjax.alignment.aligner import Aligner, FixedRule
+from faithjax.alignment.aligner import Aligner
 from faithjax.alignment.formats import Link
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
-from faithjax.analysis.alignment import final_links, score_text
-from faithjax.analysis.attribution import ALIGNER, ALL_METHODS, AttributionSettings
-from faithjax.analysis.calibration import SENTENCES, calibrate
-from faithjax.analysis.direction import Direction, choose_rule
-from faithjax.analysis.evaluation import ErasureSettings, Evaluation, evaluate_methods
-from faithjax.analysis.explanation import METHODS, explain
-from faithjax.analysis.pairs import check_counts, pair_ids
-from faithjax.analysis.stress import StressReport, StressSettings, stress
-from faithjax.analysis.translation import make_pairs, translate
-from faithjax.api.options import EvaluationOptions, ReferenceOptions, ScoreOptions
+from faithjax.analysis.alignment import choose_rule, explain, score_text
+from faithjax.analysis.calibration import calibrate
+from faithjax.analysis.evaluation import evaluate_methods
+from faithjax.analysis.examine import Direction, Texts, check_lists, examine
+from faithjax.analysis.probes.scores import AttributionSettings, all_methods
+from faithjax.analysis.stress import stress
+from faithjax.attribution.methods import methods_with
 from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
 from faithjax.models.interface import Model, Params
+from faithjax.options import (
+    ALIGNER,
+    EXPLAINED,
+    CalibrationOptions,
+    Decoding,
+    ErasureOptions,
+    ScoreOptions,
+    StressSettings,
+    take,
+    taking,
+    warn_unused,
+)
+from faithjax.precision import keeping_precision
 from faithjax.pretrained.export import export
 from faithjax.pretrained.languages import short_codes
+from faithjax.records.parts import final_links
 from faithjax.report.explanation import Explanation
 from faithjax.text.reading import Text
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.words import word_counts
 from faithjax.translator import Translator
+
+_GIVEN = "as the translation is given"
 
 
 class Alignment(NamedTuple):
@@ -39,8 +53,21 @@ class Alignment(NamedTuple):
     records: list[Json]
 
 
+class Report(NamedTuple):
+    """The totals, as the command writes them, and one record for each sentence."""
+
+    summary: Json
+    records: list[Json]
+
+
 class TextModel:
-    """What `load` returns. Each method takes a list of sentences and batches them itself."""
+    """What `load` returns. Each method takes a list of sentences and batches them itself.
+
+    It multiplies in float32 on any device, unless it is called inside `matmul_precision`.
+
+    >>> loaded.languages
+    ('de', 'en')
+    """
 
     def __init__(self, translator: Translator, name: str) -> None:
         self._translator = translator
@@ -56,11 +83,20 @@ class TextModel:
         """Its parameters."""
         return self._translator.params
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        """The codes of the source and the target language."""
+        return self._translator.languages
+
     def batch(self, sources: Sequence[str], targets: Sequence[str] | None = None) -> Batch:
-        """Text as one `Batch` for the pure functions. Without targets, it translates first."""
-        _check_lists(sources, targets)
-        pairs = make_pairs(self._translator, sources, targets)
-        return jax.device_put(self._translator.batch(*pair_ids(pairs)))
+        """Text as one `Batch` for the pure functions. Without targets, it translates first.
+
+        >>> len(loaded.batch(sources, targets).source)
+        8
+        """
+        pairs = list(examine(self._direction(), Texts(sources, targets)))
+        ids = [e.source.sentence.ids for e in pairs], [e.target.sentence.ids for e in pairs]
+        return jax.device_put(self._translator.batch(*ids))
 
     def translate(
         self, sources: Sequence[str], *, beam: int | None = None, early_stopping: bool = False
@@ -69,57 +105,53 @@ class TextModel:
 
         The beam is by default that of a pretrained model's generation config, and otherwise 1.
         With `early_stopping` a search ends once so many hypotheses have, though a better one may
-        still be live.
+        still be live. One warning names the translations that the length limit cut.
+
+        >>> len(loaded.translate(sources))
+        8
         """
         return list(self.translate_lazily(sources, beam=beam, early_stopping=early_stopping))
 
     def translate_lazily(
         self, sources: Text, *, beam: int | None = None, early_stopping: bool = False
     ) -> Iterator[str]:
-        """Yields each translation, and holds only a thousand at a time."""
-        _check_lists(sources)
-        beam = self._translator.generation.beam if beam is None else beam
-        return translate(self._translator, sources, beam, early_stopping=early_stopping)
+        """Yields each translation, and holds only a thousand at a time.
 
+        >>> next(loaded.translate_lazily(sources)) == loaded.translate(sources)[0]
+        True
+        """
+        beam = Decoding(beam=self._translator.generation.beam if beam is None else beam).beam
+        search = {"beam": beam, "early_stopping": early_stopping}
+        warn_unused(search, ["early_stopping"] * (beam == 1), "with a beam of 1")
+        examples = examine(self._direction(), Texts(sources), (), **search)
+        return keeping_precision(example.target.sentence.text for example in examples)
+
+    @taking(StressSettings)
     def stress(
         self,
         sources: Text,
         targets: Text | None = None,
         *,
         references: Text | None = None,
-        beam: int = 1,
-        k: int = 10,
-        renormalize: bool = True,
-        unseen: bool = True,
-        heads: str = "all",
-        by_head: bool = False,
-        positions: str = "words",
-        sentences: int = 0,
-        seed: int = 0,
         write: Callable[[Json], object] | None = None,
-    ) -> StressReport:
-        """Measures how faithful attention is.
+        **options: Any,
+    ) -> Report:
+        """Measures how faithful attention is, and what harm stands beside that.
 
         Args:
             sources: The sentences.
             targets: The translations to examine. Without them, the model's own.
-            references: Human translations, used only for BLEU.
-            beam: The beam with which the model translates.
-            k: The number of shuffles that `random_permute` tries.
-            renormalize: Whether `zero_out_max` renormalises the remaining weights.
-            unseen: Whether to add the four checks that training never sees.
-            heads: The heads to perturb: `all`, or layers and heads such as `"0,2.1"`.
-            by_head: Whether to add the map of what perturbing each head alone does.
-            positions: `words`, or `all` to perturb a prefix and the end token too.
-            sentences: If above 0, only the first so many are tested. BLEU is still that of all.
-            seed: Seeds the random tests and the confidence intervals.
+            references: Human translations, for BLEU and to tell which outputs run on.
             write: Gets each record in turn. The report then has none, and memory stays flat.
+
+        >>> summary, records = loaded.stress(sources, targets, unseen=False)
+        >>> sorted(summary["faithfulness"]["overall"])
+        ['all', 'random_permute', 'uniform', 'zero_out_max']
         """
-        _check_lists(sources, targets, references)
-        settings = StressSettings(
-            k, renormalize, beam, seed, unseen, heads, by_head, positions, sentences
-        )
-        records: list[Json] = []
+        settings, records = StressSettings(**options), list[Json]()
+        warn_unused(options, ["beam"] * (targets is not None), _GIVEN)
+        if all(piece.word is not None for piece in self._translator.source.encode("a").pieces):
+            warn_unused(options, ["positions"], "as this model's sources hold nothing but words")
         summary = stress(
             self._translator,
             sources,
@@ -129,8 +161,9 @@ class TextModel:
             references=references,
             write=write or records.append,
         )
-        return StressReport(summary, records)
+        return Report(summary, records)
 
+    @taking(ScoreOptions)
     def attribute(
         self,
         sources: Sequence[str],
@@ -138,7 +171,7 @@ class TextModel:
         *,
         methods: Sequence[str] = ("saliency",),
         contrasts: Sequence[str] | None = None,
-        **options: Unpack[ScoreOptions],
+        **options: Any,
     ) -> list[Json]:
         """One record for each sentence, with every method's signed scores and links.
 
@@ -146,19 +179,31 @@ class TextModel:
             sources: The sentences.
             targets: The translations to examine. Without them, the model's own.
             methods: Any of those of `faithjax.attribute`, and `aligner`.
-            contrasts: For `contrastive`, other translations. Wherever one parts from the target,
-                its piece is the foil.
-            options: Those of `ScoreOptions`.
+            contrasts: For `contrastive`, other translations. Each word in which one differs from
+                the target is held against the target's, under the record's `contrasts`.
+
+        >>> (record,) = loaded.attribute(
+        ...     ["der Hund"], ["the dog"], methods=["contrastive"], contrasts=["the cat"]
+        ... )
+        >>> [(own["target"]["text"], own["foil"]["text"]) for own in record["contrasts"]]
+        [('dog', 'cat')]
         """
-        _check_lists(sources, targets, methods, contrasts)
-        settings, direction, _ = self._prepare(methods, options)
-        return list(score_text(direction, sources, targets, settings, contrasts=contrasts))
+        settings = _settings(methods, options, targets)
+        return list(
+            score_text(self._for(settings), sources, targets, settings, contrasts=contrasts)
+        )
 
     def align(self, sources: Text, targets: Text | None = None, **options: Any) -> Alignment:
-        """The links and the record of each pair. The options are those of `align_lazily`."""
+        """The links and the record of each pair. The options are those of `align_lazily`.
+
+        >>> links, records = loaded.align(sources, targets, method="attention")
+        >>> len(links[0]) >= len(targets[0].split())
+        True
+        """
         found = list(self.align_lazily(sources, targets, **options))
         return Alignment([links for links, _ in found], [record for _, record in found])
 
+    @taking(ScoreOptions)
     def align_lazily(
         self,
         sources: Text,
@@ -168,8 +213,8 @@ class TextModel:
         contrasts: Text | None = None,
         reverse_model: "TextModel | None" = None,
         reverse_aligner: Aligner | PathLike | None = None,
-        heuristic: str = DEFAULT_HEURISTIC,
-        **options: Unpack[ScoreOptions],
+        heuristic: str | None = None,
+        **options: Any,
     ) -> Iterator[tuple[list[Link], Json]]:
         """Yields each pair's links and record, and holds only a thousand pairs at a time.
 
@@ -180,98 +225,105 @@ class TextModel:
             contrasts: As for `attribute`.
             reverse_model: A model that translates the other way, to symmetrise with.
             reverse_aligner: Its calibration.
-            heuristic: How to symmetrise.
-            options: Those of `ScoreOptions`.
+            heuristic: How to symmetrise, in place of the `symmetrize` command's default.
+
+        >>> [record["line"] for _, record in loaded.align_lazily(sources, targets)][:3]
+        [1, 2, 3]
         """
-        _check_lists(sources, targets, contrasts)
-        settings, own, reverse = self._prepare([method], options, reverse_model, reverse_aligner)
+        check_lists(sources, targets, contrasts)
+        settings = _settings([method], options, targets)
+        if not reverse_model:
+            warn_unused({"heuristic": heuristic}, ["heuristic"], "without --reverse_model")
+        reverse = self._reverse(settings, reverse_model, reverse_aligner)
         records = score_text(
-            own,
+            self._for(settings),
             sources,
             targets,
             settings,
             contrasts=contrasts,
             reverse=reverse,
-            heuristic=heuristic,
+            heuristic=DEFAULT_HEURISTIC if heuristic is None else heuristic,
         )
-        return ((final_links(record), record) for record in records)
+        return keeping_precision((final_links(record), record) for record in records)
 
-    def calibrate(
-        self,
-        sources: Sequence[str],
-        targets: Sequence[str],
-        *,
-        sentences: int = SENTENCES,
-        signals: Sequence[str] | None = None,
-        words: str = "whitespace",
-        swap: bool = False,
-        **reference: Unpack[ReferenceOptions],
-    ) -> Aligner:
+    @taking(CalibrationOptions, ReferenceLinks)
+    def calibrate(self, sources: Text, targets: Text, **options: Any) -> Aligner:
         """Finds out how best to align with this model. The result is the `aligner` of `align`.
 
-        Args:
-            sources: The sentences.
-            targets: Their translations.
-            sentences: Only the first so many pairs are used.
-            signals: What to weigh: any of `heads`, `spelling` and the score methods.
-            words: What the links count, as in `ScoreOptions`.
-            swap: The model translates from the targets' language into the sources'.
-            reference: Those of `ReferenceOptions`. Without links it calibrates by agreement.
-        """
-        _check_lists(sources, targets, signals)
-        check_counts(sources, targets=targets)
-        links = ReferenceLinks(**reference)
-        gold = links.for_text(word_counts(sources, targets, words)) if links else None
-        direction = Direction(self._translator, self._name, FixedRule(), swap)
-        return calibrate(
-            direction, sources, targets, gold, signals=signals, sentences=sentences, words=words
-        )
+        It also takes reference links, as `evaluate` does. Without any it calibrates by agreement.
 
+        >>> loaded.calibrate(sources, targets, signals=["heads", "spelling"]).signals
+        ('heads', 'spelling')
+        """
+        own, links = take(CalibrationOptions, options), ReferenceLinks(**options)
+        check_lists(own.signals)
+        Texts(sources, targets)
+        gold = links.for_text(word_counts(sources, targets, own.words)) if links else None
+        return calibrate(self._direction(swap=own.swap), sources, targets, gold, own)
+
+    @taking(ErasureOptions, ScoreOptions, ReferenceLinks)
     def evaluate(
         self,
-        sources: Sequence[str],
-        targets: Sequence[str] | None = None,
+        sources: Text,
+        targets: Text | None = None,
         *,
         methods: Sequence[str] | None = None,
-        erasure_tokens: int = 4,
-        top: float = 0.2,
         reverse_model: "TextModel | None" = None,
         reverse_aligner: Aligner | PathLike | None = None,
-        **options: Unpack[EvaluationOptions],
-    ) -> Evaluation:
+        write: Callable[[Json], object] | None = None,
+        **options: Any,
+    ) -> Report:
         """Compares score methods by erasure and, given reference links, by AER.
 
         Args:
             sources: The sentences.
             targets: The translations to examine. Without them, the model's own.
             methods: By default all.
-            erasure_tokens: How many target pieces of each sentence to test by erasure.
-            top: The share of the source words that are erased, or kept.
             reverse_model: A model that translates the other way. It adds the AER of that direction
                 and of each way to symmetrise.
             reverse_aligner: Its calibration.
-            options: Those of `ScoreOptions` and `ReferenceOptions`.
-        """
-        _check_lists(sources, targets, methods)
-        scoring: dict[str, Any] = dict(options)
-        files = {
-            key: scoring.pop(key) for key in ReferenceOptions.__annotations__ if key in options
-        }
-        erasing, reference = ErasureSettings(erasure_tokens, top), ReferenceLinks(**files)
-        methods = ALL_METHODS if methods is None else methods
-        settings, own, reverse = self._prepare(methods, scoring, reverse_model, reverse_aligner)
-        return evaluate_methods(own, sources, targets, settings, erasing, reference, reverse)
+            write: As for `stress`.
+            options: Those below, and the files of reference links: `gold`,
+                `gold_base` and `swap_gold` as for `aer`, or a statistical aligner's `forward` and
+                `backward`, and their `encoding`.
 
+        >>> summary, _ = loaded.evaluate(sources, targets, methods=["attention"])
+        >>> list(summary["erasure"])
+        ['attention', 'random']
+        """
+        warn_unused(
+            options, ["top"] * (options.get("erasure_tokens") == 0), "with nothing to erase"
+        )
+        erasing, links = take(ErasureOptions, options), take(ReferenceLinks, options)
+        methods = all_methods() if methods is None else methods
+        settings, records = _settings(methods, options, targets, seeded=True), list[Json]()
+        reverse = self._reverse(settings, reverse_model, reverse_aligner)
+        if not links:
+            reason = "as it only adds an AER, and there are no links"
+            warn_unused({"reverse_model": reverse}, ["reverse_model"], reason)
+        summary = evaluate_methods(
+            self._for(settings),
+            Texts(sources, targets),
+            settings,
+            erasing=erasing,
+            reference=links,
+            reverse=reverse if links else None,
+            write=write or records.append,
+        )
+        return Report(summary, records)
+
+    @taking(ScoreOptions)
     def explain(
         self,
         text: str,
         translation: str | None = None,
         *,
-        methods: Sequence[str] = METHODS,
+        methods: Sequence[str] = EXPLAINED,
         gold: str | None = None,
+        contrast: str | None = None,
         other: "TextModel | None" = None,
-        k: int = 10,
-        **options: Unpack[ScoreOptions],
+        k: int = StressSettings.k,
+        **options: Any,
     ) -> Explanation:
         """One sentence's scores and stress tests, to look at in a notebook, a page or a terminal.
 
@@ -280,64 +332,77 @@ class TextModel:
             translation: The one to examine. Without it, each model's own.
             methods: Any of those of `attribute`. Attention is always among them.
             gold: Human links to overlay, counted from 0, such as `0-0 1-2 2p1`.
+            contrast: Another translation, to ask why each word that differs was preferred.
             other: A second model, to show beside this one.
-            k: The number of shuffles that `random_permute` tries.
-            options: Those of `ScoreOptions`. The `heads` are also those that the tests perturb.
+            k: As for `stress`. The `heads` are also those that the tests perturb.
+
+        >>> found = loaded.explain("der Hund", "the dog", methods=["attention"])
+        >>> print(found.text().splitlines()[2])
+        the dog
         """
-        _check_lists(methods)
-        if not (isinstance(text, str) and isinstance(translation, str | None)):
+        check_lists(methods)
+        if text is None or not all(
+            isinstance(x, str | None) for x in (text, translation, contrast)
+        ):
             raise InputError("`explain` takes one sentence, not a list")
         if options.get("swap"):
             raise InputError("`explain` needs the text in the language that the model reads")
-        records = {}
+        targets, contrasts = (None if line is None else [line] for line in (translation, contrast))
+        contrasting = methods_with("contrast") if contrasts else ()
+        settings = _settings(["attention", *contrasting, *methods], options, targets, seeded=True)
+        records, texts = {}, Texts([text], targets, contrasts=contrasts)
         for model in filter(None, (self, other)):
-            scoring, direction, _ = model._prepare(["attention", *methods], options)
-            heads = scoring.heads or "all"
-            testing = StressSettings(k, seed=scoring.seed, unseen=False, heads=heads)
             name = f"{model._name} (2)" if model._name in records else model._name
-            links = [gold] if gold else []
-            records[name] = [explain(direction, text, translation, scoring, testing, links)]
+            records[name] = [explain(model._for(settings), texts, settings, k, gold)]
         return Explanation(records)
 
     def export(self, folder: PathLike) -> None:
-        """Writes a model that began as a Hugging Face one to a new folder, for `transformers`."""
+        """Writes a model that began as a Hugging Face one to a new folder, for `transformers`.
+
+        >>> finetuned.export(folder / "exported")
+        >>> (folder / "exported/model.safetensors").is_file()
+        True
+        """
         export(self._translator, Path(folder).expanduser())
 
-    @property
-    def languages(self) -> tuple[str, str]:
-        """The codes of the source and the target language."""
-        return self._translator.languages
+    def _direction(self, *, swap: bool = False) -> Direction:
+        return Direction(self._translator, self._name, swap=bool(swap))
 
-    def _prepare(
+    def _for(self, settings: AttributionSettings) -> Direction:
+        own, given = self._direction(swap=settings.swap), settings.aligner
+        if ALIGNER not in settings.methods:
+            return own
+        loaded = given if isinstance(given, Aligner | None) else Aligner.load(given)
+        return own._replace(rule=choose_rule(own.translator, own.name, loaded, settings.threshold))
+
+    def _reverse(
         self,
-        methods: Sequence[str],
-        options: Mapping[str, Any],
-        reverse: "TextModel | None" = None,
-        reverse_aligner: Aligner | PathLike | None = None,
-    ) -> tuple[AttributionSettings, Direction, Direction | None]:
-        rest = dict(options)
-        swap, aligner, threshold = (rest.pop(key, None) for key in ("swap", "aligner", "threshold"))
-        settings = AttributionSettings(tuple(dict.fromkeys(methods)), **rest)
-        if ALIGNER not in methods and (aligner or reverse_aligner or threshold is not None):
-            raise InputError(f"a calibration and a threshold are only for the method `{ALIGNER}`")
-        if reverse and short_codes(reverse.languages) != short_codes(self.languages[::-1]):
+        settings: AttributionSettings,
+        model: "TextModel | None",
+        aligner: Aligner | PathLike | None,
+    ) -> Direction | None:
+        own = dataclasses.replace(settings, aligner=aligner)
+        if not model:
+            warn_unused(
+                {"reverse_aligner": aligner}, ["reverse_aligner"], "without --reverse_model"
+            )
+            return None
+        if short_codes(model.languages) != short_codes(self.languages[::-1]):
             raise InputError(
                 f"the reverse model must translate {'-'.join(self.languages[::-1])}, "
-                f"not {'-'.join(reverse.languages)}"
+                f"not {'-'.join(model.languages)}"
             )
-
-        def direction(model: TextModel, given: Aligner | PathLike | None) -> Direction:
-            own = Direction(model._translator, model._name, FixedRule(), bool(swap))
-            if ALIGNER not in methods:
-                return own
-            loaded = given if isinstance(given, Aligner | None) else Aligner.load(given)
-            return own._replace(rule=choose_rule(own.translator, own.name, loaded, threshold))
-
-        own = direction(self, aligner)
-        return settings, own, direction(reverse, reverse_aligner) if reverse else None
+        return model._for(own)
 
 
-def _check_lists(*lists: Text | None) -> None:
-    for value in lists:
-        if isinstance(value, str):
-            raise InputError(f"expected a list of strings, not one string: write [{value[:30]!r}]")
+def _settings(
+    methods: Sequence[str], options: dict[str, Any], targets: Text | None, *, seeded: bool = False
+) -> AttributionSettings:
+    """Warns of options that no chosen method reads. `seeded` is whether more than they draw."""
+    settings = AttributionSettings(methods, **options)
+    warn_unused(options, ["beam"] * (targets is not None), _GIVEN)
+    for name in options:
+        readers = [] if seeded and name == "seed" else methods_with(name)
+        if readers and not settings.methods_with(name):
+            warn_unused(options, [name], f"without a method that reads it ({', '.join(readers)})")
+    return settings

@@ -1,7 +1,7 @@
 """What every score method takes, and what it gives."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import jax.numpy as jnp
@@ -37,14 +37,18 @@ class Scores(struct.PyTreeNode):
     error: Float[Array, "batch target"] | None = None
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Case:
-    """A model, a batch and the options of `attribute`, which describes them."""
+    """A model, a batch and the options of `attribute`, which describes them.
+
+    With `whole_gradient`, some method needs more of the gradient than its product with the
+    source's embeddings, so all share backward passes.
+    """
 
     model: Model
     params: Params
     batch: Batch
-    methods: Sequence[str]
+    whole_gradient: bool
     key: PRNGKeyArray
     samples: int
     sigma: ArrayLike

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from faithjax.attribution.case import Case, Matrix, Scores
 from faithjax.batch import Batch
 from faithjax.models.interface import Model, Params, decoder_inputs
+from faithjax.options import ErasureOptions
 from faithjax.probabilities import pick, token_log_probs
 
 Words: TypeAlias = Int[Array, "batch source"]
@@ -32,26 +33,30 @@ class Erasure(struct.PyTreeNode):
 
 def occlusion(case: Case) -> Scores:
     """How far log p(y_t) falls when one source word is deleted. It stands on the first piece."""
-    model, params, batch = case.model, case.params, case.batch
-    leaders = _leaders(batch, case.words)
+    return case.scores(deletion_falls(case.model, case.params, case.batch, case.words))
 
-    def without(leader: Array) -> Float[Array, "batch target"]:
-        features = _features_without(model, params, batch, leaders == leader)
-        return token_log_probs(model.logits(params, features), batch.target)
 
+def deletion_falls(model: Model, params: Params, batch: Batch, words: Words | None) -> Matrix:
+    """The scores of `occlusion`, with anything on the target's padding."""
     # Most pieces start no word, so the passes go by word and stop after the longest sentence.
-    positions = jnp.arange(leaders.shape[1])
-    leads = leaders == positions[None]
+    leaders = _leaders(batch, words)
+    leads = leaders == jnp.arange(leaders.shape[1])[None]
     nth = jnp.cumsum(leads, axis=1) - 1
-    clean = without(jnp.array(len(positions)))
+    word = jnp.where(leaders < 0, -2, jnp.take_along_axis(nth, leaders, axis=1))
 
-    def fall(n: Array) -> Float[Array, "batch target"]:
-        leader = jnp.argmax(leads & (nth == n), axis=1, keepdims=True)
-        return jax.lax.cond(n <= nth.max(), lambda: clean - without(leader), lambda: 0 * clean)
+    def without(n: Array) -> Float[Array, "batch target"]:
+        def run() -> Float[Array, "batch target"]:
+            features = _features_without(model, params, batch, word == n)
+            return token_log_probs(model.logits(params, features), batch.target)
 
-    by_word = jax.lax.map(fall, positions).transpose(1, 2, 0)
-    by_piece = jnp.take_along_axis(by_word, jnp.maximum(nth, 0)[:, None], axis=2)
-    return case.scores(jnp.where(leads[:, None], by_piece, 0))
+        run = jax.jit(run)  # So that it is traced once.
+        unused = jax.eval_shape(run)
+        return jax.lax.cond(n <= nth.max(), run, lambda: jnp.zeros(unused.shape, unused.dtype))
+
+    # Word -1 is none, so the clean pass needs no code of its own.
+    found = jax.lax.map(without, jnp.arange(-1, leaders.shape[1])).transpose(1, 2, 0)
+    by_piece = jnp.take_along_axis(found, nth[:, None] + 1, axis=2)
+    return jnp.where(leads[:, None], found[:, :, :1] - by_piece, 0)
 
 
 def erasure(
@@ -60,7 +65,7 @@ def erasure(
     batch: Batch,
     scores: Matrix,
     *,
-    top: ArrayLike = 0.2,
+    top: ArrayLike = ErasureOptions.top,
     words: Words | None = None,
     steps: Int[Array, "batch steps"] | None = None,
 ) -> Erasure:

@@ -86,7 +86,7 @@ def integrated_gradients(case: Case) -> Scores:
 
 
 def _pass(case: Case, point: Sides) -> tuple[Trace, Callable[..., GradientScores]]:
-    only_saliency = not case.prefix and {"li", "li_smoothgrad"}.isdisjoint(case.methods)
+    only_saliency = not case.whole_gradient
     return traced_pass(case.model, case.params, case.batch, point, only_saliency=only_saliency)
 
 

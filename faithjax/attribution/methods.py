@@ -1,7 +1,7 @@
 """The table of score methods, and the one function that runs any of them."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
@@ -10,25 +10,57 @@ from faithjax.attribution.case import Case, Scores
 from faithjax.attribution.noise import NOISE_SCALES
 from faithjax.batch import Batch
 from faithjax.models.interface import Heads, Model, Params
+from faithjax.options import ScoreOptions
 
-_Table: TypeAlias = dict[str, Callable[[Case], Scores]]
 
-ATTENTION_METHODS: _Table = {
-    "attention": attention.attention,
-    "smoothed_attention": attention.smoothed_attention,
-    "shifted_attention": attention.shifted_attention,
-    "norm_attention": attention.norm_attention,
-    "attention_gradient": attention.attention_gradient,
+class Method(NamedTuple):
+    """A score method, and what it needs.
+
+    Attributes:
+        score: Computes it.
+        options: Those of `ScoreOptions` that it reads, and `contrast` if it takes foils.
+        by_word: It takes a pass for each word, and not one for the sentence.
+        whole_gradient: It reads the gradient itself, and not only its product with the embedding.
+    """
+
+    score: Callable[[Case], Scores]
+    options: frozenset[str] = frozenset()
+    by_word: bool = False
+    whole_gradient: bool = False
+
+    def passes(self, length: int, options: ScoreOptions) -> int:
+        """Roughly how many runs of the model a sentence costs."""
+        samples = options.samples if "samples" in self.options else 1
+        steps = options.steps if "steps" in self.options else 1
+        return samples * steps * (length if self.by_word else 1)
+
+
+_HEADS, _PREFIX = frozenset({"heads"}), frozenset({"target_prefix"})
+_NOISE = frozenset({"samples", "sigma", "noise", "seed"})
+
+METHODS = {
+    "attention": Method(attention.attention, _HEADS),
+    "smoothed_attention": Method(attention.smoothed_attention, _HEADS | _NOISE),
+    "shifted_attention": Method(attention.shifted_attention, _HEADS),
+    "norm_attention": Method(attention.norm_attention, _HEADS),
+    "attention_gradient": Method(attention.attention_gradient, _HEADS),
+    "li": Method(gradients.li, _PREFIX, by_word=True, whole_gradient=True),
+    "li_smoothgrad": Method(
+        gradients.li_smoothgrad, _PREFIX | _NOISE, by_word=True, whole_gradient=True
+    ),
+    "saliency": Method(gradients.saliency, _PREFIX, by_word=True),
+    "smoothgrad": Method(gradients.smoothgrad, _PREFIX | _NOISE, by_word=True),
+    "integrated_gradients": Method(
+        gradients.integrated_gradients, _PREFIX | {"steps"}, by_word=True
+    ),
+    "contrastive": Method(gradients.contrastive, _PREFIX | {"contrast"}, by_word=True),
+    "occlusion": Method(deletion.occlusion, by_word=True),
 }
-GRADIENT_METHODS: _Table = {
-    "li": gradients.li,
-    "li_smoothgrad": gradients.li_smoothgrad,
-    "saliency": gradients.saliency,
-    "smoothgrad": gradients.smoothgrad,
-    "integrated_gradients": gradients.integrated_gradients,
-    "contrastive": gradients.contrastive,
-}
-METHODS: _Table = {**ATTENTION_METHODS, **GRADIENT_METHODS, "occlusion": deletion.occlusion}
+
+
+def methods_with(option: str) -> list[str]:
+    """The names of the methods that read this option."""
+    return [name for name, method in METHODS.items() if option in method.options]
 
 
 def attribute(
@@ -38,10 +70,10 @@ def attribute(
     methods: Sequence[str],
     *,
     key: PRNGKeyArray,
-    samples: int = 30,
-    sigma: ArrayLike = 0.15,
+    samples: int = ScoreOptions.samples,
+    sigma: ArrayLike = ScoreOptions.sigma,
     noise: str = "range",
-    steps: int = 50,
+    steps: int = ScoreOptions.steps,
     baseline_id: ArrayLike = 0,
     heads: Heads = None,
     words: deletion.Words | None = None,
@@ -54,9 +86,7 @@ def attribute(
         model: The architecture.
         params: Its parameters.
         batch: Sources with the translations to examine.
-        methods: Any of `attention`, `smoothed_attention`, `shifted_attention`, `norm_attention`,
-            `attention_gradient`, `li`, `li_smoothgrad`, `saliency`, `smoothgrad`,
-            `integrated_gradients`, `contrastive` and `occlusion`.
+        methods: Any names of `METHODS`, such as `attention`, `saliency` and `occlusion`.
         key: Seeds the noise.
         samples: The number of noisy copies that smoothed methods average over.
         sigma: The noise's standard deviation, as a share of the scale of a sentence's embeddings.
@@ -78,6 +108,20 @@ def attribute(
         raise ValueError(f"unknown noise {noise!r}; choose from {', '.join(NOISE_SCALES)}")
     if min(samples, steps) < 1:
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
-    options = samples, sigma, noise, steps, baseline_id, heads, words, foils, prefix
-    case = Case(model, params, batch, methods, key, *options)
-    return {name: METHODS[name](case) for name in methods}
+    case = Case(
+        model=model,
+        params=params,
+        batch=batch,
+        whole_gradient=prefix or any(METHODS[name].whole_gradient for name in methods),
+        key=key,
+        samples=samples,
+        sigma=sigma,
+        noise=noise,
+        steps=steps,
+        baseline_id=baseline_id,
+        heads=heads,
+        words=words,
+        foils=foils,
+        prefix=prefix,
+    )
+    return {name: METHODS[name].score(case) for name in methods}

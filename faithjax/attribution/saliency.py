@@ -135,13 +135,14 @@ def log_likelihood(
     batch: Batch,
     features: Float[Array, "batch target width"],
     foils: Int[Array, "batch target"] | None = None,
-) -> Float[Array, ""]:
+    axis: int | None = None,
+) -> Float[Array, "..."]:
     """The sum of log p(y_t) over the real tokens, less that of any foils."""
     logits = model.logits(params, features)
     log_probs = token_log_probs(logits, batch.target)
     if foils is not None:
         log_probs -= token_log_probs(logits, foils)
-    return jnp.sum(log_probs, where=batch.target_mask)
+    return jnp.sum(log_probs, axis, where=batch.target_mask)
 
 
 def top_position(scores: Matrix, among: Bool[Array, "batch source"]) -> Int[Array, "batch target"]:

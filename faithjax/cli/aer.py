@@ -4,9 +4,10 @@ import argparse
 
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.formats import parse_links
-from faithjax.cli import scoring, shared, streams
+from faithjax.cli import options, scoring, shared, streams
 from faithjax.errors import InputError
 from faithjax.files import to_json
+from faithjax.options import Linking, warn_unused
 from faithjax.text.link_files import read_link_file
 from faithjax.text.reading import same_length
 from faithjax.text.reference_links import ReferenceLinks
@@ -19,7 +20,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_source_flag(parser, required=False)
     parser.add_argument("--target", help="with --source, the text to check the links against")
     parser.add_argument("--languages", help="for a file that names its sides, such as de-en")
-    scoring.add_words_flag(parser)
+    options.add_flag(parser, Linking, "words")
     shared.add_file_flags(parser, "AER, precision and recall as JSON")
 
 
@@ -28,6 +29,10 @@ def run(flags: argparse.Namespace) -> None:
         raise InputError("give both --source and --target, or neither")
     if not (reference := ReferenceLinks(**scoring.reference_options(flags))):
         raise InputError("give --gold, or --forward and --backward")
+    if not flags.source:
+        warn_unused(
+            shared.changed(flags), ("words", "languages", "format", "columns"), "without --source"
+        )
     files = streams.open_inputs(flags, "source", "target")
     given = read_link_file(flags.links, flags.encoding, like=reference.files[0])
     lines, lengths = given.lines, None
@@ -37,7 +42,7 @@ def run(flags: argparse.Namespace) -> None:
         )
         sides = [(text[side].name, text[side]) for side in ("source", "target")]
         lines, source, target = same_length([(given.name, given.filled(len(sides[0][1]))), *sides])
-        lengths = word_counts(source, target, flags.words)
+        lengths = word_counts(source, target, flags.words or Linking.words)
     gold = reference.for_text(lengths) if lengths else reference.read(given.name, lines)
     links = parse_links(list(lines), given.name, lengths=lengths)
     streams.emit(flags.output, [to_json(alignment_error_rate(links, gold))])

@@ -4,8 +4,9 @@ import argparse
 import contextlib
 
 from faithjax.alignment.formats import format_links
-from faithjax.cli import directions, scoring, shared, streams
+from faithjax.cli import directions, options, scoring, shared, streams
 from faithjax.cli.symmetrize import add_heuristic_flag
+from faithjax.options import ALIGNER
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +15,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--translations", type=shared.path_of, help="also write the target text that was aligned"
     )
+    options.add_methods_flag(parser, "--method", f"one of {{}} (default: {ALIGNER})")
     parser.add_argument(
-        "--method", default="aligner", help=f"{scoring.METHODS_HELP} (default: aligner)"
+        "--contrast",
+        help="for `contrastive`: other translations, whose words are the foils where they differ",
     )
-    parser.add_argument("--contrast", help="for `contrastive`: other translations to hold against")
     scoring.add_score_flags(parser)
     add_heuristic_flag(parser)
 
@@ -29,11 +31,10 @@ def run(flags: argparse.Namespace) -> None:
     aligned = model.align_lazily(
         lines["source"],
         lines.get("target"),
-        method=flags.method,
         contrasts=lines.get("contrast"),
         reverse_model=directions.load_reverse(flags, swap),
-        heuristic=flags.heuristic,
         swap=swap,
+        **options.given(flags, "method", "heuristic"),
         **scoring.score_options(flags),
     )
     with contextlib.ExitStack() as stack:

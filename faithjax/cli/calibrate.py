@@ -2,7 +2,8 @@
 
 import argparse
 
-from faithjax.cli import directions, scoring, shared, streams
+from faithjax.cli import directions, options, scoring, shared, streams
+from faithjax.options import CalibrationOptions
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -10,10 +11,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", help="its translation, unless the source holds pairs")
     shared.add_file_flags(parser, "the calibration as JSON, for `align --aligner`")
     scoring.add_reference_flags(parser)
-    scoring.add_words_flag(parser)
-    parser.add_argument(
-        "--sentences", type=int, default=200, help="use the first so many pairs (default: 200)"
-    )
+    options.add_flags(parser, CalibrationOptions, but=["swap", "signals"])
     parser.add_argument(
         "--signals",
         type=shared.names_of,
@@ -24,15 +22,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target")
     model, swap = directions.load_either_way(flags)
-    sides = files.read(directions.in_users_order(model, swap), second="target", needed=True)
-    lines = {role: list(own) for role, own in sides.items()}
+    lines = files.read(directions.in_users_order(model, swap), second="target", needed=True)
     aligner = model.calibrate(
         lines["source"],
         lines["target"],
-        sentences=flags.sentences,
-        signals=flags.signals,
-        words=flags.words,
         swap=swap,
+        **options.given(flags, CalibrationOptions),
         **scoring.reference_options(flags),
     )
     streams.emit(flags.output, [aligner.to_json()])

@@ -4,9 +4,10 @@ import argparse
 import logging
 
 import faithjax
-from faithjax.cli import scoring, shared, streams
+from faithjax.cli import options, scoring, shared, streams
 from faithjax.errors import InputError
 from faithjax.files import to_json
+from faithjax.options import Seeded, warn_unused
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="RECORDS",
         help="the second model's, one for each seed; all others are then the first model's",
     )
-    parser.add_argument("--seed", type=int, default=0, help="of the bootstrap (default: 0)")
+    options.add_flags(parser, Seeded)
     scoring.add_reference_flags(parser)
     shared.add_file_flags(parser, "the comparison as JSON")
 
@@ -36,6 +37,9 @@ def run(flags: argparse.Namespace) -> None:
         (flags.files, flags.against) if flags.against else (flags.files[:1], flags.files[1:])
     )
     streams.check_outputs(flags, records=[*first, *second])
-    result = faithjax.compare(first, second, seed=flags.seed, **scoring.reference_options(flags))
+    if not (flags.gold or flags.forward):
+        warn_unused(shared.changed(flags), ["encoding"], "without links to read")
+    given = options.given(flags, Seeded) | scoring.reference_options(flags)
+    result = faithjax.compare(first, second, **given)
     streams.emit(flags.output, [to_json(result)])
     logging.getLogger(__name__).info(comparison_table(result).markdown())

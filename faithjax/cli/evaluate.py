@@ -3,27 +3,17 @@
 import argparse
 import logging
 
-from faithjax.cli import directions, scoring, shared, streams
-from faithjax.files import to_json, to_json_line
+from faithjax.cli import directions, options, scoring, shared, streams
+from faithjax.files import to_json
+from faithjax.options import ErasureOptions
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_analysis_flags(parser)
     shared.add_file_flags(parser, "the totals as JSON")
-    parser.add_argument(
-        "--methods",
-        type=shared.names_of,
-        help=f"any of {scoring.METHODS_HELP}, with commas (default: all)",
-    )
-    parser.add_argument(
-        "--erasure_tokens",
-        type=int,
-        default=4,
-        help="target pieces of each sentence to test by erasure (default: 4; 0 for none)",
-    )
-    parser.add_argument(
-        "--top", type=float, default=0.2, help="the share of source words to erase (default: 0.2)"
-    )
+    text = "any of {}, with commas (default: all)"
+    options.add_methods_flag(parser, "--methods", text, type=shared.names_of)
+    options.add_flags(parser, ErasureOptions)
     scoring.add_reference_flags(parser)
     scoring.add_score_flags(parser)
 
@@ -31,21 +21,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target")
     model, swap = directions.load_either_way(flags)
-    sides = files.read(directions.in_users_order(model, swap), second="target")
-    lines = {role: list(own) for role, own in sides.items()}
-    summary, records = model.evaluate(
-        lines["source"],
-        lines.get("target"),
-        methods=flags.methods,
-        erasure_tokens=flags.erasure_tokens,
-        top=flags.top,
-        reverse_model=directions.load_reverse(flags, swap),
-        swap=swap,
-        **scoring.score_options(flags),
-        **scoring.reference_options(flags),
-    )
-    if flags.records:
-        streams.emit(flags.records, map(to_json_line, records))
+    lines = files.read(directions.in_users_order(model, swap), second="target")
+    with streams.record_writer(flags.records) as write:
+        summary, _ = model.evaluate(
+            lines["source"],
+            lines.get("target"),
+            reverse_model=directions.load_reverse(flags, swap),
+            swap=swap,
+            write=write,
+            **options.given(flags, ErasureOptions, "methods"),
+            **scoring.score_options(flags),
+            **scoring.reference_options(flags),
+        )
     streams.emit(flags.output, [to_json(summary)])
 
     from faithjax.report.method_tables import agreement_table, direction_table, method_table

@@ -6,9 +6,10 @@ import os
 import sys
 
 import faithjax
-from faithjax.cli import scoring, shared, streams
+from faithjax.cli import options, scoring, shared, streams
 from faithjax.errors import InputError
 from faithjax.files import Json
+from faithjax.options import EXPLAINED, ScoreOptions, StressSettings, warn_unused
 from faithjax.text.reference_links import ReferenceLinks
 
 
@@ -21,14 +22,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--text", help="the sentence")
     parser.add_argument("--translation", help="the one to examine (default: the model's own)")
     parser.add_argument("--gold_links", help="human links to overlay, from 0, such as '0-0 2p1'")
-    parser.add_argument(
-        "--methods",
-        type=shared.names_of,
-        help=f"any of {scoring.METHODS_HELP} (default: attention,saliency,smoothgrad,occlusion)",
-    )
-    parser.add_argument("--k", type=int, default=10, help="shuffles to try (default: 10)")
-    shared.add_beam_and_seed_flags(parser)
-    scoring.add_method_flags(parser)
+    parser.add_argument("--contrast_text", help="another translation: why this word, and not that?")
+    text = f"any of {{}} (default: {','.join(EXPLAINED)})"
+    options.add_methods_flag(parser, "--methods", text, type=shared.names_of)
+    options.add_flag(parser, StressSettings, "k")
+    options.add_flags(parser, ScoreOptions, but=["swap", "target_prefix"])
     stored = parser.add_argument_group("with no model")
     stored.add_argument("--records", action="append", help="from --records; once for each model")
     stored.add_argument("--line", type=int, action="append", help="show only this line; repeatable")
@@ -43,7 +41,11 @@ def run(flags: argparse.Namespace) -> None:
     kind = flags.output and file_kind(flags.output)
     links = ReferenceLinks(**scoring.reference_options(flags))
     of_model = flags.model, flags.other_model, flags.text, flags.translation, flags.gold_links
-    if flags.records and not any((*of_model, flags.methods)):
+    if not links:
+        warn_unused(shared.changed(flags), ["encoding"], "without links to read")
+    if flags.records and not any((*of_model, flags.contrast_text, flags.methods)):
+        unused = *ScoreOptions.described(), "k", *shared.model_options(flags)
+        warn_unused(vars(flags), unused, "with --records, as no model is run")
         found = Explanation({path: _read(path, flags.line, links) for path in flags.records})
     elif flags.model and flags.text is not None and not (flags.records or flags.line or links):
         found = _explain(flags)
@@ -61,21 +63,25 @@ def run(flags: argparse.Namespace) -> None:
 
 
 def _explain(flags: argparse.Namespace) -> "faithjax.Explanation":
-    options = shared.model_options(flags)
-    model, other = faithjax.load(flags.model, **options), None
+    loading = shared.model_options(flags)
+    model, other = faithjax.load(flags.model, **loading), None
     if flags.other_model:  # A commit belongs to one repository, and a folder knows its own task.
         is_own = (shared.path_of(flags.other_model) / "model.json").is_file()
-        options.pop("revision")
-        other = faithjax.load(flags.other_model, **({} if is_own else options))
-    chosen = scoring.method_options(flags) | ({"methods": flags.methods} if flags.methods else {})
+        loading.pop("revision")
+        other = faithjax.load(flags.other_model, **({} if is_own else loading))
     return model.explain(
-        flags.text, flags.translation, gold=flags.gold_links, other=other, k=flags.k, **chosen
+        flags.text,
+        flags.translation,
+        gold=flags.gold_links,
+        contrast=flags.contrast_text,
+        other=other,
+        **options.given(flags, ScoreOptions, "methods", "k"),
     )
 
 
 def _read(path: str, lines: list[int] | None, links: ReferenceLinks) -> list[Json]:
-    from faithjax.analysis.record_files import read_records
-    from faithjax.analysis.records import add_gold, record_lengths
+    from faithjax.records.parts import add_gold, record_lengths
+    from faithjax.records.reading import read_records
 
     records = [r for r in read_records(path) if links or not lines or r["line"] in lines]
     if links:

@@ -3,61 +3,24 @@
 import argparse
 from typing import Any
 
-from faithjax.text.words import WORD_SPLITS
-
-METHODS_HELP = (
-    "aligner, attention, smoothed_attention, shifted_attention, norm_attention, "
-    "attention_gradient, li, li_smoothgrad, saliency, smoothgrad, integrated_gradients, "
-    "contrastive or occlusion"
-)
-
-
-def add_words_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--words",
-        choices=WORD_SPLITS,
-        default="whitespace",
-        help="what links count: your own tokens (default), punctuation apart, or characters",
-    )
-
-
-def add_method_flags(parser: argparse.ArgumentParser) -> None:
-    add_words_flag(parser)
-    parser.add_argument("--aligner", help="a file from `calibrate` (default: the model's own)")
-    parser.add_argument("--threshold", type=float, help="the aligner links above this probability")
-    parser.add_argument("--heads", help="those that the attention methods read, such as 0,2.1")
-    parser.add_argument("--samples", type=int, default=30, help="noisy copies (default: 30)")
-    parser.add_argument("--sigma", type=float, default=0.15, help="the noise (default: 0.15)")
-    parser.add_argument(
-        "--noise",
-        choices=("range", "robust"),
-        help="what sigma is a share of (default: range, and robust for a pretrained model)",
-    )
-    parser.add_argument(
-        "--steps", type=int, default=50, help="of integrated gradients (default: 50)"
-    )
-
-
-def method_options(flags: argparse.Namespace) -> dict[str, Any]:
-    names = ("beam", "words", "aligner", "threshold", "heads", "samples", "sigma", "noise", "seed")
-    return {name: getattr(flags, name) for name in (*names, "steps")}
+from faithjax.cli import options
+from faithjax.options import ScoreOptions, warn_unused
+from faithjax.text.reference_links import ReferenceLinks
 
 
 def add_score_flags(parser: argparse.ArgumentParser) -> None:
-    add_method_flags(parser)
-    parser.add_argument(
-        "--target_prefix",
-        action="store_true",
-        help="gradient methods also score the earlier target pieces, in the records",
-    )
+    options.add_flags(parser, ScoreOptions, but=["swap"])
     parser.add_argument("--reverse_model", help="one of the other direction, to symmetrise with")
     parser.add_argument("--reverse_prefix", help="--prefix for that model")
     parser.add_argument("--reverse_aligner", help="--aligner for that model")
 
 
 def score_options(flags: argparse.Namespace) -> dict[str, Any]:
-    more = {name: getattr(flags, name) for name in ("target_prefix", "reverse_aligner")}
-    return method_options(flags) | more
+    if not flags.records:
+        warn_unused(
+            vars(flags), ["target_prefix"], "on the output: add --records to keep its scores"
+        )
+    return options.given(flags, ScoreOptions, "reverse_aligner")
 
 
 def add_reference_flags(parser: argparse._ActionsContainer) -> None:
@@ -74,5 +37,4 @@ def add_reference_flags(parser: argparse._ActionsContainer) -> None:
 
 
 def reference_options(flags: argparse.Namespace) -> dict[str, Any]:
-    names = ("gold", "gold_base", "swap_gold", "forward", "backward", "encoding")
-    return {name: getattr(flags, name) for name in names}
+    return options.given(flags, ReferenceLinks)

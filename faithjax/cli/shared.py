@@ -78,16 +78,16 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
     add_run_flags(parser)
-    add_beam_and_seed_flags(parser)
     parser.add_argument("--target", help="the translation to examine (default: the model's own)")
     parser.add_argument(
         "--records", type=path_of, help="JSON Lines, with a record for each sentence"
     )
 
 
-def add_beam_and_seed_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--beam", type=int, default=1, help="the beam's width (default: 1, greedy)")
-    parser.add_argument("--seed", type=int, default=0, help="for the random draws (default: 0)")
+def changed(flags: argparse.Namespace) -> dict[str, Any]:
+    """The flags that the user gave, without the two that stand at a default of their own."""
+    usual = {"format": "auto", "encoding": "utf-8"}
+    return {name: value for name, value in vars(flags).items() if value != usual.get(name)}
 
 
 def path_of(text: str) -> Path:

@@ -9,11 +9,11 @@ from faithjax.text.link_files import read_link_file
 from faithjax.text.reading import same_length
 
 
-def add_heuristic_flag(parser: argparse.ArgumentParser) -> None:
+def add_heuristic_flag(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument(
         "--heuristic",
         choices=HEURISTICS,
-        default=DEFAULT_HEURISTIC,
+        default=default,
         metavar="NAME",
         help=f"{', '.join(HEURISTICS)} (default: {DEFAULT_HEURISTIC})",
     )
@@ -22,7 +22,7 @@ def add_heuristic_flag(parser: argparse.ArgumentParser) -> None:
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--forward", required=True, help="source-target links")
     parser.add_argument("--backward", required=True, help="the reverse model's target-source links")
-    add_heuristic_flag(parser)
+    add_heuristic_flag(parser, DEFAULT_HEURISTIC)
     shared.add_file_flags(parser, "source-target links")
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.aligner import Aligner, FixedRule
 from faithjax.analysis.alignment import score_text
-from faithjax.analysis.attribution import ALIGNER
 from faithjax.analysis.calibration import calibrate
-from faithjax.analysis.direction import Direction
-from faithjax.analysis.records import add_gold, record_links
-from faithjax.analysis.stress import StressSettings, stress
+from faithjax.analysis.examine import Direction
+from faithjax.analysis.stress import stress
 from faithjax.errors import InputError
 from faithjax.experiment.plan import Plan
 from faithjax.files import Json, read_json, text_output, to_json_line, write_json, write_lines
+from faithjax.options import ALIGNER, StressSettings
+from faithjax.records.parts import add_gold, record_links
 from faithjax.text.corpus import Corpus, Split
 from faithjax.translator import Translator
 
@@ -24,12 +24,8 @@ _log = logging.getLogger(__name__)
 def validate(translator: Translator, split: Split, settings: StressSettings) -> Json:
     """What checkpoint selection needs."""
     quick = dataclasses.replace(settings, unseen=False, by_head=False, sentences=0)
-    summary = stress(translator, split.source, quick, name="", references=split.target)
-    return {
-        key: summary[key]
-        for key in ("bleu", "faithfulness", "entropy", "outputs")
-        if key in summary
-    }
+    summary = stress(translator, split.source, quick, name="", references=split.target, warn=False)
+    return {key: summary[key] for key in ("bleu", "faithfulness", "entropy", "outputs")}
 
 
 def calibrate_model(translator: Translator, name: str, corpus: Corpus) -> Aligner | None:
@@ -55,7 +51,7 @@ def evaluate(translator: Translator, corpus: Corpus, plan: Plan, folder: Path) -
             _log.info("%s: aligning the %s set", name, split_name)
             # The other splits may be what the model was calibrated on.
             added = (ALIGNER,) * bool(translator.aligner and split_name == "test")
-            methods = tuple(dict.fromkeys(plan.attribution.methods + added))
+            methods = tuple(dict.fromkeys([*plan.attribution.methods, *added]))
             direction = Direction(translator, f"models/{name}", translator.aligner or FixedRule())
             settings = dataclasses.replace(plan.attribution, methods=methods)
             records = list(score_text(direction, split.source, split.target, settings))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from faithjax.analysis.pairs import MAX_PIECES, encode_lines
@@ -113,12 +114,16 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
     found = cached(itertools.chain(map(str, settings), train.source, train.target), tokenise)
     _log.info("Training on %s pairs; %s", f"{len(found.data.sources.lengths()):,}", found.note)
 
+    counts = np.bincount(found.data.targets.values, minlength=len(found.target.vocabulary))
     if initial:
-        translator = dataclasses.replace(initial, word_classes=classes)
+        counts += 0 if initial.target_counts is None else initial.target_counts
+        translator = dataclasses.replace(initial, word_classes=classes, target_counts=counts)
     else:
         model = build_model(config, len(found.source.vocabulary), len(found.target.vocabulary))
         params = jax.jit(model.init)(jax.random.key(config.seed))
-        translator = Translator(model, params, found.source, found.target, classes)
+        translator = Translator(
+            model, params, found.source, found.target, classes, target_counts=counts
+        )
     _log.info(
         "The model has %s parameters, and vocabularies of %s and %s",
         f"{sum(leaf.size for leaf in jax.tree.leaves(translator.params)):,}",

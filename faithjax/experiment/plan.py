@@ -10,8 +10,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from faithjax.analysis.attribution import AttributionSettings
-from faithjax.analysis.stress import StressSettings
+from faithjax.analysis.probes.scores import AttributionSettings
 from faithjax.config import default_config, flatten
 from faithjax.errors import InputError
 from faithjax.experiment.identity import EARLIER_VALUES
@@ -19,6 +18,7 @@ from faithjax.faithfulness.objectives import OBJECTIVES
 from faithjax.faithfulness.stress import STRESS_TESTS
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model
+from faithjax.options import StressSettings
 from faithjax.precision import matmul_precision
 from faithjax.text.vocabulary import END_ID, START_ID, VOCABULARIES
 from faithjax.training.stage import Regime, Stage
@@ -68,9 +68,9 @@ def make_plan(config: ConfigDict, command: str) -> Plan:
         section = config.align
         attribution = AttributionSettings(
             section.methods,
-            section.samples,
-            section.sigma,
-            config.seed,
+            samples=section.samples,
+            sigma=section.sigma,
+            seed=config.seed,
             noise=section.noise or None,
         )
 

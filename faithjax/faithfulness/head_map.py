@@ -6,12 +6,13 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from faithjax.batch import Batch
-from faithjax.faithfulness.perturbations import perturb
-from faithjax.faithfulness.stress import read_output, tested_tokens
+from faithjax.faithfulness.perturbations import TESTS, perturb
+from faithjax.faithfulness.stress import STRESS_TESTS, read_output, tested_tokens
 from faithjax.models.interface import Model, Params, teacher_force
+from faithjax.options import StressSettings
 
-HEAD_TESTS = ("zero_out_max", "uniform")
-"""The stress tests that take one pass each. `random_permute` would take k for every head."""
+HEAD_TESTS = tuple(name for name in STRESS_TESTS if not TESTS[name].repeated)
+"""The paper's tests that take one pass each. A repeated one would take k for every head."""
 
 
 class HeadEffects(struct.PyTreeNode):
@@ -27,9 +28,13 @@ class HeadEffects(struct.PyTreeNode):
 
 
 def head_map(
-    model: Model, params: Params, batch: Batch, *, renormalize: bool = True
+    model: Model, params: Params, batch: Batch, *, renormalize: bool = StressSettings.renormalize
 ) -> dict[str, HeadEffects]:
-    """`zero_out_max` and `uniform`, as `stress_test` runs them with `heads` set to a single one."""
+    """`zero_out_max` and `uniform`, as `stress_test` runs them with `heads` set to a single one.
+
+    >>> faithjax.head_map(model, params, batch)["uniform"].changed.shape
+    (2, 1, 1, 4)
+    """
     trace = teacher_force(model, params, batch)
     unused = jax.random.split(jax.random.key(0), len(batch.source))
     perturbed = perturb(

@@ -6,8 +6,9 @@ sharp softmax leaves exact zeros in float32, and those cannot be renormalised or
 They need two perturbable positions, which `perturb` sees to.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -23,16 +24,18 @@ Keys: TypeAlias = Key[Array, " batch"]
 _Positions: TypeAlias = Bool[Array, "batch *rows source"]
 
 
-def zero_out_max(log_weights: Weights, perturbable: Mask, key: Keys | None = None) -> Weights:
-    """Removes the largest weight and renormalises the rest."""
-    return zero_out(log_weights, perturbable, peak_of=log_weights, renormalize=True)
-
-
-def zero_out_max_literal(
-    log_weights: Weights, perturbable: Mask, key: Keys | None = None
+def zero_out_max(
+    log_weights: Weights, perturbable: Mask, key: Keys | None = None, *, renormalize: bool = True
 ) -> Weights:
-    """Removes the largest weight and leaves the rest, as the paper writes it."""
-    return zero_out(log_weights, perturbable, peak_of=log_weights, renormalize=False)
+    """Removes the largest weight. The paper's text does not renormalise the rest."""
+    return zero_out(log_weights, perturbable, peak_of=log_weights, renormalize=renormalize)
+
+
+def zero_out_average(
+    log_weights: Weights, perturbable: Mask, key: Keys, *, renormalize: bool, average: Weights
+) -> Weights:
+    """Removes from every head the one position at which their average points."""
+    return zero_out(log_weights, perturbable, peak_of=average, renormalize=renormalize)
 
 
 def zero_out(
@@ -88,20 +91,53 @@ def random_position(log_weights: Weights, perturbable: Mask, key: Keys) -> Weigh
     return _share_out(log_weights, inside, _random_one(rest, randomness.fold(key, 2)))
 
 
-PERTURBATIONS: dict[str, Callable[[Weights, Mask, Keys], Weights]] = {
-    "zero_out_max": zero_out_max,
-    "uniform": uniform,
-    "random_permute": random_permute,
-    "only_max": only_max,
-    "second_max": second_max,
-    "random_position": random_position,
+def point_at(log_weights: Weights, perturbable: Mask, place: Int[Array, "batch ..."]) -> Weights:
+    """Puts all weight on the given positions. One row of them may serve several heads."""
+    inside = _broadcast(perturbable, log_weights)
+    chosen = jax.nn.one_hot(place, log_weights.shape[-1], dtype=bool)
+    return _share_out(log_weights, inside, inside & chosen)
+
+
+class StressTest(NamedTuple):
+    """A perturbation, and what its test needs.
+
+    Attributes:
+        perturbation: From log-weights, the mask and the keys to new weights.
+        heading: Its name in tables and pages.
+        role: The `paper`'s tests make up `all`. An `unseen` one is a check that the paper's
+            objective never sees, and an `extra` one stands beside the paper's.
+        options: The keywords of `perturb` that it takes.
+        keeps_output: A faithful model keeps its output under it, instead of changing it.
+        repeated: It gets k tries, and is passed if any of them changes the output.
+        several_heads: It is run only on a model with more than one head.
+    """
+
+    perturbation: Callable[..., Weights]
+    heading: str
+    role: Literal["paper", "unseen", "extra"] = "unseen"
+    options: tuple[str, ...] = ()
+    keeps_output: bool = False
+    repeated: bool = False
+    several_heads: bool = False
+
+
+TESTS = {
+    "zero_out_max": StressTest(zero_out_max, "ZeroOutMax", "paper", ("renormalize",)),
+    "uniform": StressTest(uniform, "Uniform", "paper"),
+    "random_permute": StressTest(random_permute, "RandomPermute", "paper", repeated=True),
+    "only_max": StressTest(only_max, "OnlyMax", keeps_output=True),
+    "second_max": StressTest(second_max, "SecondMax"),
+    "random_position": StressTest(random_position, "RandomPosition"),
+    "zero_out_average": StressTest(
+        zero_out_average, "ZeroOutAverage", "extra", ("renormalize", "average"), several_heads=True
+    ),
 }
 
-AVERAGE_TEST = "zero_out_average"
-"""Removes from every head the one position at which their average points."""
+KEEP_OUTPUT = tuple(name for name, test in TESTS.items() if test.keeps_output)
 
-KEEP_OUTPUT = ("only_max",)
-"""Perturbations under which a faithful model keeps its output. It changes it under the others."""
+
+def named_tests(role: str) -> tuple[str, ...]:
+    return tuple(name for name, test in TESTS.items() if test.role == role)
 
 
 def perturb(
@@ -119,19 +155,17 @@ def perturb(
     `zero_out_average` needs the heads' `average`, with as many axes as the weights.
     """
     log_weights = jax.lax.stop_gradient(log_weights)
-    table = dict(PERTURBATIONS)
-    if not renormalize:
-        table["zero_out_max"] = zero_out_max_literal
-    if average is not None:
-        table[AVERAGE_TEST] = lambda weights, mask, _: zero_out(
-            weights, mask, peak_of=average, renormalize=renormalize
-        )
+    given = {"renormalize": renormalize, "average": average}
+    known = [
+        name for name, test in TESTS.items() if all(given[o] is not None for o in test.options)
+    ]
     stacks = {}
     for name in dict.fromkeys(names):
-        if name not in table:
-            raise ValueError(f"unknown test {name!r}; choose from {', '.join(table)}")
-        keys = randomness.spread(key, (names.count(name),))
-        draw = jax.vmap(table[name], in_axes=(None, None, 1))
+        if name not in known:
+            raise ValueError(f"unknown test {name!r}; choose from {', '.join(known)}")
+        keys, test = randomness.spread(key, (names.count(name),)), TESTS[name]
+        one = functools.partial(test.perturbation, **{own: given[own] for own in test.options})
+        draw = jax.vmap(one, in_axes=(None, None, 1))
         stacks[name] = iter(draw(log_weights, perturbable, keys))
     movable = _broadcast(can_perturb(perturbable)[:, None], log_weights)
     clean = jnp.exp(log_weights)

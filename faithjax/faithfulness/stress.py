@@ -10,16 +10,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from faithjax.batch import Batch
 from faithjax.chunking import if_needed, map_wanted, scale
-from faithjax.faithfulness.perturbations import KEEP_OUTPUT, can_perturb, perturb
-from faithjax.models.interface import Heads, Model, Params, teacher_force
+from faithjax.faithfulness.perturbations import TESTS, can_perturb, named_tests, perturb
+from faithjax.models.interface import Heads, Model, Params, Trace, teacher_force
+from faithjax.options import StressSettings
 from faithjax.probabilities import pick, top_token
 from faithjax.randomness import sentence_keys
 
-STRESS_TESTS = ("zero_out_max", "uniform", "random_permute")
-"""The paper's tests, which the objective trains on."""
-
-UNSEEN_TESTS = ("only_max", "second_max", "random_position")
-"""Perturbations that no built-in objective sees."""
+STRESS_TESTS = named_tests("paper")
+"""The paper's tests, which its objective trains on."""
 
 _OUTPUT_ROWS = 128
 """The tokens that pass the output layer at a time."""
@@ -77,9 +75,10 @@ def stress_test(
     *,
     key: PRNGKeyArray,
     tests: Sequence[str] = STRESS_TESTS,
-    k: int = 10,
-    renormalize: bool = True,
+    k: int = StressSettings.k,
+    renormalize: bool = StressSettings.renormalize,
     heads: Heads = None,
+    trace: Trace | None = None,
 ) -> StressResult:
     """Runs each test at each step of `batch.target`, with all earlier steps left clean.
 
@@ -91,18 +90,23 @@ def stress_test(
         params: Its parameters.
         batch: Sources with the translations to examine.
         key: Seeds the random tests.
-        tests: Any of `zero_out_max`, `uniform`, `random_permute` (the default three), `only_max`,
-            `second_max`, `random_position` and `zero_out_average`. The last goes by the model's
-            `attention_score`, or, given `heads`, by the mean of those.
+        tests: Any names of `perturbations.TESTS`, by default the paper's three. `zero_out_average`
+            goes by the model's `attention_score`, or, given `heads`, by the mean of those.
         k: The number of shuffles that `random_permute` tries.
         renormalize: Whether `zero_out_max` renormalises the remaining weights.
         heads: The heads to perturb. By default all.
+        trace: The result of `teacher_force` on this batch, if you have it.
+
+    >>> found = faithjax.stress_test(model, params, batch, key=key)
+    >>> sorted(found.outcomes), found.outcomes["uniform"].passed.shape
+    (['random_permute', 'uniform', 'zero_out_max'], (2, 4))
     """
     if k < 1 or not tests:
         raise ValueError("a stress test needs at least one test and k of at least 1")
-    tries = {name: k if name == "random_permute" else 1 for name in tests}
+    tries = {name: k if name in TESTS and TESTS[name].repeated else 1 for name in tests}
     names = [name for name, count in tries.items() for _ in range(count)]
-    trace = teacher_force(model, params, batch)
+    if trace is None:
+        trace = teacher_force(model, params, batch)
     keys = sentence_keys(key, batch.source, batch.source_mask)
     attention = model.attention_score(trace.attention)
     average = attention[:, None, None]
@@ -142,7 +146,7 @@ def stress_test(
         pictures, *own = (values[names.index(name) :][:count] for values in attempts)
         first = jnp.argmax(own[0], axis=0, keepdims=True)
         changed, token, top, log_prob = (jnp.take_along_axis(x, first, axis=0)[0] for x in own)
-        passed = tested & (changed != (name in KEEP_OUTPUT))
+        passed = tested & (changed != TESTS[name].keeps_output)
         picture = jnp.take_along_axis(pictures, first[..., None], axis=0)[0]
         drop = jnp.exp(log_probs) - jnp.exp(log_prob)
         outcomes[name] = Outcome(passed, token, drop, top, picture)

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 
 from faithjax.analysis.comparison import BLEU
+from faithjax.analysis.totals import ALL_GROUPS, CHANGES, FAULTS, GROUPS
+from faithjax.faithfulness.perturbations import TESTS, named_tests
 from faithjax.files import Json
 from faithjax.report.cells import Number, Table
-from faithjax.report.tables import HEADINGS
+from faithjax.report.tables import GROUP_NAMES, heading
 
-_MAIN = (BLEU, *(f"faithfulness.{group}.all" for group in ("overall", "content", "function")))
+_MAIN = (
+    BLEU,
+    *(f"faithfulness.{group}.all" for group in ALL_GROUPS),
+    "faithfulness.overall.occlusion",
+    "faithfulness.overall.steering",
+    "outputs.broken",
+    "changes.uniform.rare",
+)
 
 
 def comparison_table(result: Json) -> Table:
@@ -21,6 +30,7 @@ def comparison_table(result: Json) -> Table:
             "yes" if measure["differs"] else "no",
         ]
         for name, measure in result["measures"].items()
+        if _is_shown(name, measure)
     ]
     header = ["Measure", "First", "Second", "Difference", "p", *["p, seeds"] * seeds, "Differs"]
     title = (
@@ -46,12 +56,25 @@ def baseline_table(results: Sequence[Json]) -> Table:
     return Table(title, ["Run", "Against", "Measure", "Difference", "p"], rows, labels=3)
 
 
+def _is_shown(name: str, measure: Json) -> bool:
+    """The JSON has each test for each group, and what the changed tokens were before."""
+    kind, *rest = name.split(".")
+    if kind == "changes":
+        return "before" not in rest[1] and any(measure[s]["mean"] for s in ("first", "second"))
+    if kind != "faithfulness" or rest[0] == "overall" or rest[1] == "all":
+        return True
+    return rest[0] in GROUPS and rest[1] not in (*named_tests("unseen"), *named_tests("extra"))
+
+
 def _name(measure: str) -> str:
-    kind, _, rest = measure.partition(".")
+    kind, *rest = measure.split(".")
     if kind == "faithfulness":
-        group, test = rest.split(".")
-        return f"{HEADINGS[test]}, {group}"
-    return f"AER, {rest}" if rest else "BLEU"
+        return f"{heading(rest[1])}, {GROUP_NAMES.get(rest[0], rest[0])}"
+    if kind == "changes":
+        return f"{CHANGES[rest[1]]} {TESTS[rest[0]].heading}"
+    if kind == "outputs":
+        return f"Outputs: {FAULTS[rest[0]].lower()}"
+    return f"AER, {'.'.join(rest)}" if rest else "BLEU"
 
 
 def _unit(name: str) -> tuple[int, str]:

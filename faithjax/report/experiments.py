@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from faithjax.analysis.comparison import Run, compare_runs
-from faithjax.analysis.record_files import read_records
 from faithjax.errors import InputError
 from faithjax.faithfulness.head_map import HEAD_TESTS
 from faithjax.files import Json, read_json
+from faithjax.records.reading import read_records
 from faithjax.report import figures, tables
 from faithjax.report.cells import Table
 from faithjax.report.comparison_tables import baseline_table
@@ -49,6 +49,9 @@ class Report:
     def tables(self) -> dict[str, Table]:
         found = {
             "faithfulness": tables.faithfulness_table(self.runs, every_interval=True),
+            "harm": tables.harm_table(self.runs),
+            "changes": tables.changes_table(self.runs),
+            "more_tests": tables.more_tests_table(self.runs),
             "parts_of_speech": tables.pos_table(self.runs),
             "quality": tables.quality_table(self.runs),
             "differences": baseline_table(self._comparisons),
@@ -63,7 +66,7 @@ class Report:
     def figures(self) -> dict[str, Figure]:
         def head_map(name: str, test: str, ax: Any) -> None:
             figures.plot_head_map(ax, self.runs[name], test)
-            figures.set_title(ax, f"{name}: {tables.HEADINGS[test]}")
+            figures.set_title(ax, f"{name}: {tables.heading(test)}")
 
         found = {
             "faithfulness": Figure(

@@ -1,6 +1,6 @@
 """The tables of `evaluate`."""
 
-from faithjax.analysis.evaluation import ERASURE_SCORES
+from faithjax.analysis.probes.erasure import ERASURE_SCORES
 from faithjax.analysis.totals import GROUPS
 from faithjax.files import Json
 from faithjax.report.cells import Number, Table, percent

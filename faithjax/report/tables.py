@@ -1,28 +1,37 @@
 """The tables of results.json."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from faithjax.analysis.totals import GROUPS, METRIC_COLUMNS, UNSEEN_COLUMNS
+from faithjax.analysis.totals import (
+    ALL_GROUPS,
+    CHANGES,
+    CHECKS,
+    FAULTS,
+    GROUPS,
+    OTHER_FUNCTION,
+    STOP,
+    metric_columns,
+    unseen_columns,
+)
 from faithjax.faithfulness.head_map import HEAD_TESTS
-from faithjax.faithfulness.perturbations import AVERAGE_TEST
+from faithjax.faithfulness.perturbations import TESTS, named_tests
 from faithjax.files import Json
 from faithjax.report.cells import Cell, Number, Table, percent, two_decimals
-from faithjax.text.word_classes import TAGS
+from faithjax.text.word_classes import CONTENT, TAGS
 
 RATES = ("aer", "precision", "recall")
-HEADINGS = {
-    "zero_out_max": "ZeroOutMax",
-    "uniform": "Uniform",
-    "random_permute": "RandomPermute",
-    "all": "All",
-    AVERAGE_TEST: "ZeroOutAverage",
-    "only_max": "OnlyMax keeps",
-    "second_max": "SecondMax changes",
-    "random_position": "RandomPosition changes",
-    "agreement": "Agrees with saliency",
-}
+GROUP_NAMES = {OTHER_FUNCTION: "function, less stops", STOP: "stops"}
 
 Runs = Mapping[str, Json]
+
+
+def heading(test: str) -> str:
+    """The name of a test or a check in a table. That of an unseen test says what passes it."""
+    if test not in TESTS:
+        return {"all": "All", **CHECKS}[test]
+    verb = " keeps" if TESTS[test].keeps_output else " changes"
+    return TESTS[test].heading + verb * (TESTS[test].role == "unseen")
 
 
 def faithfulness_table(runs: Runs, *, every_interval: bool = False) -> Table:
@@ -38,15 +47,80 @@ def faithfulness_table(runs: Runs, *, every_interval: bool = False) -> Table:
         f"Tokens that pass the stress tests, in percent (k = {settings['k']}, "
         f"ZeroOutMax {settings['zero_out_max']}{scope}; 95% intervals in brackets)"
     )
-    averaged = (AVERAGE_TEST,) * (AVERAGE_TEST in first["faithfulness"]["overall"])
-    return _by_class(title, runs, "faithfulness", METRIC_COLUMNS + averaged, every_interval)
+    return _by_class(title, runs, "faithfulness", metric_columns(), every_interval)
+
+
+def harm_table(runs: Runs) -> Table:
+    """What a model may have given up for its pass rate. Earlier results lack these figures."""
+    checks = [
+        name
+        for name in CHECKS
+        if any(_at(r, "unseen", "overall", name).value is not None for r in runs.values())
+    ]
+    rows: list[list[Cell]] = [
+        [
+            name,
+            _at(run, "faithfulness", "overall", "all"),
+            *(_at(run, "outputs", fault, interval=True) for fault in FAULTS),
+            *(_at(run, "unseen", "overall", check) for check in checks),
+        ]
+        for name, run in runs.items()
+        if "outputs" in run
+    ]
+    title = (
+        "Beside the tokens that pass: the broken translations, which run on, loop or never end"
+        f"{', and the checks on the peak of attention' * bool(checks)}, in percent"
+    )
+    return Table(title, ["Run", "All", *FAULTS.values(), *map(heading, checks)], rows)
+
+
+def changes_table(runs: Runs, tests: Sequence[str] = ()) -> Table:
+    """A model that passes by breaking says rare words, or the unknown one."""
+    rows: list[list[Cell]] = [
+        [
+            heading(test),
+            name,
+            _at(run, "unseen" if TESTS[test].role == "unseen" else "faithfulness", "overall", test),
+            *(_at(run, "changes", test, c, interval=c == "rare") for c in CHANGES),
+        ]
+        for test in tests or TESTS
+        for name, run in runs.items()
+        if run.get("changes", {}).get(test)
+    ]
+    notions = dict.fromkeys(
+        r["settings"]["rare"].partition(";")[0] for r in runs.values() if "changes" in r
+    )
+    title = f"What the tokens that a test changes become, in percent (rare: {' or '.join(notions)})"
+    return Table(title, ["Test", "Run", "Passed", *CHANGES.values()], rows, labels=2)
+
+
+def more_tests_table(runs: Runs) -> Table:
+    """An experiment's further test sets."""
+    sets = dict.fromkeys(own for run in runs.values() for own in run.get("more_tests", {}))
+    rows: list[list[Cell]] = [
+        [
+            own,
+            name,
+            two_decimals(scores["bleu"], scores.get("bleu_interval")),
+            _at(scores, "outputs", "broken", interval=True),
+            *(_at(scores, "faithfulness", group, "all") for group in (CONTENT, OTHER_FUNCTION)),
+            _at(scores, "changes", "uniform", "rare"),
+        ]
+        for own in sets
+        for name, run in runs.items()
+        if (scores := run.get("more_tests", {}).get(own))
+    ]
+    groups = (f"All, {GROUP_NAMES.get(group, group)}" for group in (CONTENT, OTHER_FUNCTION))
+    header = ["Set", "Run", "BLEU", "Broken outputs", *groups, "Rare under Uniform"]
+    title = "Further test sets, in percent (a broken output runs on, loops or never ends)"
+    return Table(title, header, rows, labels=2)
 
 
 def head_table(runs: Runs) -> Table:
     """The map of `stress --by_head`, with a row for each layer."""
     maps = {name: run["by_head"] for name, run in runs.items() if "by_head" in run}
     layers = {
-        (name, HEADINGS[test], layer): shares
+        (name, heading(test), layer): shares
         for name, tests in maps.items()
         for test in HEAD_TESTS
         for layer, shares in enumerate(tests[test]["changed"])
@@ -61,7 +135,9 @@ def head_table(runs: Runs) -> Table:
 
 
 def unseen_table(runs: Runs) -> Table:
-    return _by_class("Checks that training never sees, in percent", runs, "unseen", UNSEEN_COLUMNS)
+    return _by_class(
+        "Checks that training never sees, in percent", runs, "unseen", unseen_columns()
+    )
 
 
 def quality_table(runs: Runs) -> Table:
@@ -85,7 +161,7 @@ def quality_table(runs: Runs) -> Table:
 def pos_table(runs: Runs) -> Table:
     """Table 2 of Moradi et al."""
     rows: list[list[Cell]] = [
-        [tag, *(_with_interval(run, "pos", tag, "all") for run in runs.values())]
+        [tag, *(_at(run, "pos", tag, "all", interval=True) for run in runs.values())]
         for tag in TAGS
         if any(tag in run["pos"] for run in runs.values())
     ]
@@ -123,37 +199,47 @@ def training_table(runs: Runs) -> Table:
     return Table("Validation at each checkpoint of fine-tuning", header, rows, labels=2)
 
 
+def stress_tables(runs: Runs) -> list[Table]:
+    """What `stress` shows."""
+    makers = faithfulness_table, unseen_table, harm_table, changes_table, head_table
+    return [table for make in makers if (table := make(runs)).rows]
+
+
 def comparison(results: Json) -> str:
     """What `experiment` prints at its end."""
-    tables = (
-        table(results["runs"]) for table in (alignment_table, quality_table, faithfulness_table)
-    )
+    runs = results["runs"]
+    tables = [
+        make(runs) for make in (alignment_table, quality_table, faithfulness_table, harm_table)
+    ]
+    tables += changes_table(runs, named_tests("paper")), more_tests_table(runs)
     return "\n\n".join([*(table.markdown() for table in tables if table.rows), *results["notes"]])
 
 
 def _by_class(
     title: str, runs: Runs, section: str, columns: Sequence[str], every_interval: bool = False
 ) -> Table:
+    ran = {column for run in runs.values() for column in run.get(section, {}).get("overall", ())}
+    columns = [column for column in columns if column in ran]
     rows: list[list[Cell]] = [
         [
-            group,
+            GROUP_NAMES.get(group, group),
             name,
             *(
-                _with_interval(run, section, group, column)
-                if column in ("all", "agreement")
-                or (every_interval and column in run[section][group])
-                else percent(run[section][group].get(column))
-                for column in columns
+                _at(run, section, group, c, interval=every_interval or c not in TESTS)
+                for c in columns
             ),
         ]
-        for group in GROUPS
+        for group in ALL_GROUPS
         for name, run in runs.items()
         if run.get(section, {}).get(group)
     ]
-    return Table(title, ["Words", "Run", *(HEADINGS[column] for column in columns)], rows, labels=2)
+    return Table(title, ["Words", "Run", *map(heading, columns)], rows, labels=2)
 
 
-def _with_interval(run: Json, section: str, group: str, column: str) -> Number:
-    if not run[section].get(group):
-        return Number(None)
-    return percent(run[section][group][column], run["intervals"][section][group][column])
+def _at(run: Json, *path: str, interval: bool = False) -> Number:
+    """A share of a summary, which may lack it."""
+    value: Any = run
+    bounds: Any = run["intervals"] if interval else None
+    for key in path:
+        value, bounds = (own.get(key) if own else None for own in (value, bounds))
+    return percent(value, bounds)

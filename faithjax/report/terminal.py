@@ -38,7 +38,19 @@ def describe(label: str, record: Json, *, color: bool) -> str:
             shown + " " * (w - _width(plain)) for (plain, shown), w in zip(row, widths, strict=True)
         )
         lines.append("  ".join(padded).rstrip())
+    if contrasts := record.get("contrasts"):
+        lines += ["", *(_contrast(own, first.sources) for own in contrasts)]
+        lines.append("By `contrastive`, each other word is held against the model's runner-up.")
     return "\n".join(lines)
+
+
+def _contrast(contrast: Json, words: list[str]) -> str:
+    one, other = (
+        f"{_safe(own['text'])}{' (unknown)' * own['unknown']} (p = {own['probability']:.3g})"
+        for own in (contrast["target"], contrast["foil"])
+    )
+    sources, _ = _strongest(np.array(contrast["word_scores"]), words, color=False, grey=False)
+    return f"{one} against {other}: log ratio {contrast['difference']:.2f}, from{sources}".rstrip()
 
 
 def legend() -> str:

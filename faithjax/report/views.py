@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from faithjax.analysis.records import word_scores
 from faithjax.errors import InputError
-from faithjax.faithfulness.stress import STRESS_TESTS
+from faithjax.faithfulness.perturbations import TESTS, named_tests
 from faithjax.files import Json
+from faithjax.records.parts import word_scores
 from faithjax.text.cleaning import clean_word
 from faithjax.text.words import SIDES
 
@@ -68,6 +68,11 @@ def mark(record: Json, pieces: Iterable[int]) -> str:
     return UNTESTED if not passed else PASSED if all(passed) else MIXED if any(passed) else FAILED
 
 
+def headings() -> dict[str, str]:
+    """The names of the tests that the explorer shows."""
+    return {name: TESTS[name].heading for name in named_tests("paper")}
+
+
 def has_scores(record: Json) -> bool:
     """False for a pair with an empty side."""
     return any(map(any, record["scores"].values()))
@@ -83,7 +88,9 @@ def for_page(record: Json, digits: int) -> Json:
         return (np.round(rows * unit) / unit).tolist()
 
     def token(entry: Json) -> Json:
-        own = {name: entry["tests"][name] for name in STRESS_TESTS if name in entry["tests"]}
+        own = {
+            name: entry["tests"][name] for name in named_tests("paper") if name in entry["tests"]
+        }
         return {
             "probability": round(float(np.exp(min(entry["log_prob"], 0))), digits),
             "predicted": entry["predicted"]["text"],

@@ -12,7 +12,16 @@ from faithjax.text.reading import Text, same_length
 
 @dataclasses.dataclass(frozen=True)
 class ReferenceLinks:
-    """Files of links. `ReferenceOptions` in api/options.py describes each."""
+    """Files of links.
+
+    Attributes:
+        gold: A file with a line for each sentence: `i-j` is a sure link and `ipj` a possible one.
+        gold_base: What its links count from, 0 or 1. Needed unless the links prove it.
+        swap_gold: Its links have the target word first.
+        forward: In place of `gold`, a statistical aligner's source-target links.
+        backward: Its target-source links. Links in both files are sure, and the others possible.
+        encoding: Of those files.
+    """
 
     gold: PathLike | None = None
     gold_base: int | None = None

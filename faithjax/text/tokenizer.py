@@ -9,7 +9,15 @@ from faithjax.files import Json
 from faithjax.text.cleaning import Span, clean_with_offsets, locate
 from faithjax.text.prompt import Prompt
 from faithjax.text.splitters import MARKS, Splitter, read_splitter
-from faithjax.text.vocabulary import END_ID, SPECIAL_PIECES, UNKNOWN_ID, VOCABULARIES, Vocabulary
+from faithjax.text.vocabulary import (
+    END_ID,
+    PAD_ID,
+    SPECIAL_PIECES,
+    START_ID,
+    UNKNOWN_ID,
+    VOCABULARIES,
+    Vocabulary,
+)
 
 
 class Piece(NamedTuple):
@@ -65,6 +73,8 @@ class Tokenizer:
         marked: list[str] = []
         for index in ids[:-1] if ended else ids:
             characters, starts_word = self.vocabulary.piece(index)
+            if index in (PAD_ID, START_ID):  # A weak model may choose them, and they are no text.
+                characters, starts_word = "", False
             if not splits or (starts_word and marked[-1] not in tuple(MARKS)):
                 splits.append([])
                 marked.append("")

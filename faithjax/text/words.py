@@ -1,7 +1,7 @@
 """The words that links count, which do not depend on any model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import regex
 
@@ -57,7 +57,7 @@ def word_splits(words: str) -> tuple[str, str]:
 
 
 def word_counts(
-    sources: Sequence[str], targets: Sequence[str], words: str = "whitespace"
+    sources: Iterable[str], targets: Iterable[str], words: str = "whitespace"
 ) -> list[tuple[int, int]]:
     (first, second), pairs = word_splits(words), zip(sources, targets, strict=True)
     return [(len(link_words(s, first)), len(link_words(t, second))) for s, t in pairs]

@@ -1,7 +1,5 @@
 // The selected output: its real attention beside each perturbed one, as in Figure 1 of the paper.
 
-const TESTS = { zero_out_max: "ZeroOutMax", uniform: "Uniform", random_permute: "RandomPermute" };
-
 const piece = (text) => isolated(text || "▁"); // One that only starts a word has no text.
 
 function testTable(view, t, sources, methods) {

@@ -1,0 +1,213 @@
+"""The one way of data: from text to examples, through the probes, to records."""
+
+import abc
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from faithjax.alignment.aligner import FixedRule, Rule
+from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.example import Example, Side
+from faithjax.analysis.pairs import refuse_long_lines
+from faithjax.analysis.translation import is_cut, make_pairs
+from faithjax.errors import InputError
+from faithjax.files import FORMAT_VERSION, Json, fingerprint
+from faithjax.options import Decoding, Linking
+from faithjax.precision import reduced_precision
+from faithjax.progress import progress_bar
+from faithjax.records.parts import flipped
+from faithjax.records.schema import Findings, Record
+from faithjax.text.cleaning import clean_line
+from faithjax.text.reading import Text
+from faithjax.text.words import SIDES, word_splits
+from faithjax.translator import Translator
+
+CHUNK_LINES = 1024
+"""So many lines are sorted into batches, and held in memory, at a time."""
+
+_NAMED_LINES = 5
+
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
+
+
+class Direction(NamedTuple):
+    """A model with its name and the rule of its aligner. `swap` has it read the target."""
+
+    translator: Translator
+    name: str
+    rule: Rule = FixedRule()
+    swap: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Texts:
+    """The user's lines, in the user's order. Without targets, the model translates."""
+
+    sources: Text
+    targets: Text | None = None
+    references: Text | None = None
+    contrasts: Text | None = None
+
+    def __post_init__(self) -> None:
+        check_lists(*vars(self).values())
+        for name, lines in vars(self).items():
+            if lines is not None and len(lines) != len(self.sources):
+                raise InputError(f"{len(self.sources)} sources but {len(lines)} {name}")
+
+    def first(self, count: int) -> Self:
+        if count >= len(self.sources):
+            return self
+        own = {name: lines for name, lines in vars(self).items() if lines is not None}
+        return type(self)(**{name: list(itertools.islice(own[name], count)) for name in own})
+
+    def check_lengths(self, translator: Translator, *, swap: bool) -> None:
+        read_as, lines = SIDES[::-1] if swap else SIDES, (self.sources, self.targets)
+        for side, own, text in zip(SIDES, read_as, lines, strict=True):
+            refuse_long_lines(translator, own, text, f"the {side}")
+
+
+class Probe(abc.ABC, Generic[_T]):
+    """One thing to find out about each pair."""
+
+    @abc.abstractmethod
+    def run(self, examples: Sequence[Example]) -> Iterable[tuple[Example, _T]]:
+        """What it finds, unrounded and in any order. It may leave examples out."""
+
+    @abc.abstractmethod
+    def write(self, found: _T, example: Example) -> Findings:
+        """Its own keys of the record."""
+
+    def blank(self) -> Findings:
+        """The keys of an example that it left out."""
+        return {}
+
+
+def examine(
+    direction: Direction, texts: Texts, probes: Sequence[Probe] = (), **options: Any
+) -> Iterator[Example]:
+    """Yields each pair when the probes have run on its chunk. It takes `read_chunks`' options."""
+    for examples in read_chunks(direction, texts, **options):
+        for probe in probes:
+            for example in examples:
+                _merge(example.findings, probe.blank())
+            # The devices work on the next batch while this one is written.
+            for example, found in probe.run(examples):
+                _merge(example.findings, probe.write(found, example))
+        yield from examples
+
+
+def read_chunks(
+    direction: Direction,
+    texts: Texts,
+    *,
+    beam: int = Decoding.beam,
+    early_stopping: bool = False,
+    words: str = Linking.words,
+    warn: bool = True,
+) -> Iterator[list[Example]]:
+    """Checks the whole text, and then yields its pairs, translated where no target is given."""
+    translator, cut, first_cut = direction.translator, 0, list[int]()
+    texts.check_lengths(translator, swap=direction.swap)
+    splits = word_splits(words)[:: -1 if direction.swap else 1]
+    if direction.swap:
+        if texts.targets is None:
+            raise InputError(
+                f"{direction.name} can read these languages as "
+                f"{'-'.join(translator.languages)} but not translate them in your order, "
+                "so give the target too (or, if it has one for that order, its --prefix)"
+            )
+        texts = Texts(texts.targets, texts.sources)
+    for first, (sources, targets, references, contrasts) in _chunks(texts):
+        pairs = make_pairs(
+            translator, sources, targets, beam=beam, early_stopping=early_stopping, first=first
+        )
+        examples = [
+            Example(
+                first + index,
+                Side(pair.source, splits[0]),
+                Side(pair.target, splits[1]),
+                cut=is_cut(translator, pair.target) if targets is None else None,
+                reference=references and references[index],
+                contrast=contrasts and contrasts[index],
+            )
+            for index, pair in enumerate(pairs)
+        ]
+        lines = [example.line for example in examples if example.cut]
+        cut, first_cut = cut + len(lines), [*first_cut, *lines][:_NAMED_LINES]
+        yield examples
+    if cut and warn:
+        _log.warning(
+            "Warning: %d of %d translations reached the length limit and were cut (line%s %s%s)",
+            *(cut, len(texts.sources), "s" * (cut > 1), ", ".join(map(str, first_cut))),
+            ", …" * (cut > _NAMED_LINES),
+        )
+
+
+def to_record(example: Example, direction: Direction, settings: Json) -> Json:
+    """The record of an examined pair, in the user's order."""
+    record: Record = {
+        "format_version": FORMAT_VERSION,
+        "line": example.line,
+        "settings": settings,
+        "source": example.source.entry(),
+        "target": example.target.entry(),
+    }
+    record["source"]["span"] = list(direction.translator.source.prompt.span(len(example.source)))
+    if example.cut is not None:
+        record["cut"] = example.cut
+    whole = {**record, **example.findings}
+    return flipped(whole) if direction.swap else whole
+
+
+def describe_inputs(direction: Direction, texts: Texts, beam: int) -> Json:
+    """The settings that say which model examined which text."""
+    translator, given = direction.translator, texts.targets is not None
+    return {
+        "model": direction.name,
+        "revision": translator.revision,
+        **({"pretrained": translator.origin} if translator.origin else {}),
+        **({"precision": name} if (name := reduced_precision()) else {}),
+        "data": fingerprint(map(clean_line, itertools.chain(texts.sources, texts.targets or ()))),
+        "target": "given" if given else "own",
+        "beam": None if given else beam,
+    }
+
+
+def map_examples(
+    translator: Translator,
+    job: Job,
+    examples: Sequence[Example],
+    **extras: tuple[str, Sequence[np.ndarray]],
+) -> Iterator[tuple[Example, Any]]:
+    """`map_ids` on examples."""
+    sources, targets = ([getattr(e, side).sentence.ids for e in examples] for side in SIDES)
+    for index, found in map_ids(translator, job, sources, targets, extras):
+        yield examples[index], found
+
+
+def check_lists(*lists: Text | None) -> None:
+    for value in lists:
+        if isinstance(value, str):
+            raise InputError(f"expected a list of strings, not one string: write [{value[:30]!r}]")
+
+
+def _chunks(texts: Texts) -> Iterator[tuple[int, list[Any]]]:
+    """The number of each chunk's first line, and its lines of each text, or None for no text."""
+    total = len(texts.sources)
+    readers = [None if text is None else iter(text) for text in vars(texts).values()]
+    with progress_bar("lines", total=total, unit="line", keep=False) as bar:
+        bar.disable = bar.disable or total <= CHUNK_LINES
+        for start in range(0, total, CHUNK_LINES):
+            yield start + 1, [own and list(itertools.islice(own, CHUNK_LINES)) for own in readers]
+            bar.update(min(CHUNK_LINES, total - start))
+
+
+def _merge(findings: Any, more: Findings) -> None:
+    """Several probes may add to one key, as each adds its methods to `scores`."""
+    for key, value in more.items():
+        findings[key] = findings.get(key, {}) | value if isinstance(value, dict) else value

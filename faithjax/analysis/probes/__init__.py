@@ -1,0 +1,1 @@
+"""What can be found out about a sentence pair. Each probe writes its own keys of the record."""

@@ -1,0 +1,59 @@
+"""Whether a score method points at the word whose deletion hurts a target piece most."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from faithjax.analysis.examine import Probe
+from faithjax.analysis.example import Example
+from faithjax.records.schema import Findings
+from faithjax.text.word_classes import WordClasses
+
+OCCLUSION = "occlusion"
+
+
+@dataclasses.dataclass
+class Agreeing(Probe[dict[str, dict[int, bool]]]):
+    """Holds the `methods` against occlusion. All of them must have run."""
+
+    word_classes: WordClasses
+    methods: Sequence[str]
+
+    def run(
+        self, examples: Sequence[Example]
+    ) -> Iterator[tuple[Example, dict[str, dict[int, bool]]]]:
+        for example in examples:
+            scores = {name: own.signed for name, own in example.scores.items()}
+            if scores.keys() >= set(self.methods):
+                own = {m: agreeing(example, scores[m], scores[OCCLUSION]) for m in self.methods}
+                yield example, own
+
+    def write(self, found: dict[str, dict[int, bool]], example: Example) -> Findings:
+        target, pieces = example.target.sentence, list(found[self.methods[0]])
+        classes = self.word_classes.classify(target.words)
+        return {
+            "agreement": {
+                "pieces": pieces,
+                "classes": [classes[target.pieces[t].word or 0] for t in pieces],
+                "methods": {method: list(own.values()) for method, own in found.items()},
+            }
+        }
+
+    def blank(self) -> Findings:
+        methods: dict[str, list[bool]] = {method: [] for method in self.methods}
+        return {"agreement": {"pieces": [], "classes": [], "methods": methods}}
+
+
+def agreeing(
+    example: Example,
+    scores: Float[np.ndarray, "target source"],
+    occlusion: Float[np.ndarray, "target source"],
+) -> dict[int, bool]:
+    """By target piece. Leaves out the end token, and a source with only one word to point at."""
+    members, pieces = example.source.units.pieces.astype(float), example.target.sentence.pieces
+    if members.shape[1] < 2:
+        return {}
+    same = np.equal(*(np.argmax(own @ members, axis=1) for own in (scores, occlusion))).tolist()
+    return {t: same[t] for t, piece in enumerate(pieces) if piece.word is not None}

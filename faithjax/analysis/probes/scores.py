@@ -1,0 +1,206 @@
+"""The score methods and the aligner: scores and word links."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from faithjax.alignment.aligner import links_above
+from faithjax.alignment.evidence import HEADS, SPELLING, Evidence, gather
+from faithjax.alignment.links import extract_links
+from faithjax.analysis.batches import Job
+from faithjax.analysis.examine import Direction, Probe, check_lists, map_examples
+from faithjax.analysis.example import Example, Scored
+from faithjax.analysis.heads import attention_shape, choose_heads
+from faithjax.attribution import attention
+from faithjax.attribution.case import Scores
+from faithjax.attribution.methods import METHODS, attribute, methods_with
+from faithjax.batch import Batch
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.models.interface import Model, Params
+from faithjax.options import ALIGNER, ALL_HEADS, ScoreOptions
+from faithjax.records.parts import by_word, link_entries, rounded_lists
+from faithjax.records.schema import Findings
+from faithjax.text.words import word_splits
+from faithjax.translator import Translator
+
+_BATCH_TOKENS = 192
+_Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
+"""The methods' scores, and perhaps the readings of the heads."""
+
+
+@dataclasses.dataclass(frozen=True)
+class AttributionSettings(ScoreOptions):
+    """The methods, and their options."""
+
+    methods: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_lists(self.methods)
+        word_splits(self.words)
+        object.__setattr__(self, "methods", tuple(dict.fromkeys(self.methods)))
+        check_names("method", self.methods, all_methods())
+        for option in ("heads", "target_prefix"):
+            if getattr(self, option) and not self.methods_with(option):
+                own = ", ".join(methods_with(option))
+                raise InputError(f"{option} is only for the methods {own}")
+        if ALIGNER not in self.methods and (self.aligner or self.threshold is not None):
+            raise InputError(f"a calibration and a threshold are only for the method `{ALIGNER}`")
+
+    def methods_with(self, option: str) -> list[str]:
+        return [name for name in methods_with(option) if name in self.methods]
+
+    def describe(self, translator: Translator) -> Json:
+        """A pretrained model's embeddings may have outliers, so it gets the robust noise."""
+        own = ("seed", "samples", "sigma", "words", "steps", "heads", "target_prefix")
+        noise = self.noise or ("robust" if translator.origin else "range")
+        return {**{name: getattr(self, name) for name in own}, "noise": noise}
+
+
+@dataclasses.dataclass
+class Scoring(Probe[dict[str, Scored]]):
+    """Each method's scores and links, which it also leaves in the example."""
+
+    direction: Direction
+    settings: AttributionSettings
+
+    def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, dict[str, Scored]]]:
+        translator, _, rule, _ = self.direction
+        if methods := [name for name in self.settings.methods if name in METHODS]:
+            for example, (found, _) in _read(translator, examples, self.settings, methods):
+                own = {name: self._scored(example, scores) for name, scores in found.items()}
+                example.scores |= own
+                yield example, own
+        if ALIGNER in self.settings.methods:
+            for example, evidence in read_evidence(translator, examples, rule.signals):
+                probabilities, source = rule.probabilities(evidence), evidence.source.pieces
+                first_pieces = source & (source.cumsum(axis=0) == 1)
+                by_piece = evidence.target.pieces @ probabilities @ first_pieces.T
+                links = links_above(probabilities, rule.threshold, evidence)
+                example.scores[ALIGNER] = Scored(by_piece, links)
+                yield example, {ALIGNER: example.scores[ALIGNER]}
+
+    def write(self, found: dict[str, Scored], example: Example) -> Findings:
+        return write_scores(found, example)
+
+    def blank(self) -> Findings:
+        def empty() -> dict[str, list]:
+            return {method: [] for method in self.settings.methods}
+
+        return {"scores": empty(), "word_scores": empty(), "links": empty()}
+
+    def _scored(self, example: Example, scores: Any) -> Scored:
+        signed, length = example.crop(scores.signed), len(example.target)
+        words = example.source.words_by_piece, example.target.words_by_piece
+        piece = self.direction.translator.target.vocabulary.piece
+        foils = [] if scores.foils is None else scores.foils[:length].tolist()
+        return Scored(
+            signed,
+            extract_links(example.crop(scores.shares), signed, *words),
+            prefix=None if scores.prefix is None else scores.prefix[:length, :length],
+            error=None if scores.error is None else scores.error[:length],
+            foils=[{"id": i, "text": piece(i)[0], "given": False} for i in foils],
+        )
+
+
+def write_scores(found: dict[str, Scored], example: Example) -> Findings:
+    members = example.source.members, example.target.members
+    written: Findings = {"scores": {}, "word_scores": {}, "links": {}}
+    for method, (signed, links, prefix, error, foils) in found.items():
+        written["scores"][method] = rounded_lists(signed)
+        written["word_scores"][method] = rounded_lists(by_word(signed, *members))
+        written["links"][method] = link_entries(links)
+        if prefix is not None:
+            source, earlier = (np.abs(side).sum(axis=1) for side in (signed, prefix))
+            total = source + earlier
+            written.setdefault("target_prefix", {})[method] = {
+                "scores": [rounded_lists(row[:t]) for t, row in enumerate(prefix)],
+                "source_share": rounded_lists(source / np.where(total > 0, total, 1)),
+            }
+        if error is not None:
+            written["integration_error"] = rounded_lists(error)
+        if foils:
+            written["foils"] = foils
+    return written
+
+
+def read_evidence(
+    translator: Translator, examples: Sequence[Example], signals: Sequence[str]
+) -> Iterator[tuple[Example, Evidence]]:
+    """The evidence of each pair with words on both sides.
+
+    Signals always have the default settings, so that they are those that were calibrated.
+    """
+    methods = [name for name in signals if name in METHODS]
+    for example, (found, readings) in _read(
+        translator, examples, AttributionSettings(), methods, with_heads=HEADS in signals
+    ):
+        source, target = example.source.units, example.target.units
+        if source.words and target.words:
+            shares = {name: scores.shares for name, scores in found.items()} | readings
+            yield example, gather(source, target, jax.tree.map(np.asarray, shares))
+
+
+def all_methods() -> tuple[str, ...]:
+    return (*METHODS, ALIGNER)
+
+
+def check_signals(signals: Sequence[str]) -> None:
+    check_names("signal", signals, (HEADS, SPELLING, *METHODS))
+
+
+def check_names(kind: str, names: Sequence[str], known: Sequence[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
+
+
+def _read(
+    translator: Translator,
+    examples: Sequence[Example],
+    settings: AttributionSettings,
+    methods: Sequence[str],
+    *,
+    with_heads: bool = False,
+) -> Iterator[tuple[Example, _Measures]]:
+    heads = None if settings.heads is None else choose_heads(translator, settings.heads)
+    if settings.heads == ALL_HEADS:
+        heads = jnp.ones(attention_shape(translator), bool)
+    static = {
+        "methods": tuple(sorted(set(methods))),
+        "with_heads": with_heads,
+        "samples": settings.samples,
+        "noise": settings.describe(translator)["noise"],
+        "steps": settings.steps,
+        "prefix": settings.target_prefix,
+    }
+    traced = {
+        "key": jax.random.PRNGKey(settings.seed),
+        "sigma": settings.sigma,
+        "baseline_id": translator.source.unknown_id,
+        "heads": heads,
+    }
+    lengths = [len(example.source) for example in examples]
+    passes = [1 + sum(METHODS[name].passes(n, settings) for name in methods) for n in lengths]
+    tokens = _BATCH_TOKENS * (1 if sum(passes) > sum(lengths) else 4)
+    job = Job("score", _measure, static, traced, tokens, passes)
+    words = [example.source.numbers for example in examples]
+    return map_examples(translator, job, examples, words=("source", words))
+
+
+def _measure(
+    model: Model,
+    params: Params,
+    batch: Batch,
+    *,
+    methods: tuple[str, ...],
+    with_heads: bool,
+    **options: Any,
+) -> _Measures:
+    readings = {HEADS: attention.head_readings(model, params, batch)} if with_heads else {}
+    return attribute(model, params, batch, methods, **options), readings

@@ -1,0 +1,231 @@
+"""The stress tests, and the checks beside them."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from faithjax.analysis.batches import Job
+from faithjax.analysis.examine import Probe, map_examples
+from faithjax.analysis.example import Example
+from faithjax.analysis.heads import attention_shape, choose_heads, describe_heads
+from faithjax.analysis.probes.agreement import agreeing
+from faithjax.attribution.case import Matrix
+from faithjax.attribution.deletion import Words, deletion_falls
+from faithjax.attribution.saliency import top_position, word_saliency
+from faithjax.batch import Batch
+from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
+from faithjax.faithfulness.head_map import HeadEffects, head_map
+from faithjax.faithfulness.perturbations import TESTS, named_tests
+from faithjax.faithfulness.steering import Steering, steering_test
+from faithjax.faithfulness.stress import StressResult, stress_test
+from faithjax.files import Json
+from faithjax.models.interface import Heads, Model, Params, teacher_force
+from faithjax.options import StressSettings
+from faithjax.records import schema
+from faithjax.records.parts import rounded, rounded_lists
+from faithjax.text.stops import is_stop
+from faithjax.text.tokenizer import Sentence
+from faithjax.text.word_classes import FUNCTION
+from faithjax.translator import Translator
+
+_BATCH_TOKENS = 512
+_SALIENCY_PASSES = 20
+
+
+class _Checks(NamedTuple):
+    saliency: Matrix
+    salient: Int[Array, "batch target"]
+    occlusion: Matrix
+    steering: Steering
+
+
+class _Measures(NamedTuple):
+    stress: StressResult
+    entropy: Float[Array, "batch target"]
+    normalized_entropy: Float[Array, "batch target"]
+    peak: Int[Array, "batch target"]
+    fixed_weight: Float[Array, "batch target"]
+    checks: _Checks | None
+    by_head: dict[str, HeadEffects]
+
+
+class Stressing(Probe[Any]):
+    """Tests the lines up to `settings.sentences`, or all."""
+
+    def __init__(self, translator: Translator, settings: StressSettings) -> None:
+        self._translator, self._settings = translator, settings
+        self._heads = choose_heads(translator, settings.heads)
+        heads = math.prod(attention_shape(translator))
+        self._tests = tuple(
+            name
+            for name, test in TESTS.items()
+            if (settings.unseen or test.role != "unseen") and (heads > 1 or not test.several_heads)
+        )
+        unused = StressSettings.defaults("beam", "seed", "heads", "sentences")
+        static = {"tests": self._tests, "settings": dataclasses.replace(settings, **unused)}
+        traced = {"key": jax.random.PRNGKey(settings.seed), "heads": self._heads}
+        passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
+        tokens = _BATCH_TOKENS // (2 if settings.unseen else 1)
+        self._job = Job("stress", _measure, static, traced, tokens, passes)
+
+    def describe(self) -> Json:
+        return {
+            "seed": self._settings.seed,
+            "k": self._settings.k,
+            "zero_out_max": "renormalized" if self._settings.renormalize else "literal",
+            "heads": describe_heads(self._heads),
+            "positions": self._settings.positions,
+            **self._translator.word_classes.describe(),
+            "rare": self._translator.rarity.name,
+        }
+
+    def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, Any]]:
+        tested = [e for e in examples if e.line <= (self._settings.sentences or e.line)]
+        extras: dict[str, Any] = {}
+        if self._settings.unseen:
+            extras["words"] = "source", [example.source.numbers for example in tested]
+            extras["steered"] = "target", [self._steered(e.target.sentence) for e in tested]
+        return map_examples(self._translator, self._job, tested, **extras)
+
+    def write(self, found: Any, example: Example) -> schema.Findings:
+        written: schema.Findings = {
+            "tokens": self._tokens(found, example),
+            "scores": {"attention": rounded_lists(example.crop(found.stress.attention))},
+        }
+        if found.checks:
+            written["scores"]["saliency"] = rounded_lists(example.crop(found.checks.saliency))
+        for test, effects in found.by_head.items():
+            written.setdefault("by_head", {})[test] = {
+                "changed": effects.changed.sum(axis=-1).tolist(),
+                "drop": rounded_lists(effects.drop.sum(axis=-1)),
+            }
+        return written
+
+    def blank(self) -> schema.Findings:
+        return {"tokens": [], "scores": {}}
+
+    def _steered(self, target: Sentence) -> Int[np.ndarray, " target"]:
+        """1 on the first piece of each known word that is no function word or punctuation."""
+        classes = self._translator.word_classes.classify(target.words)
+        marks, seen = np.zeros(len(target.pieces), np.int32), set()
+        for t, (index, _, word) in enumerate(target.pieces):
+            if (
+                word is not None
+                and word not in seen
+                and index != self._translator.target.unknown_id
+            ):
+                marks[t] = classes[word] != FUNCTION and any(map(str.isalnum, target.words[word]))
+            seen.add(word)
+        return marks
+
+    def _said(self, index: int) -> schema.Said:
+        target = self._translator.target
+        said: schema.Said = {"id": index, "text": target.vocabulary.piece(index)[0]}
+        if self._translator.rarity.is_rare(index):
+            said["rare"] = True
+        if index == target.unknown_id:
+            said["unknown"] = True
+        return said
+
+    def _tokens(self, found: Any, example: Example) -> list[schema.Token]:
+        word_classes, target = self._translator.word_classes, example.target.sentence
+        classes, tags = word_classes.classify(target.words), word_classes.tag(target.words)
+        pictures = {
+            name: example.crop(found.stress.outcomes[name].attention)
+            .astype(float)
+            .round(3)
+            .tolist()
+            for name in named_tests("paper")
+        }
+        occluded = {}
+        if found.checks:
+            scores = map(example.crop, (found.stress.attention, found.checks.occlusion))
+            occluded = agreeing(example, *scores)
+        # Lists are far quicker than arrays to read number by number.
+        found = jax.tree.map(lambda leaf: leaf.tolist() if leaf.ndim == 1 else None, found)
+
+        def tests(t: int) -> dict[str, schema.Outcome]:
+            own: dict[str, schema.Outcome] = {}
+            for name in self._tests:
+                outcome = found.stress.outcomes[name]
+                own[name] = {
+                    "passed": outcome.passed[t],
+                    "token": self._said(outcome.token[t]),
+                    "probability": rounded(outcome.probability[t]),
+                    "drop": rounded(outcome.drop[t]),
+                }
+                if name in pictures:
+                    own[name]["attention"] = pictures[name][t]
+            own["all"] = {"passed": all(own[name]["passed"] for name in pictures)}
+            if found.checks:
+                own["agreement"] = {"passed": found.checks.salient[t] == found.peak[t]}
+                if t in occluded:
+                    own["occlusion"] = {"passed": occluded[t]}
+                if (steering := found.checks.steering).tested[t]:
+                    own["steering"] = {
+                        "passed": steering.passed[t],
+                        "partner": steering.partner[t],
+                        "said": self._said(steering.token[t]),
+                    }
+            return own
+
+        return [
+            {
+                "log_prob": rounded(found.stress.log_probs[t]),
+                "predicted": self._said(found.stress.predicted[t]),
+                "class": word_classes.end_class if word is None else classes[word],
+                "stop": word is None or is_stop(target.words[word]),
+                "pos": None if word is None else tags[word],
+                "peak": found.peak[t],
+                "entropy": rounded(found.entropy[t]),
+                "normalized_entropy": rounded(found.normalized_entropy[t]),
+                "fixed_weight": rounded(found.fixed_weight[t]),
+                "tests": tests(t) if found.stress.tested[t] else {},
+            }
+            for t, (_, _, word) in enumerate(target.pieces)
+        ]
+
+
+def _measure(
+    model: Model,
+    params: Params,
+    batch: Batch,
+    *,
+    key: PRNGKeyArray,
+    heads: Heads,
+    tests: tuple[str, ...],
+    settings: StressSettings,
+    words: Words | None = None,
+    steered: Int[Array, "batch target"] | None = None,
+) -> _Measures:
+    if settings.positions == "all":
+        batch = dataclasses.replace(batch, perturbable=batch.source_mask)
+    renormalize, checks = settings.renormalize, None
+    shared: Any = {"key": key, "heads": heads, "trace": teacher_force(model, params, batch)}
+    result = stress_test(
+        model, params, batch, tests=tests, k=settings.k, renormalize=renormalize, **shared
+    )
+    if steered is not None:
+        saliency = word_saliency(model, params, batch)
+        checks = _Checks(
+            saliency,
+            top_position(saliency, batch.perturbable),
+            deletion_falls(model, params, batch, words),
+            steering_test(model, params, batch, eligible=steered > 0, **shared),
+        )
+    entropy = attention_entropy(result.attention)
+    return _Measures(
+        stress=result,
+        entropy=entropy,
+        normalized_entropy=normalize_entropy(entropy, batch.source_mask),
+        peak=top_position(result.attention, batch.perturbable),
+        fixed_weight=jnp.sum(result.attention, axis=-1, where=~batch.perturbable[:, None]),
+        checks=checks,
+        by_head=head_map(model, params, batch, renormalize=renormalize) if settings.by_head else {},
+    )

@@ -1,0 +1,182 @@
+"""Each option of the analyses, with its default, its limits and what it means.
+
+The command line's flags, the keywords of `TextModel`, the config and the pure functions all take
+theirs from here, so this file loads no JAX.
+"""
+
+import dataclasses
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from faithjax.errors import InputError
+
+ALIGNER = "aligner"
+"""The name under which a calibration, or else the fixed rule, stands among the score methods."""
+
+EXPLAINED = ("attention", "saliency", "smoothgrad", "occlusion")
+"""The methods that `explain` shows by default."""
+
+ALL_HEADS = "all"
+
+_T = TypeVar("_T")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_log = logging.getLogger(__name__)
+
+
+class Option(NamedTuple):
+    """What an option means, and the values that it may take besides None."""
+
+    meaning: str
+    least: float | None = None
+    most: float = sys.float_info.max
+    choices: tuple[str, ...] | None = None
+
+    def check(self, name: str, value: Any) -> None:
+        if self.choices and value not in self.choices:
+            raise InputError(f"unknown {name} {value!r}; choose from {', '.join(self.choices)}")
+        if self.least is not None and not self.least <= value <= self.most:
+            unbounded = self.most == sys.float_info.max
+            span = f"at least {self.least}" if unbounded else f"from {self.least} to {self.most}"
+            raise InputError(f"{name} must be {span}, not {value}")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """A group of options. Each field is annotated with its `Option`."""
+
+    def __post_init__(self) -> None:
+        for name, option in self.described().items():
+            if (value := getattr(self, name)) is not None:
+                option.check(name, value)
+
+    @classmethod
+    def described(cls) -> dict[str, Option]:
+        types: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(cls)}
+        return {
+            n: kind.__metadata__[0] for n, kind in types.items() if hasattr(kind, "__metadata__")
+        }
+
+    @classmethod
+    def defaults(cls, *names: str) -> dict[str, Any]:
+        return {name: getattr(cls, name) for name in names}
+
+
+def taking(*groups: Any) -> Callable[[_Method], _Method]:
+    """Shows the fields of these dataclasses as a method's `**options`, to `help` and notebooks."""
+
+    def decorate(method: Any) -> Any:
+        signature, doc = inspect.signature(method), inspect.cleandoc(method.__doc__ or "")
+        own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        meanings: dict[str, Option] = {}
+        for group in groups:
+            for name, field in inspect.signature(group).parameters.items():
+                own[name] = inspect.Parameter(name, field.KEYWORD_ONLY, default=field.default)
+            meanings |= group.described() if issubclass(group, Options) else {}
+        method.__signature__ = signature.replace(parameters=list(own.values()))
+        listed = "".join(f"\n    {name}: {option.meaning}" for name, option in meanings.items())
+        method.__doc__ = f"{doc}\n\nOptions:{listed}" if listed else doc
+        return method
+
+    return decorate
+
+
+def take(kind: Callable[..., _T], given: dict[str, Any]) -> _T:
+    """Makes a dataclass of those of a call's keywords that it has, and takes them out."""
+    return kind(**{n: given.pop(n) for n in inspect.signature(kind).parameters if n in given})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Decoding(Options):
+    beam: Annotated[int, Option("the beam with which the model translates; 1 is greedy", 1)] = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Seeded(Options):
+    seed: Annotated[int, Option("seeds the random draws and the intervals", 0, 2**32 - 1)] = 0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Linking(Options):
+    words: Annotated[
+        str,
+        Option(
+            "what links count: whitespace (your own tokens), auto (punctuation apart) or chars, "
+            "or one for each side, as in whitespace,chars"
+        ),
+    ] = "whitespace"
+    swap: Annotated[bool, Option("the model translates from the targets into the sources")] = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StressSettings(Seeded, Decoding):
+    k: Annotated[int, Option("the shuffles that random_permute tries", 1)] = 10
+    renormalize: Annotated[bool, Option("zero_out_max renormalises the remaining weights")] = True
+    unseen: Annotated[bool, Option("add the checks that the paper's objective never sees")] = True
+    heads: Annotated[
+        str, Option("the heads to perturb: all, or layers and heads from 0, such as 0,2.1")
+    ] = ALL_HEADS
+    by_head: Annotated[bool, Option("add a map of what perturbing each head alone does")] = False
+    positions: Annotated[
+        str,
+        Option(
+            "what may be perturbed: the source words, or also a prefix and the end token",
+            choices=("words", "all"),
+        ),
+    ] = "words"
+    sentences: Annotated[
+        int, Option("if above 0, test only the first so many; BLEU is still that of all", 0)
+    ] = 0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScoreOptions(Linking, Seeded, Decoding):
+    aligner: Annotated[
+        Any, Option("a calibration or its file; by default the model's own, or else a fixed rule")
+    ] = None
+    threshold: Annotated[
+        float | None, Option("the aligner links above this probability, in place of its own")
+    ] = None
+    heads: Annotated[
+        str | None, Option("the heads that the attention methods read, such as 0,2.1 or all")
+    ] = None
+    samples: Annotated[int, Option("the noisy copies of the smoothed methods", 1)] = 30
+    sigma: Annotated[
+        float, Option("their noise, as a share of the scale of a sentence's embeddings", 0)
+    ] = 0.15
+    noise: Annotated[
+        str | None,
+        Option(
+            "that scale; by default range, and robust for a pretrained model",
+            choices=("range", "robust"),
+        ),
+    ] = None
+    steps: Annotated[int, Option("the points on the path of integrated gradients", 1)] = 50
+    target_prefix: Annotated[
+        bool, Option("gradient methods also score the earlier target pieces, in the records")
+    ] = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ErasureOptions(Options):
+    erasure_tokens: Annotated[
+        int, Option("the target pieces of each sentence to test by erasure; 0 for none", 0)
+    ] = 4
+    top: Annotated[float, Option("the share of source words to erase, or to keep", 0, 1)] = 0.2
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CalibrationOptions(Linking):
+    sentences: Annotated[int, Option("use only the first so many pairs")] = 200
+    signals: Annotated[
+        Any, Option("what to weigh: any of heads, spelling and the score methods")
+    ] = None
+
+
+def warn_unused(given: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
+    """Warns of each of these options that the user has given, and that has no effect."""
+    for name in names:
+        if given.get(name) is not None and given[name] is not False:
+            _log.warning("Warning: --%s has no effect %s", name, reason)

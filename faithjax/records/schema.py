@@ -1,0 +1,158 @@
+"""The format of a record. docs/files.md says what each key means.
+
+Keys are added and never changed, so a key that came after the first release is not required.
+"""
+
+import sys
+from typing import Annotated, Any, NotRequired, TypeAlias, TypedDict
+
+from msgspec import Meta
+
+Number: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Index: TypeAlias = Annotated[int, Meta(ge=0)]
+Matrix: TypeAlias = list[list[Number]]
+IndexPair: TypeAlias = Annotated[list[int], Meta(min_length=2, max_length=2)]
+
+
+class Word(TypedDict):
+    text: str
+    start: int
+    end: int
+
+
+class Piece(Word):
+    id: int
+    words: list[Index]
+
+
+class Side(TypedDict):
+    text: str
+    pieces: list[Piece]
+    words: list[Word]
+    span: NotRequired[IndexPair]
+
+
+class Said(TypedDict):
+    """A token that the model would say. `rare` and `unknown` stand only where they are true."""
+
+    id: int
+    text: str
+    rare: NotRequired[bool]
+    unknown: NotRequired[bool]
+
+
+class Outcome(TypedDict):
+    passed: bool
+    token: NotRequired[Said]
+    probability: NotRequired[Number]
+    drop: NotRequired[Number]
+    attention: NotRequired[list[Number]]
+    partner: NotRequired[Index]
+    said: NotRequired[Said]
+
+
+Token = TypedDict(
+    "Token",
+    {
+        "log_prob": Number,
+        "predicted": Said,
+        "class": str,
+        "stop": NotRequired[bool],
+        "pos": str | None,
+        "peak": Index,
+        "entropy": Number,
+        "normalized_entropy": Number,
+        "fixed_weight": Number,
+        "tests": dict[str, Outcome],
+    },
+)
+
+
+class HeadEffects(TypedDict):
+    changed: list[list[int]]
+    drop: Matrix
+
+
+class Link(TypedDict):
+    source: int
+    target: int
+    confidence: Number
+
+
+class Gold(TypedDict):
+    sure: list[IndexPair]
+    possible: list[IndexPair]
+
+
+class Reference(TypedDict):
+    text: str
+    bleu: Annotated[list[Number], Meta(min_length=10, max_length=10)]
+    runs_on: NotRequired[bool]
+
+
+class PrefixScores(TypedDict):
+    scores: Matrix
+    source_share: list[Number]
+
+
+class Foil(TypedDict):
+    id: int
+    text: str
+    given: NotRequired[bool]
+
+
+class Wording(TypedDict):
+    text: str
+    ids: list[int]
+    log_prob: Number
+    probability: Number
+    unknown: bool
+
+
+class Contrast(TypedDict):
+    pieces: IndexPair
+    target: Wording
+    foil: Wording
+    difference: Number
+    scores: list[Number]
+    word_scores: list[Number]
+
+
+class Erasure(TypedDict):
+    pieces: list[Index]
+    methods: dict[str, dict[str, list[Number]]]
+
+
+class Agreement(TypedDict):
+    pieces: list[Index]
+    classes: list[str]
+    methods: dict[str, list[bool]]
+
+
+class Findings(TypedDict, total=False):
+    """The keys that the probes write."""
+
+    cut: bool
+    loops: bool
+    reference: Reference
+    tokens: list[Token]
+    by_head: dict[str, HeadEffects]
+    attention_by_head: list[list[Matrix]]
+    scores: dict[str, Matrix]
+    word_scores: dict[str, Matrix]
+    links: dict[str, list[Link]]
+    gold: Gold
+    target_prefix: dict[str, PrefixScores]
+    integration_error: list[Number]
+    foils: list[Foil]
+    contrasts: list[Contrast]
+    erasure: Erasure
+    agreement: Agreement
+
+
+class Record(Findings):
+    format_version: int
+    line: int
+    settings: dict[str, Any]
+    source: Side
+    target: Side
