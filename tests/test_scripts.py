@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from faithjax import InputError
+from faithjax.analysis.bleu import Bleu
 from faithjax.text.cleaning import GAPS, clean_line, clean_with_offsets, clean_word
 from faithjax.text.reading import read_lines
 from faithjax.text.splitters import Splitter, UnicodeSplitter, read_splitter
@@ -147,3 +148,19 @@ def test_each_side_may_have_its_own_words():
     assert word_counts(["I like cats."], ["我喜欢猫。"], "whitespace,chars") == [(3, 5)]
     with pytest.raises(InputError, match="one for each side"):
         word_counts([], [], "auto,auto,auto")
+
+
+@pytest.mark.parametrize("tokenized", [False, True])
+@pytest.mark.parametrize("language", ["code", "tgt"])
+@pytest.mark.parametrize(("line", "code"), [("หมาวิ่งเร็ว", "tha_Thai"), ("我喜欢猫。", "zh-CN")])
+def test_identical_unspaced_text_has_a_bleu_of_100(line, code, language, tokenized):
+    language = code if language == "code" else language
+    same, other = (Bleu(Splitter(language, tokenized, False)) for _ in "ab")
+    same.add(line, line)
+    other.add(line[::-1], line)
+    assert other.summary(0)["bleu"] < same.summary(0)["bleu"] == pytest.approx(100)
+    assert "char" in (signature := same.summary(0)["bleu_signature"]) or "tok:zh" in signature
+
+
+def test_bleu_keeps_the_words_of_segmented_text():
+    assert Bleu(Splitter("zh", True, False)).add("我 喜欢 小猫", "我 喜欢 小猫")[:2] == [3, 3]

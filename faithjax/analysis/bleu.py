@@ -9,26 +9,40 @@ from jaxtyping import Float
 from faithjax.analysis.resampling import MOST_BLOCKS, interval, resampled_sums
 from faithjax.files import Json
 from faithjax.text.cleaning import clean_line
+from faithjax.text.language_codes import short_code
 from faithjax.text.splitters import Splitter
+from faithjax.text.words import is_unspaced, space_characters
 
 _ORDER = 4
+_TOKENIZERS = {"zh": "zh", "yue": "zh"} | dict.fromkeys(
+    ("ja", "th", "lo", "km", "my", "bo"), "char"
+)
 
 
 def bleu_metric(splitter: Splitter) -> sacrebleu.BLEU:
     """Case and tokenisation follow the model's."""
-    by_language = {"zh": "zh", "yue": "zh", "ja": "char"}.get(splitter.language, "13a")
+    by_language = _TOKENIZERS.get(short_code(splitter.language), "13a")
     tokenize = "none" if splitter.tokenized else by_language
     return sacrebleu.BLEU(lowercase=splitter.lowercase, tokenize=tokenize, force=True)
 
 
 class Bleu:
+    """Where the language's code does not show an unspaced script, a reference still may."""
+
     def __init__(self, splitter: Splitter) -> None:
-        self._metric = bleu_metric(splitter)
+        self._metric, self._tokenized = bleu_metric(splitter), splitter.tokenized
+        self._by_words = self._tokenized or short_code(splitter.language) not in _TOKENIZERS
+        self._note = ""
         self._blocks, self._count = np.zeros((MOST_BLOCKS, 2 + 2 * _ORDER), int), 0
 
     def add(self, translation: str, reference: str) -> list[int]:
         """Returns both lengths, and by order the matching n-grams and then all n-grams."""
-        own = self._metric.corpus_score([clean_line(translation)], [[clean_line(reference)]])
+        translation, reference = clean_line(translation), clean_line(reference)
+        # In tokenised text a space shows that the user has found the words.
+        if self._by_words and is_unspaced(reference, whole=self._tokenized):
+            translation, reference = space_characters(translation), space_characters(reference)
+            self._note = "unspaced:char|"
+        own = self._metric.corpus_score([translation], [[reference]])
         statistics = [own.sys_len, own.ref_len, *own.counts, *own.totals]
         self._blocks[self._count % MOST_BLOCKS] += statistics
         self._count += 1
@@ -39,7 +53,7 @@ class Bleu:
         return {
             "bleu": bleu_score(self._blocks.sum(axis=0)),
             "bleu_interval": interval(np.array(samples)).tolist(),
-            "bleu_signature": str(self._metric.get_signature()),
+            "bleu_signature": self._note + str(self._metric.get_signature()),
         }
 
 

@@ -27,7 +27,7 @@ WORD_SPLITS = {
     "chars": regex.compile(rf"(?V1){ESCAPE.pattern}|{_CHARACTER}"),
 }
 _CHUNK = re.compile(r"\S+")
-_UNSPACED = regex.compile(f"(?V1){UNSPACED}")
+_UNSPACED = regex.compile(rf"(?V1){UNSPACED}\p{{M}}*")
 
 
 def link_words(line: str, mode: str = "whitespace") -> list[Span]:
@@ -63,8 +63,13 @@ def word_counts(
     return [(len(link_words(s, first)), len(link_words(t, second))) for s, t in pairs]
 
 
-def is_unspaced(line: str) -> bool:
-    """Whether the line is one run of letters that are mostly of an unspaced script."""
-    if line.isascii() or len(line.split()) != 1:
+def is_unspaced(line: str, *, whole: bool = False) -> bool:
+    """Whether a line's letters are mostly of an unspaced script, and if `whole`, in one run."""
+    if line.isascii() or (whole and len(line.split()) > 1):
         return False
     return len(_UNSPACED.findall(line)) > max(2, sum(map(str.isalpha, line)) / 2)
+
+
+def space_characters(line: str) -> str:
+    """The line with spaces around each letter of an unspaced script."""
+    return " ".join(_UNSPACED.sub(r" \g<0> ", line).split())

@@ -96,7 +96,8 @@ class Checkpoints:
             state=ocp.args.StandardRestore(like), progress=ocp.args.JsonRestore()
         )
         try:
-            restored = self._orbax.restore(path, args=items)
+            with _no_tracebacks():
+                restored = self._orbax.restore(path, args=items)
             stored = restored["progress"]
             version, history = stored["format_version"], stored["history"]
         except Exception as error:  # Orbax passes on errors of many kinds.
@@ -112,7 +113,7 @@ class Checkpoints:
 
 @contextlib.contextmanager
 def _no_tracebacks() -> Iterator[None]:
-    """Orbax logs one beside each error. Its other writes then report to a closed event loop, or
+    """Orbax logs one beside each error. Its other tasks then report to a closed event loop, or
     asyncio logs their errors when it collects them."""
     previous, asyncio_log = sys.unraisablehook, logging.getLogger("asyncio")
 
