@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 
 def token_log_probs(
@@ -22,7 +22,7 @@ def token_log_probs(
     return behind - jnp.log1p(jnp.expm1(behind) + others)
 
 
-def pick(values: Float[Array, "*shape n"], index: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+def pick(values: Shaped[Array, "*shape n"], index: Int[Array, "*shape"]) -> Shaped[Array, "*shape"]:
     """One entry of the last axis for each row."""
     return jnp.take_along_axis(values, index[..., None], axis=-1)[..., 0]
 

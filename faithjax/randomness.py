@@ -4,9 +4,14 @@ A draw of shape `[batch, length]` from one key changes when either size does. He
 gets a key from its content, and each position a key from its index.
 """
 
+from typing import TypeAlias
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray, UInt32
+
+OneOrMoreKeys: TypeAlias = PRNGKeyArray | Key[Array, " batch"] | UInt32[Array, "batch 2"]
+"""One key, or one for each sentence."""
 
 
 def sentence_keys(
@@ -25,14 +30,14 @@ def sentence_keys(
 
 
 def as_sentence_keys(
-    key: PRNGKeyArray, ids: Int[Array, "batch length"], mask: Bool[Array, "batch length"]
+    key: OneOrMoreKeys, ids: Int[Array, "batch length"], mask: Bool[Array, "batch length"]
 ) -> Key[Array, " batch"]:
     """Keeps one key per sentence as it is, and makes `sentence_keys` of a single key."""
     key = _typed(key)
     return key if key.ndim else sentence_keys(key, ids, mask)
 
 
-def as_row_keys(key: PRNGKeyArray, rows: int) -> Key[Array, " batch"]:
+def as_row_keys(key: OneOrMoreKeys, rows: int) -> Key[Array, " batch"]:
     """Keeps one key per row as it is, and spreads a single key over the rows."""
     key = _typed(key)
     return key if key.ndim else spread(key, (rows,))
@@ -65,7 +70,7 @@ def normal_like(
     return draw(spread(keys, like.shape[1:2]))
 
 
-def _typed(key: PRNGKeyArray) -> Key[Array, "..."]:
+def _typed(key: OneOrMoreKeys) -> Key[Array, "..."]:
     if jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         return key
     return jax.random.wrap_key_data(key)

@@ -12,6 +12,10 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a 
         "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     )
 
+import shapes
+
+shapes.install()
+
 import hypothesis
 import jax
 import pytest
@@ -26,6 +30,14 @@ jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_default_matmul_precision", "highest")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all tests of the trained experiment, so that it is trained once."""
+    for item in items:
+        if "workdir" in item.fixturenames and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("trained"))
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,6 @@ from helpers import tiny_convs2s, tiny_lstm, tiny_transformer
 
 import faithjax
 from faithjax import randomness
-from faithjax.attribution.methods import METHODS
 from faithjax.attribution.noise import add_noise
 
 KEY = jax.random.key(0)
@@ -177,34 +176,6 @@ def test_integrated_gradients_are_complete(build, batch):
     np.testing.assert_allclose(total, gain, atol=2e-3)
     np.testing.assert_allclose(error, total - gain, atol=1e-5)
     assert np.abs(gain).max() > 0.1
-
-
-def test_attention_methods_read_the_chosen_heads(batch):
-    model, params = tiny_transformer()
-    heads = jnp.array([[True, False], [False, True]])
-
-    @jax.jit
-    def run():
-        names = ["attention", "norm_attention", "attention_gradient"]
-        memory = model.encode(params, model.embed_source(params, batch.source), batch.source_mask)
-        values = [table.values for table in memory.tables]
-        found = faithjax.attribute(model, params, batch, names, key=KEY, heads=heads)
-        return found, faithjax.teacher_force(model, params, batch).attention, values
-
-    found, attention, values = jax.device_get(run())
-    chosen = [attention[0, n, n, :3] for n in (0, 1)]
-    kernels = [params[f"decoder.{n}.cross.out"]["kernel"][4 * n : 4 * n + 4] for n in (0, 1)]
-    norms = [np.linalg.norm(values[n][0, n] @ np.asarray(kernels[n]), axis=-1) for n in (0, 1)]
-    np.testing.assert_allclose(found["attention"].signed[0, :3], sum(chosen) / 2, atol=1e-6)
-    weighted = (chosen[0] * norms[0] + chosen[1] * norms[1]) / 2
-    np.testing.assert_allclose(found["norm_attention"].signed[0, :3], weighted, atol=1e-5)
-    assert found["attention_gradient"].signed.any()
-
-
-@pytest.mark.parametrize("build", [tiny_transformer, tiny_convs2s])
-def test_every_method_takes_the_other_architectures(build, batch):
-    found = jax.eval_shape(lambda: faithjax.attribute(*build(), batch, list(METHODS), key=KEY))
-    assert {scores.shares.shape for scores in found.values()} == {(3, 4, 5)}
 
 
 def test_an_unknown_method_is_named(lstm, batch):

@@ -64,7 +64,6 @@ def test_the_penalty_in_an_nnx_loop():
     assert names["passed"] > 0.7
 
 
-@pytest.mark.xdist_group("trained")
 def test_a_users_own_model():
     found = execute(*examples("docs/own-model.md"))
     assert found["output"].saliency.shape == (2, 3, 4)
@@ -80,7 +79,6 @@ def test_the_text_api(workdir):
     )
 
 
-@pytest.mark.xdist_group("trained")
 def test_the_tutorial(workdir, cli, tmp_path, monkeypatch):
     """The tests' tiny experiment stands in for that of the first command."""
     (tmp_path / "runs").mkdir()

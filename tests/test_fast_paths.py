@@ -155,14 +155,21 @@ def test_sorting_by_counting_keeps_ties_in_order(values):
     assert (jax.jit(_argsort)(rows) == np.argsort(rows, kind="stable")).all()
 
 
-def test_bfloat16_stays_near_float32(lstm, batch):
-    def loss(precision):
-        with faithjax.matmul_precision(precision):
-            step = functools.partial(faithjax.faithful_step, lstm[0], key=KEY, saliency=False)
-            return jax.jit(step)(lstm[1], batch).cross_entropy
-
-    assert loss("bfloat16").dtype == jnp.float32
-    assert float(loss("bfloat16")) == pytest.approx(float(loss("float32")), rel=0.05)
+def test_the_precision_reaches_every_product_and_nothing_else(lstm, batch):
+    """A CPU may compute more exactly than it is asked to, so this reads the lowered program."""
+    asked = {"float32": "precision = [HIGHEST, HIGHEST]", "bfloat16": "lhs_precision_type = bf16"}
+    losses = []
+    for precision, mark in asked.items():
+        step = functools.partial(faithjax.faithful_step, lstm[0], key=KEY, saliency=False)
+        with jax.default_matmul_precision("default"), faithjax.matmul_precision(precision):
+            lowered = jax.jit(step).lower(lstm[1], batch)
+        lines = lowered.as_text().splitlines()
+        products = [line for line in lines if "dot_general" in line]
+        assert products
+        assert all(mark in line for line in products)
+        assert [line for line in lines if "bf16" in line] == products * (precision == "bfloat16")
+        losses.append(float(lowered.compile()(lstm[1], batch).cross_entropy))
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
 
 
 def test_the_benchmarks_pytorch_peer_has_our_loss():

@@ -3,11 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jaxtyping
+import numpy as np
 import pytest
 from helpers import ROOT
 
 import faithjax
 from faithjax.files import write_lines
+from faithjax.probabilities import token_log_probs
 
 LAYERS = """errors options randomness probabilities chunking batch models decoding attribution
     faithfulness one_step laws files buckets progress programs devices machine hosts precision
@@ -73,3 +76,10 @@ def test_an_open_file_named_by_its_descriptor_is_appended_to(tmp_path):
         print("old", file=log, flush=True)
         write_lines(Path(f"/dev/fd/{log.fileno()}"), ["new"])
     assert (tmp_path / "log").read_text() == "old\nnew\n"
+
+
+def test_the_tests_check_the_annotated_shapes():
+    with pytest.raises(jaxtyping.TypeCheckError, match="tokens"):
+        token_log_probs(np.zeros((2, 3, 5)), np.zeros((2, 4), int))
+    with pytest.raises(jaxtyping.TypeCheckError, match="source_mask"):
+        faithjax.make_batch([[3, 4]], [[2]]).replace(source_mask=np.ones((1, 3), bool))

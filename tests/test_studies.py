@@ -102,9 +102,17 @@ def test_the_alignment_study_finds_a_known_word_order_in_both_directions(
     for links in ("forward", "backward", "intersection"):
         assert found["alignment"]["occlusion"][links]["aer"] < 0.2
     printed = capsys.readouterr().out
-    assert "| hansards | lstm  | en-fr " in printed
+    rows = [[cell.strip() for cell in line.split("|")[3:-1]] for line in printed.splitlines()[4:]]
+    rates = {
+        links: f"{100 * own['aer']:.1f}" for links, own in found["alignment"]["occlusion"].items()
+    }
+    assert rows == [
+        ["fr-en", f"{found['models'][0]['bleu']:.2f}", rates["forward"]],
+        ["en-fr", f"{found['models'][1]['bleu']:.2f}", rates["backward"]],
+        *([links, "-", rates[links]] for links in ("intersection", "strict-grow-diag")),
+    ]
     twice = {"jobs": {job: found, "hansards,lstm:forward": found}}
-    assert alignment_tables.tables(twice)[0].markdown() in printed
+    assert len(alignment_tables.tables(twice)[0].rows) == 4
 
     monkeypatch.setitem(alignment_study.TASKS, "both", None)  # A finished job does not run again.
     alignment_study.main()

@@ -17,7 +17,7 @@ from faithjax.files import Json, PathLike, fingerprint, read_json, to_json, writ
 
 Grid: TypeAlias = Float[np.ndarray, "target source"]
 Features: TypeAlias = Float[np.ndarray, "target source feature"]
-Weights: TypeAlias = Float[np.ndarray, "chooser feature+1"]
+Weights: TypeAlias = Float[np.ndarray, "chooser _weights"]
 """For target words choosing a source word, and for the reverse. The last entry is the bias."""
 
 THRESHOLD = 0.45
@@ -148,7 +148,9 @@ def run_stages(features: Features, stages: Sequence[Weights]) -> Grid:
     return found
 
 
-def with_neighbours(features: Features, links: Grid) -> Features:
+def with_neighbours(
+    features: Features, links: Grid
+) -> Float[np.ndarray, "target source feature+4"]:
     """Adds the probability of the adjacent links, in each of the four directions."""
     padded, (rows, columns) = np.pad(links, 1), links.shape
 

@@ -1,7 +1,7 @@
 """Fitting an aligner's weights, to human links or to the links on which it agrees with itself."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.optimize
@@ -10,7 +10,6 @@ from jaxtyping import Bool, Float
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.aligner import (
     THRESHOLD,
-    Features,
     FixedRule,
     Grid,
     Weights,
@@ -21,6 +20,9 @@ from faithjax.alignment.aligner import (
 )
 from faithjax.alignment.evidence import Evidence
 from faithjax.alignment.formats import Gold, Link
+
+_Features: TypeAlias = Float[np.ndarray, "_target _source _feature"]
+"""Each sentence has its own sizes, and each stage its own features."""
 
 FOLDS = 4
 
@@ -111,10 +113,10 @@ def _as_grid(links: Collection[Link], evidence: Evidence) -> Bool[np.ndarray, "t
     )
 
 
-def _fit_stages(features: Sequence[Features], labels: Sequence[_Labels]) -> tuple[Weights, ...]:
+def _fit_stages(features: Sequence[_Features], labels: Sequence[_Labels]) -> tuple[Weights, ...]:
     turned = [_Labels(sure.T, possible.T) for sure, possible in labels]
 
-    def stage(grids: Sequence[Features]) -> Weights:
+    def stage(grids: Sequence[_Features]) -> Weights:
         by_source = _fit_choices([grid.swapaxes(0, 1) for grid in grids], turned)
         return np.stack([_fit_choices(grids, labels), by_source])
 
@@ -123,8 +125,8 @@ def _fit_stages(features: Sequence[Features], labels: Sequence[_Labels]) -> tupl
 
 
 def _fit_choices(
-    features: Sequence[Features], labels: Sequence[_Labels]
-) -> Float[np.ndarray, " feature+1"]:
+    features: Sequence[_Features], labels: Sequence[_Labels]
+) -> Float[np.ndarray, " weights"]:
     """Maximises the probability that each row chooses a right column, under a ridge penalty.
 
     Right are its sure links, or failing those its possible ones, or failing those no link.

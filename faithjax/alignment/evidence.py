@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
 
 
 def gather(
-    source: Units, target: Units, shares: Mapping[str, Float[np.ndarray, "... piece piece"]]
+    source: Units, target: Units, shares: Mapping[str, Float[np.ndarray, "... target source"]]
 ) -> Evidence:
     """Adds up a source unit's pieces, and takes the largest over a target unit's.
 

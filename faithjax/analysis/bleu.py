@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import sacrebleu
-from jaxtyping import Float
+from jaxtyping import Real
 
 from faithjax.analysis.resampling import MOST_BLOCKS, interval, resampled_sums
 from faithjax.files import Json
@@ -57,7 +57,7 @@ class Bleu:
         }
 
 
-def bleu_score(sums: Float[np.ndarray, " statistics"] | Sequence[float]) -> float:
+def bleu_score(sums: Real[np.ndarray, " statistics"] | Sequence[float]) -> float:
     """BLEU from 0 to 100, of the sum of what `Bleu.add` returned."""
     length, reference_length, *counts = map(int, sums)
     found = sacrebleu.BLEU.compute_bleu(

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from faithjax.batch import Batch
 from faithjax.faithfulness.perturbations import TESTS, perturb
@@ -44,20 +44,18 @@ def head_map(
     predicted, _, log_probs = read_output(model, params, trace.features, batch, tested)
     layers, heads = trace.attention.shape[1:3]
 
-    def effects(weights: Array, chosen: Bool[Array, "layer head"]) -> HeadEffects:
+    def effects(weights: Array, chosen: Bool[Array, "layer head"]) -> tuple[Array, Array]:
         features = model.replay(params, trace, weights, heads=chosen)
         token, _, log_prob = read_output(model, params, features, batch, tested)
-        return HeadEffects(
-            tested & (token != predicted), tested * (jnp.exp(log_probs) - jnp.exp(log_prob))
-        )
+        return tested & (token != predicted), tested * (jnp.exp(log_probs) - jnp.exp(log_prob))
 
     found = jax.lax.map(
         lambda chosen: jax.vmap(effects, in_axes=(0, None))(perturbed, chosen),
         jnp.eye(layers * heads, dtype=bool).reshape(-1, layers, heads),
     )
 
-    def arrange(values: Array) -> Float[Array, "test batch layer head target"]:
+    def arrange(values: Array) -> Shaped[Array, "test batch layer head target"]:
         return values.reshape(layers, heads, *values.shape[1:]).transpose(2, 3, 0, 1, 4)
 
-    by_test = map(HeadEffects, arrange(found.changed), arrange(found.drop))
+    by_test = map(HeadEffects, *map(arrange, found))
     return dict(zip(HEAD_TESTS, by_test, strict=True))

@@ -6,12 +6,12 @@ from types import MappingProxyType
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from faithjax.faithfulness.perturbations import KEEP_OUTPUT, can_perturb, perturb
 from faithjax.models.layers import MASKED
 from faithjax.probabilities import pick, token_log_probs, top_token
-from faithjax.randomness import as_row_keys
+from faithjax.randomness import OneOrMoreKeys, as_row_keys
 
 PAPER_LAMBDAS = MappingProxyType({"zero_out_max": 0.5, "uniform": 0.375, "random_permute": 0.125})
 PAPER_CLIP = 2.5
@@ -43,7 +43,7 @@ def faithfulness_penalty(
         [Float[Array, "batch *heads target source"]], Float[Array, "batch target vocabulary"]
     ],
     *,
-    key: PRNGKeyArray,
+    key: OneOrMoreKeys,
     token_weights: Float[Array, "batch target"] | Bool[Array, "batch target"] | None = None,
     lambdas: Mapping[str, ArrayLike] = PAPER_LAMBDAS,
     clip: ArrayLike = PAPER_CLIP,

@@ -21,6 +21,7 @@ from faithjax.models.layers import MASKED
 Weights: TypeAlias = Float[Array, "batch *rows source"]
 Mask: TypeAlias = Bool[Array, "batch source"]
 Keys: TypeAlias = Key[Array, " batch"]
+_Shared: TypeAlias = Float[Array, "batch *#rows source"]
 _Positions: TypeAlias = Bool[Array, "batch *rows source"]
 
 
@@ -39,7 +40,7 @@ def zero_out_average(
 
 
 def zero_out(
-    log_weights: Weights, perturbable: Mask, *, peak_of: Weights, renormalize: bool
+    log_weights: Weights, perturbable: Mask, *, peak_of: _Shared, renormalize: bool
 ) -> Weights:
     """Removes the weight where `peak_of` is largest. One row of it may serve several heads."""
     inside = _broadcast(perturbable, log_weights)
@@ -147,7 +148,7 @@ def perturb(
     key: Keys,
     *,
     renormalize: bool,
-    average: Weights | None = None,
+    average: _Shared | None = None,
 ) -> Float[Array, "names batch *rows source"]:
     """Stacks the named perturbations for `jax.vmap`. A repeated name gets a new draw each time.
 
@@ -192,12 +193,12 @@ def _argsort(values: Weights) -> Int[Array, "batch *rows source"]:
     return only_on_cpu(by_counting, lambda: jnp.argsort(values, axis=-1).astype(jnp.int32))
 
 
-def _broadcast(mask: Mask, like: Weights) -> _Positions:
+def _broadcast(mask: Bool[Array, "batch #source"], like: Weights) -> _Positions:
     rows = tuple(range(1, like.ndim - 1))
     return jnp.broadcast_to(jnp.expand_dims(mask, rows), like.shape)
 
 
-def _largest(values: Weights, among: _Positions) -> _Positions:
+def _largest(values: _Shared, among: _Positions) -> _Positions:
     top = jnp.argmax(jnp.where(among, values, -jnp.inf), axis=-1)
     return jax.nn.one_hot(top, values.shape[-1], dtype=bool) & among
 

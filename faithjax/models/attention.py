@@ -44,7 +44,7 @@ def step_override(
 
 def log_weights(
     queries: PerHead,
-    keys: PerHead,
+    keys: Float[Array, "batch head source size"],
     mask: Bool[Array, "batch source"],
     bias: Float[Array, "1 head span source"] | float = 0.0,
 ) -> Weights:

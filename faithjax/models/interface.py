@@ -7,7 +7,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
 
 from faithjax.batch import Batch
-from faithjax.randomness import as_sentence_keys
+from faithjax.randomness import OneOrMoreKeys, as_sentence_keys
 
 Params: TypeAlias = Any
 """A pytree of arrays."""
@@ -137,7 +137,7 @@ def teacher_force(
     batch: Batch,
     *,
     source_embeddings: Float[Array, "batch source width"] | None = None,
-    key: PRNGKeyArray | None = None,
+    key: OneOrMoreKeys | None = None,
 ) -> Trace:
     """Runs the model over `batch.target`, from the given source embeddings if there are any.
 

@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float
 LSTMState: TypeAlias = tuple[Float[Array, "batch width"], Float[Array, "batch width"]]
 """The cell and the hidden state."""
 
-_Projected: TypeAlias = Float[Array, "length batch 4*width"]
-_Recurrent: TypeAlias = Float[Array, "width 4*width"]
+_Projected: TypeAlias = Float[Array, "length batch gates"]
+_Recurrent: TypeAlias = Float[Array, "width gates"]
 _Real: TypeAlias = Bool[Array, "length batch 1"] | None
 _Result: TypeAlias = tuple[LSTMState, Float[Array, "length batch width"]]
 
@@ -21,7 +21,7 @@ class _Step(NamedTuple):
     """What the derivative of a step needs: the state before it, its gates, and tanh(cell)."""
 
     before: LSTMState
-    gates: Float[Array, "batch 4*width"]
+    gates: Float[Array, "batch gates"]
     squashed: Float[Array, "batch width"]
 
 

@@ -32,7 +32,7 @@ class Ragged:
     """Lists of numbers, laid end to end."""
 
     values: Int[np.ndarray, " tokens"]
-    bounds: Int[np.ndarray, " lists+1"]
+    bounds: Int[np.ndarray, " bounds"]
 
     def __getitem__(self, index: int) -> list[int]:
         return self.values[self.bounds[index] : self.bounds[index + 1]].tolist()
@@ -100,4 +100,5 @@ def encode_pairs(
                 ends.append(len(column))
     if not values[0]:
         raise InputError(f"every training pair has over {MAX_PIECES} tokens")
-    return TrainingData(*(Ragged(*map(np.array, own)) for own in zip(values, bounds, strict=True)))
+    columns = zip(values, bounds, strict=True)
+    return TrainingData(*(Ragged(np.array(a), np.frombuffer(b, np.int64)) for a, b in columns))
