@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 RESAMPLES, _AT_ONCE = 1000, 50
 
@@ -58,7 +58,7 @@ class Tally:
 
 
 def resampled_sums(
-    values: Float[np.ndarray, "sentences *columns"], seed: int
+    values: Real[np.ndarray, "sentences *columns"], seed: int
 ) -> Float[np.ndarray, "resamples *columns"]:
     """The column sums of bootstrap samples. One seed draws the same sentences for any values.
 
@@ -76,7 +76,7 @@ def resampled_sums(
     return np.reshape(sums, (RESAMPLES, *values.shape[1:]))
 
 
-def ratios(sums: Float[np.ndarray, "*rows columns+1"]) -> Float[np.ndarray, "*rows columns"]:
+def ratios(sums: Real[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows columns-1"]:
     """Each column over the last, and NaN where that is 0."""
     return sums[..., :-1] / np.where(sums[..., -1:] > 0, sums[..., -1:], np.nan)
 

@@ -33,7 +33,7 @@ def zero_out_max(
 
 
 def zero_out_average(
-    log_weights: Weights, perturbable: Mask, key: Keys, *, renormalize: bool, average: Weights
+    log_weights: Weights, perturbable: Mask, key: Keys, *, renormalize: bool, average: _Shared
 ) -> Weights:
     """Removes from every head the one position at which their average points."""
     return zero_out(log_weights, perturbable, peak_of=average, renormalize=renormalize)
