@@ -1,6 +1,6 @@
 """Scores t5-small's aligner on three sets of human links, after calibrating it on one other.
 
-    python benchmarks/aligner_aer.py $DATA > aligner.json
+    python -m benchmarks.aligner_aer $DATA > aligner.json
 
 The first pairs of two sets were in view while the method was designed, so the rest is also scored
 apart.

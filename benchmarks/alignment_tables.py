@@ -1,4 +1,4 @@
-"""The tables of benchmarks/alignment_study.py."""
+"""The tables of benchmarks/alignment_study.py and benchmarks/aligner_aer.py."""
 
 from collections.abc import Iterator
 
@@ -8,17 +8,54 @@ from faithjax.report.cells import Table, percent, two_decimals
 
 _LINKS = ("forward", "backward", "intersection", DEFAULT_HEURISTIC)
 
+_CALIBRATIONS = {
+    "gold": "Calibrated with gold links",
+    "no gold": "Calibrated without",
+    "fixed rule": "Fixed rule",
+}
+_PUBLISHED = {  # In the README of awesome-align.
+    "fast_align": {"en-fr": 10.5, "de-en": 27.0, "ro-en": 32.1},
+    "eflomal": {"en-fr": 8.2, "de-en": 22.6, "ro-en": 25.1},
+    "Mgiza": {"en-fr": 5.9, "de-en": 20.6, "ro-en": 26.4},
+    "awesome-align, its best setting": {"en-fr": 4.1, "de-en": 15.1, "ro-en": 20.7},
+}
+
 
 def tables(results: Json) -> list[Table]:
-    """Those for which `results` has a job."""
-    found = (
-        _methods_table(results, "forward", "both", title="AER against human links, in percent"),
-        _noise_table(results),
-        _methods_table(
-            results, "free", title="AER of the model's own translation against eflomal, in percent"
-        ),
-    )
+    """Those of the study for which `results` has a job."""
+    found = forced_table(results), noise_table(results), free_table(results)
     return [table for table in found if table.rows]
+
+
+def forced_table(results: Json) -> Table:
+    return _methods_table(results, "forward", "both", title="AER against human links, in percent")
+
+
+def free_table(results: Json) -> Table:
+    title = "AER of the model's own translation against eflomal, in percent"
+    return _methods_table(results, "free", title=title)
+
+
+def symmetrized_table(results: Json) -> Table:
+    whole = forced_table(results)
+    rows = [[*row[:2], *row[4:]] for row in whole.rows if row[2] == DEFAULT_HEURISTIC]
+    title = f"AER of both directions, combined by {DEFAULT_HEURISTIC}, in percent"
+    return Table(title, [*whole.header[:2], *whole.header[4:]], rows, labels=2)
+
+
+def aligner_table(results: Json) -> Table:
+    def cell(own: Json) -> str:
+        whole, rest = (percent(own[part]["aer"]) for part in ("whole", "rest"))
+        return f"{whole} ({rest})" if own["whole"] != own["rest"] else str(whole)
+
+    pairs = list(results["scores"]["gold"])
+    rows = [
+        [label, *(cell(results["scores"][name][pair]) for pair in pairs)]
+        for name, label in _CALIBRATIONS.items()
+    ]
+    rows += [[name, *(str(rates[pair]) for pair in pairs)] for name, rates in _PUBLISHED.items()]
+    title = "AER in percent, and in parentheses without the pairs that were in view during design"
+    return Table(title, ["Aligner", *pairs], rows)
 
 
 def _methods_table(results: Json, *tasks: str, title: str) -> Table:
@@ -34,7 +71,7 @@ def _methods_table(results: Json, *tasks: str, title: str) -> Table:
     return Table(title, ["Corpus", "Model", "Links", "BLEU, valid", *methods], rows, labels=3)
 
 
-def _noise_table(results: Json) -> Table:
+def noise_table(results: Json) -> Table:
     rows, methods = [], []
     for corpus, model, job in _jobs(results, "noise"):
         for run in job["runs"]:

@@ -15,7 +15,7 @@ from faithjax.analysis.bleu import bleu_metric
 from faithjax.experiment.inputs import load_corpus
 from faithjax.files import Json, read_json
 from faithjax.records.reading import read_records
-from faithjax.report.cells import Table, percent, two_decimals
+from faithjax.report.cells import Number, Table, percent, two_decimals
 from faithjax.text.corpus import Split
 from faithjax.translator import AnyTokenizer, Translator
 
@@ -25,29 +25,30 @@ RARE = 10_000
 COMMONEST = 3
 
 
-def tables(results: Json) -> tuple[Table, Table]:
-    changes, lengths = [], []
+def rare_table(results: Json) -> Table:
+    rows = []
     for name, run in results["runs"].items():
-        uniform, valid = run["uniform"], run["valid"]
+        uniform = run["uniform"]
         commonest = ", ".join(f"{text} {percent(share)}" for text, share in uniform["commonest"])
-        changes.append([name, commonest, *map(percent, (uniform["before"], uniform["after"]))])
-        bleus = map(two_decimals, (valid["bleu"], valid["rest"]))
-        lengths.append([name, str(valid["run_on"]), *bleus])
-    return (
-        Table(
-            "The test tokens that Uniform changes, in percent (a rare token is less than one in "
-            f"{RARE:,} of the training text)",
-            ["Run", "Most often become", "Rare before", "Rare after"],
-            changes,
-            labels=2,
-        ),
-        Table(
-            f"The validation outputs that are over {RUN_ON} words longer than their reference, and "
-            "BLEU without the sentences on which any run of that seed does so",
-            ["Run", "Run on", "BLEU", "BLEU without them"],
-            lengths,
-        ),
+        rows.append([name, commonest, percent(uniform["before"]), percent(uniform["after"])])
+    title = (
+        "The test tokens that Uniform changes, in percent (a rare token is less than one in "
+        f"{RARE:,} of the training text)"
     )
+    return Table(title, ["Run", "Most often become", "Rare before", "Rare after"], rows, labels=2)
+
+
+def run_on_table(results: Json) -> Table:
+    valid = {name: run["valid"] for name, run in results["runs"].items()}
+    rows = [
+        [name, Number(own["run_on"]), two_decimals(own["bleu"]), two_decimals(own["rest"])]
+        for name, own in valid.items()
+    ]
+    title = (
+        f"The validation outputs that are over {RUN_ON} words longer than their reference, and "
+        "BLEU without the sentences on which any run of that seed does so"
+    )
+    return Table(title, ["Run", "Run on", "BLEU", "BLEU without them"], rows)
 
 
 def changes_to_rare(tokens: Sequence[Json], counts: Counter[int]) -> Json:
@@ -106,7 +107,8 @@ def _run_ons(run: Run, valid: Split, target: AnyTokenizer) -> Json:
 def main() -> None:
     experiments, output = read_flags(__doc__)
     runs = by_seed([run for own in experiments for run in own.values()])
-    print(*(table.markdown() for table in tables(measure_each(runs, measure, output))), sep="\n\n")
+    results = measure_each(runs, measure, output)
+    print(rare_table(results).markdown(), run_on_table(results).markdown(), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -9,22 +9,11 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-from benchmarks import (
-    alignment_tables,
-    eflomal_aer,
-    joint_question,
-    paper_tables,
-    saliency_term_tables,
-    seeds,
-    side_effects,
-)
-from benchmarks.speed.tables import tables as speed_tables
+from benchmarks import doc_tables
 from faithjax.config import flatten, load_config
 from faithjax.experiment.inputs import load_corpus
 from faithjax.experiment.plan import make_plan
 from faithjax.files import read_json
-from faithjax.report import tables
-from faithjax.report.method_tables import method_table
 
 RESULTS = {
     "multi30k": "multi30k.py:de-en",
@@ -104,60 +93,36 @@ def test_the_config_with_several_runs(tmp_path):
     assert len(make_plan(load_config(str(tmp_path / "mine.py")), "experiment").runs) == 4
 
 
-def test_the_tables_of_results_are_those_of_their_files():
-    folder = ROOT / "docs/results"
-    runs = (read_json(folder / f"{name}.json")["runs"] for name in RESULTS)
-    multi30k, transformer, hansards, convs2s, t5, czech, iwslt = runs
-    t5 = {"before": read_json(folder / "multi30k.t5.before.json"), **t5}
-    other_list = {
-        name: read_json(folder / f"multi30k.other-list.{name}.json") for name in ("baseline", "all")
-    }
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    for table in (
-        paper_tables.faithfulness_table(multi30k, "de-en"),
-        paper_tables.quality_table(multi30k, "de-en"),
-        tables.unseen_table(multi30k),
-        paper_tables.pos_table(multi30k, "de-en"),
-        seeds.bleu_table(read_json(folder / "multi30k.seeds.json")),
-        seeds.comparison_table(read_json(folder / "multi30k.seeds.json")),
-        joint_question.table(read_json(folder / "multi30k.joint.json")),
-        *side_effects.tables(read_json(folder / "multi30k.side-effects.json")),
-        paper_tables.faithfulness_table(czech, "cs-en"),
-        paper_tables.quality_table(czech, "cs-en"),
-        paper_tables.pos_table(czech, "cs-en"),
-        paper_tables.faithfulness_table(iwslt, "de-en"),
-        paper_tables.quality_table(iwslt, "de-en"),
-        paper_tables.pos_table(iwslt, "de-en"),
-        tables.faithfulness_table(other_list),
-        tables.faithfulness_table(transformer),
-        tables.quality_table(transformer),
-        tables.unseen_table(transformer),
-        tables.alignment_table(hansards),
-        tables.quality_table(hansards),
-        tables.faithfulness_table(convs2s),
-        tables.quality_table(convs2s),
-        tables.unseen_table(convs2s),
-        tables.faithfulness_table(t5),
-        tables.quality_table(t5),
-        tables.head_table(t5),
-        method_table(read_json(folder / "hansards.methods.json")),
-        *alignment_tables.tables(read_json(folder / "alignment.json")),
-        eflomal_aer.table(read_json(folder / "eflomal.json")),
-        joint_question.table(read_json(folder / "hansards.joint.json")),
-        saliency_term_tables.runs_table(read_json(folder / "hansards.saliency-term.json")),
-        saliency_term_tables.forms_table(read_json(folder / "guidance-forms.json")),
-    ):
-        assert table.markdown() in page
-    for scores in read_json(folder / "aligner.t5-small.json")["scores"].values():
-        rates = [tables.percent(part["aer"]) for pair in scores.values() for part in pair.values()]
-        assert "| {} | {} ({}) | {} ({}) |".format(*rates[1:]) in page
+@pytest.mark.parametrize("path", list(doc_tables.pages()), ids=lambda path: path.name)
+def test_a_pages_tables_are_those_of_their_files_and_its_links_lead_somewhere(path):
+    page = path.read_text(encoding="utf-8")
+    assert page == doc_tables.rewritten(page), "run python -m benchmarks.doc_tables"
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]+))?\)", page):
+        target = path.parent / file if file else path
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_tables_of_speed_are_those_of_their_file():
-    page = (ROOT / "docs/performance.md").read_text(encoding="utf-8")
-    races, memory, scaling = speed_tables(read_json(ROOT / "docs/results/speed.json"))
-    for table in (races, memory, scaling):
-        assert table.markdown() in page
+def test_a_stale_table_is_rewritten_with_the_figures_of_its_file():
+    marker = "<!-- table headline iwslt14 -->\n"
+    page = doc_tables.rewritten(f"Before\n\n{marker}Old\n\n| stale |\n| --- |\n\nAfter\n")
+    assert page == doc_tables.rewritten(f"Before\n\n{marker}\nAfter\n")
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines()[7:-2]]
+    assert rows == [
+        ["IWSLT14 de-en", "LSTM", name]
+        + [f"{100 * run['faithfulness'][g]['all']:.1f}" for g in ("overall", "content", "function")]
+        + [f"{run['bleu']:.2f}"]
+        for name, run in read_json(ROOT / "docs/results/iwslt14.json")["runs"].items()
+    ]
+
+
+def test_each_result_file_is_shown_or_linked():
+    pages = "".join(path.read_text(encoding="utf-8") for path in doc_tables.pages())
+    shown = {name for match in doc_tables.MARKED.finditer(pages) for name in match[3].split()}
+    linked = re.findall(r"\((?:docs/)?results/(.+?)\.json\)", pages)
+    assert {path.stem for path in doc_tables.RESULTS.iterdir()} == {*shown, *linked}
 
 
 @pytest.mark.parametrize(("name", "config"), RESULTS.items())

@@ -1,4 +1,4 @@
-"""The scripts behind the tables of docs/results.md, on tiny experiments."""
+"""The scripts behind the tables of the docs, on tiny experiments."""
 
 import random
 from collections import Counter

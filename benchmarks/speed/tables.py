@@ -19,11 +19,11 @@ _MEMORY = {
 
 
 def tables(results: Json) -> list[Table]:
-    found = [_races(results), _memory(results), _scaling(results)]
+    found = [race_table(results), memory_table(results), scaling_table(results)]
     return [table for table in found if table.rows]
 
 
-def _races(results: Json) -> Table:
+def race_table(results: Json) -> Table:
     rate, rows = max(results["machine"]["flops_per_second"].values()), []
     for name, labels in _RACES.items():
         if not (race := results["races"].get(name)):
@@ -45,12 +45,12 @@ def _races(results: Json) -> Table:
     return Table(title, header, rows, labels=2)
 
 
-def _memory(results: Json) -> Table:
+def memory_table(results: Json) -> Table:
     rows = [[_MEMORY[name], _gib(run)] for name, run in results.get("memory", {}).items()]
     return Table("The largest jobs", ["Job", "Peak GiB"], rows)
 
 
-def _scaling(results: Json) -> Table:
+def scaling_table(results: Json) -> Table:
     rows = [
         [
             f"`{name}`",

@@ -1,0 +1,131 @@
+"""Rewrites the tables of the README and the docs from the files in docs/results/.
+
+    python -m benchmarks.doc_tables
+
+A line such as `<!-- table quality multi30k -->` names one of `KINDS`, and the files that it reads.
+To add a table, write such a line with an empty one after it.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from benchmarks import (
+    alignment_tables,
+    eflomal_aer,
+    joint_question,
+    paper_tables,
+    seeds,
+    side_effects,
+)
+from benchmarks.speed import tables as speed
+from faithjax.files import Json, read_json, write_lines
+from faithjax.report import tables
+from faithjax.report.cells import Table, percent, two_decimals
+from faithjax.report.method_tables import method_table
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "docs/results"
+MARKED = re.compile(r"^(<!-- table (\w+) (.+) -->\n)(?:.+\n\n(?:\|.*\n)+)?", re.MULTILINE)
+
+_Files: TypeAlias = dict[str, Json]
+_Kind: TypeAlias = Callable[[_Files], Table]
+
+_CORPORA = {"multi30k": "Multi30k", "iwslt14": "IWSLT14", "hansards": "Hansards"}
+_MODELS = {"lstm": "LSTM", "transformer": "Transformer", "convs2s": "ConvS2S"}
+_ABLATIONS = ("zom", "uni", "perm", "ent")
+
+
+def _headline(files: _Files) -> Table:
+    rows = [
+        [
+            f"{_CORPORA[file.partition('.')[0]]} {_languages(results)}",
+            Path(results["config"]["init"]).name
+            or _MODELS[results["config"]["model"]["architecture"]],
+            name,
+            *(
+                percent(run["faithfulness"][g].get("all"))
+                for g in ("overall", "content", "function")
+            ),
+            two_decimals(run["bleu"]),
+        ]
+        for file, results in files.items()
+        for name, run in results["runs"].items()
+        if name not in _ABLATIONS
+    ]
+    header = ["Corpus", "Model", "Run", "All tokens", "Content words", "Function words", "BLEU"]
+    return Table("Test tokens that pass all three stress tests, in percent", header, rows, labels=3)
+
+
+def _of_runs(table: Callable[[tables.Runs], Table]) -> _Kind:
+    """For files of `experiment`, and for those of `stress`, whose run is the end of their name."""
+    return lambda files: table(
+        {
+            name: run
+            for file, content in files.items()
+            for name, run in content.get("runs", {file.rpartition(".")[2]: content}).items()
+        }
+    )
+
+
+def _of_one(table: Callable[[Json], Table]) -> _Kind:
+    return lambda files: table(*files.values())
+
+
+def _with_paper(table: Callable[[tables.Runs, str], Table]) -> _Kind:
+    return _of_one(lambda results: table(results["runs"], _languages(results)))
+
+
+def _languages(results: Json) -> str:
+    return "{source}-{target}".format(**results["config"]["data"])
+
+
+KINDS: dict[str, _Kind] = {
+    "headline": _headline,
+    "faithfulness": _of_runs(tables.faithfulness_table),
+    "quality": _of_runs(tables.quality_table),
+    "unseen": _of_runs(tables.unseen_table),
+    "heads": _of_runs(tables.head_table),
+    "harm": _of_runs(tables.harm_table),
+    "changes": _of_runs(tables.changes_table),
+    "more_tests": _of_runs(tables.more_tests_table),
+    "paper_faithfulness": _with_paper(paper_tables.faithfulness_table),
+    "paper_quality": _with_paper(paper_tables.quality_table),
+    "paper_tags": _with_paper(paper_tables.pos_table),
+    "seed_bleu": _of_one(seeds.bleu_table),
+    "seed_comparison": _of_one(seeds.comparison_table),
+    "joint_question": _of_one(joint_question.table),
+    "rare_tokens": _of_one(side_effects.rare_table),
+    "run_ons": _of_one(side_effects.run_on_table),
+    "methods": _of_one(method_table),
+    "aligner": _of_one(alignment_tables.aligner_table),
+    "symmetrized": _of_one(alignment_tables.symmetrized_table),
+    "forced": _of_one(alignment_tables.forced_table),
+    "noise": _of_one(alignment_tables.noise_table),
+    "free": _of_one(alignment_tables.free_table),
+    "eflomal": _of_one(eflomal_aer.table),
+    "races": _of_one(speed.race_table),
+    "memory": _of_one(speed.memory_table),
+    "scaling": _of_one(speed.scaling_table),
+}
+
+
+def pages() -> Iterator[Path]:
+    yield ROOT / "README.md"
+    yield from sorted(ROOT.glob("docs/*.md"))
+
+
+def rewritten(page: str) -> str:
+    def table(match: re.Match[str]) -> str:
+        files = {name: read_json(RESULTS / f"{name}.json") for name in match[3].split()}
+        return f"{match[1]}{KINDS[match[2]](files).markdown()}\n"
+
+    return MARKED.sub(table, page)
+
+
+if __name__ == "__main__":
+    for path in pages():
+        if (new := rewritten(old := path.read_text(encoding="utf-8"))) != old:
+            write_lines(path, new.splitlines())
+            print(f"Rewrote {path.relative_to(ROOT)}")
