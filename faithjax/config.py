@@ -10,6 +10,7 @@ from typing import Any
 from ml_collections import ConfigDict, config_dict
 
 from faithjax.errors import InputError
+from faithjax.files import local_path
 from faithjax.options import ScoreOptions, StressSettings
 
 _PACKAGE = Path(__file__).parent
@@ -127,7 +128,7 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
     `configs/NAME.py` also finds the configs that come with the package.
     """
     stem, suffix, variant = name.partition(".py:")
-    path = _find(Path(f"{stem}.py" if suffix else name).expanduser())
+    path = _find(local_path(f"{stem}.py" if suffix else name))
     try:
         loaded = runpy.run_path(str(path))["get_config"](*([variant] if variant else []))
         settings = dict(flatten(loaded.to_dict()))

@@ -75,7 +75,17 @@ def _remove(path: Path) -> None:
 def cache_folder() -> Path | None:
     """Where to keep what can be made again. An empty FAITHJAX_CACHE means nowhere."""
     folder = os.environ.get("FAITHJAX_CACHE", platformdirs.user_cache_dir("faithjax"))
-    return Path(folder).expanduser() if folder else None
+    return local_path(folder) if folder else None
+
+
+def local_path(path: PathLike) -> Path:
+    """With `~` expanded. As in a shell, `~name` stays as it is if there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def printable(path: PathLike) -> str:
+    """A path as a name for results, even if its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def is_remote(path: PathLike) -> bool:
@@ -105,7 +115,8 @@ def text_output(path: Path) -> Iterator[TextIO]:
     stream = is_stream(path)
     with (
         contextlib.nullcontext(path) if stream else staged(path) as draft,
-        draft.open("a", encoding="utf-8", newline="\n") as file,
+        # A path's stray bytes become escapes, which in JSON read back as that path.
+        draft.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
     ):
         yield file
         if not stream:
@@ -165,5 +176,7 @@ def fingerprint(parts: Iterable[str | bytes]) -> str:
     """A short hash that tells two data sets, word lists or models apart."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update((part.encode() if isinstance(part, str) else part) + b"\n")
+        digest.update(
+            (part.encode(errors="surrogatepass") if isinstance(part, str) else part) + b"\n"
+        )
     return digest.hexdigest()[:16]

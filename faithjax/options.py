@@ -8,6 +8,7 @@ import dataclasses
 import inspect
 import logging
 import sys
+import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -21,6 +22,13 @@ EXPLAINED = ("attention", "saliency", "smoothgrad", "occlusion")
 
 ALL_HEADS = "all"
 
+_KINDS: dict[type, tuple[Any, str]] = {
+    int: (int, "a whole number"),
+    float: (int | float, "a number"),
+    bool: (int, "True or False"),
+    str: (str, "a string"),
+}
+_MOST_PASSES = 100_000
 _T = TypeVar("_T")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _log = logging.getLogger(__name__)
@@ -48,9 +56,17 @@ class Options:
     """A group of options. Each field is annotated with its `Option`."""
 
     def __post_init__(self) -> None:
+        types = typing.get_type_hints(type(self))
         for name, option in self.described().items():
-            if (value := getattr(self, name)) is not None:
-                option.check(name, value)
+            kinds, value = typing.get_args(types[name]) or (types[name],), getattr(self, name)
+            if value is None and type(None) in kinds:
+                continue
+            if getattr(value, "shape", None) == ():  # A scalar of NumPy or JAX.
+                object.__setattr__(self, name, value := value.item())
+            fitting, wanted = _KINDS.get(kinds[0], (object, ""))
+            if not isinstance(value, fitting):
+                raise InputError(f"{name} must be {wanted}, not {value!r:.40}")
+            option.check(name, value)
 
     @classmethod
     def described(cls) -> dict[str, Option]:
@@ -90,7 +106,9 @@ def take(kind: Callable[..., _T], given: dict[str, Any]) -> _T:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoding(Options):
-    beam: Annotated[int, Option("the beam with which the model translates; 1 is greedy", 1)] = 1
+    beam: Annotated[
+        int, Option("the beam with which the model translates; 1 is greedy", 1, 1024)
+    ] = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,7 +130,7 @@ class Linking(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StressSettings(Seeded, Decoding):
-    k: Annotated[int, Option("the shuffles that random_permute tries", 1)] = 10
+    k: Annotated[int, Option("the shuffles that random_permute tries", 1, _MOST_PASSES)] = 10
     renormalize: Annotated[bool, Option("zero_out_max renormalises the remaining weights")] = True
     unseen: Annotated[bool, Option("add the checks that the paper's objective never sees")] = True
     heads: Annotated[
@@ -142,7 +160,9 @@ class ScoreOptions(Linking, Seeded, Decoding):
     heads: Annotated[
         str | None, Option("the heads that the attention methods read, such as 0,2.1 or all")
     ] = None
-    samples: Annotated[int, Option("the noisy copies of the smoothed methods", 1)] = 30
+    samples: Annotated[int, Option("the noisy copies of the smoothed methods", 1, _MOST_PASSES)] = (
+        30
+    )
     sigma: Annotated[
         float, Option("their noise, as a share of the scale of a sentence's embeddings", 0)
     ] = 0.15
@@ -153,7 +173,9 @@ class ScoreOptions(Linking, Seeded, Decoding):
             choices=("range", "robust"),
         ),
     ] = None
-    steps: Annotated[int, Option("the points on the path of integrated gradients", 1)] = 50
+    steps: Annotated[
+        int, Option("the points on the path of integrated gradients", 1, _MOST_PASSES)
+    ] = 50
     target_prefix: Annotated[
         bool, Option("gradient methods also score the earlier target pieces, in the records")
     ] = False

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.special import softmax
 from faithjax.alignment.evidence import GRADIENT, HEADS, SPELLING, Evidence
 from faithjax.alignment.formats import Link
 from faithjax.errors import InputError
-from faithjax.files import Json, PathLike, fingerprint, read_json, to_json, write_json
+from faithjax.files import Json, PathLike, fingerprint, local_path, read_json, to_json, write_json
 
 Grid: TypeAlias = Float[np.ndarray, "target source"]
 Features: TypeAlias = Float[np.ndarray, "target source feature"]
@@ -84,13 +83,13 @@ class Aligner:
 
     def save(self, path: PathLike) -> None:
         """Writes the JSON file that `align --aligner` reads."""
-        write_json(Path(path).expanduser(), self._content())
+        write_json(local_path(path), self._content())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Reads what `save` or the `calibrate` command wrote."""
         try:
-            stored = read_json(Path(path).expanduser())
+            stored = read_json(local_path(path))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
         try:

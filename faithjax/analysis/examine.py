@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 from faithjax.alignment.aligner import FixedRule, Rule
 from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.example import Example, Side
+from faithjax.analysis.notices import Notices
 from faithjax.analysis.pairs import refuse_long_lines
 from faithjax.analysis.translation import is_cut, make_pairs
 from faithjax.errors import InputError
@@ -29,10 +29,7 @@ from faithjax.translator import Translator
 CHUNK_LINES = 1024
 """So many lines are sorted into batches, and held in memory, at a time."""
 
-_NAMED_LINES = 5
-
 _T = TypeVar("_T")
-_log = logging.getLogger(__name__)
 
 
 class Direction(NamedTuple):
@@ -54,7 +51,6 @@ class Texts:
     contrasts: Text | None = None
 
     def __post_init__(self) -> None:
-        check_lists(*vars(self).values())
         for name, lines in vars(self).items():
             if lines is not None and len(lines) != len(self.sources):
                 raise InputError(f"{len(self.sources)} sources but {len(lines)} {name}")
@@ -107,13 +103,16 @@ def read_chunks(
     *,
     beam: int = Decoding.beam,
     early_stopping: bool = False,
-    words: str = Linking.words,
+    words: str | None = None,
     warn: bool = True,
 ) -> Iterator[list[Example]]:
-    """Checks the whole text, and then yields its pairs, translated where no target is given."""
-    translator, cut, first_cut = direction.translator, 0, list[int]()
+    """Checks the whole text, and then yields its pairs, translated where no target is given.
+
+    `words` is given if the pairs are to be linked.
+    """
+    translator, notices = direction.translator, Notices(is_linked=words is not None)
     texts.check_lengths(translator, swap=direction.swap)
-    splits = word_splits(words)[:: -1 if direction.swap else 1]
+    splits = word_splits(Linking.words if words is None else words)[:: -1 if direction.swap else 1]
     if direction.swap:
         if texts.targets is None:
             raise InputError(
@@ -137,15 +136,10 @@ def read_chunks(
             )
             for index, pair in enumerate(pairs)
         ]
-        lines = [example.line for example in examples if example.cut]
-        cut, first_cut = cut + len(lines), [*first_cut, *lines][:_NAMED_LINES]
+        notices.add(examples)
         yield examples
-    if cut and warn:
-        _log.warning(
-            "Warning: %d of %d translations reached the length limit and were cut (line%s %s%s)",
-            *(cut, len(texts.sources), "s" * (cut > 1), ", ".join(map(str, first_cut))),
-            ", …" * (cut > _NAMED_LINES),
-        )
+    if warn:
+        notices.warn()
 
 
 def to_record(example: Example, direction: Direction, settings: Json) -> Json:
@@ -188,12 +182,6 @@ def map_examples(
     sources, targets = ([getattr(e, side).sentence.ids for e in examples] for side in SIDES)
     for index, found in map_ids(translator, job, sources, targets, extras):
         yield examples[index], found
-
-
-def check_lists(*lists: Text | None) -> None:
-    for value in lists:
-        if isinstance(value, str):
-            raise InputError(f"expected a list of strings, not one string: write [{value[:30]!r}]")
 
 
 def _chunks(texts: Texts) -> Iterator[tuple[int, list[Any]]]:

@@ -53,13 +53,15 @@ class Side:
         return (members @ np.arange(1, members.shape[1] + 1) - 1).astype(np.int32)
 
     def entry(self) -> schema.Side:
-        pieces = zip(self.sentence.pieces, self.words_by_piece, strict=True)
+        pieces: list[schema.Piece] = []
+        own = zip(self.sentence.pieces, self.words_by_piece, strict=True)
+        for (index, (text, start, end), _), words in own:
+            pieces.append({"id": index, "text": text, "start": start, "end": end, "words": words})
+            if index == self.sentence.unknown_id:
+                pieces[-1]["unknown"] = True
         return {
             "text": self.sentence.text,
-            "pieces": [
-                {"id": index, "text": text, "start": start, "end": end, "words": words}
-                for (index, (text, start, end), _), words in pieces
-            ],
+            "pieces": pieces,
             "words": [
                 {"text": text, "start": start, "end": end} for text, start, end in self.words
             ],

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from faithjax.analysis.comparison import Run, compare_runs
+from faithjax.api.arguments import checked
 from faithjax.errors import InputError
-from faithjax.files import Json, PathLike
+from faithjax.files import Json, PathLike, local_path, printable
 from faithjax.options import Seeded, taking, warn_unused
 from faithjax.records.parts import add_gold, record_lengths
 from faithjax.records.reading import read_records
 from faithjax.text.reference_links import ReferenceLinks
 
 
+@checked
 @taking(ReferenceLinks)
 def compare(
     first: PathLike | Sequence[PathLike],
@@ -33,8 +34,7 @@ def compare(
     >>> faithjax.compare(stress_records, stress_records)["measures"]["bleu"]["differs"]
     False
     """
-    if seed < 0:
-        raise InputError(f"the seed must be at least 0, not {seed}")
+    Seeded(seed=seed)
     links = ReferenceLinks(**reference)
     one, other = (
         [_run(path, links) for path in ([side] if isinstance(side, str | os.PathLike) else side)]
@@ -46,7 +46,7 @@ def compare(
 
 
 def _run(path: PathLike, links: ReferenceLinks) -> Run:
-    run, folder = Run(str(path)), Path(path).expanduser()
+    run, folder = Run(printable(path)), local_path(path)
     files: Sequence[PathLike] = sorted(folder.glob("test.*.jsonl")) if folder.is_dir() else [path]
     if not files:
         raise InputError(f"{path} holds no records; name a folder such as WORKDIR/evaluation/all")

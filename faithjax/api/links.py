@@ -1,10 +1,11 @@
 """Scoring links, which needs no model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.formats import Link, parse_links
+from faithjax.api.arguments import checked
 from faithjax.errors import InputError
 from faithjax.files import PathLike
 from faithjax.text.reference_links import ReferenceLinks
@@ -12,6 +13,7 @@ from faithjax.text.reference_links import ReferenceLinks
 _NAME = "the list of links"
 
 
+@checked
 def aer(
     links: Sequence[Collection[Link] | Collection[str]],
     gold: PathLike,
@@ -29,8 +31,8 @@ def aer(
         swap_gold: Its links have the target word first.
     """
     reference = ReferenceLinks(gold, gold_base, swap_gold)
-    if isinstance(links, str):
-        raise InputError(f"expected a list with each sentence's links: write [{links[:30]!r}]")
+    if isinstance(links, str) or not isinstance(links, Iterable):
+        raise InputError(f"expected a list with each sentence's links: write [{links!r:.30}]")
     lines = [_line(sentence, number) for number, sentence in enumerate(links, 1)]
     return alignment_error_rate(parse_links(lines, _NAME), reference.read(_NAME, lines))
 

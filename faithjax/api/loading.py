@@ -3,11 +3,13 @@
 import dataclasses
 import os
 
+from faithjax.api.arguments import checked
 from faithjax.api.text_model import TextModel
-from faithjax.files import PathLike
+from faithjax.files import PathLike, printable
 from faithjax.pretrained.loading import Request, open_model
 
 
+@checked
 def load(
     model: PathLike,
     *,
@@ -34,4 +36,4 @@ def load(
     translator = open_model(Request(os.fspath(model), languages, revision, prefix))
     classes = translator.word_classes.with_files(function_words, tags, encoding)
     translator = dataclasses.replace(translator, word_classes=classes, skip_long=skip_long)
-    return TextModel(translator, str(model))
+    return TextModel(translator, printable(model))

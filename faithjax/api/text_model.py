@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -13,13 +12,14 @@ from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
 from faithjax.analysis.alignment import choose_rule, explain, score_text
 from faithjax.analysis.calibration import calibrate
 from faithjax.analysis.evaluation import evaluate_methods
-from faithjax.analysis.examine import Direction, Texts, check_lists, examine
+from faithjax.analysis.examine import Direction, Texts, examine
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.stress import stress
+from faithjax.api.arguments import checked
 from faithjax.attribution.methods import methods_with
 from faithjax.batch import Batch
 from faithjax.errors import InputError
-from faithjax.files import Json, PathLike
+from faithjax.files import Json, PathLike, local_path
 from faithjax.models.interface import Model, Params
 from faithjax.options import (
     ALIGNER,
@@ -88,6 +88,7 @@ class TextModel:
         """The codes of the source and the target language."""
         return self._translator.languages
 
+    @checked
     def batch(self, sources: Sequence[str], targets: Sequence[str] | None = None) -> Batch:
         """Text as one `Batch` for the pure functions. Without targets, it translates first.
 
@@ -98,6 +99,7 @@ class TextModel:
         ids = [e.source.sentence.ids for e in pairs], [e.target.sentence.ids for e in pairs]
         return jax.device_put(self._translator.batch(*ids))
 
+    @checked
     def translate(
         self, sources: Sequence[str], *, beam: int | None = None, early_stopping: bool = False
     ) -> list[str]:
@@ -112,6 +114,7 @@ class TextModel:
         """
         return list(self.translate_lazily(sources, beam=beam, early_stopping=early_stopping))
 
+    @checked
     def translate_lazily(
         self, sources: Text, *, beam: int | None = None, early_stopping: bool = False
     ) -> Iterator[str]:
@@ -126,6 +129,7 @@ class TextModel:
         examples = examine(self._direction(), Texts(sources), (), **search)
         return keeping_precision(example.target.sentence.text for example in examples)
 
+    @checked
     @taking(StressSettings)
     def stress(
         self,
@@ -163,6 +167,7 @@ class TextModel:
         )
         return Report(summary, records)
 
+    @checked
     @taking(ScoreOptions)
     def attribute(
         self,
@@ -203,6 +208,7 @@ class TextModel:
         found = list(self.align_lazily(sources, targets, **options))
         return Alignment([links for links, _ in found], [record for _, record in found])
 
+    @checked
     @taking(ScoreOptions)
     def align_lazily(
         self,
@@ -230,7 +236,6 @@ class TextModel:
         >>> [record["line"] for _, record in loaded.align_lazily(sources, targets)][:3]
         [1, 2, 3]
         """
-        check_lists(sources, targets, contrasts)
         settings = _settings([method], options, targets)
         if not reverse_model:
             warn_unused({"heuristic": heuristic}, ["heuristic"], "without --reverse_model")
@@ -246,6 +251,7 @@ class TextModel:
         )
         return keeping_precision((final_links(record), record) for record in records)
 
+    @checked
     @taking(CalibrationOptions, ReferenceLinks)
     def calibrate(self, sources: Text, targets: Text, **options: Any) -> Aligner:
         """Finds out how best to align with this model. The result is the `aligner` of `align`.
@@ -256,11 +262,11 @@ class TextModel:
         ('heads', 'spelling')
         """
         own, links = take(CalibrationOptions, options), ReferenceLinks(**options)
-        check_lists(own.signals)
         Texts(sources, targets)
         gold = links.for_text(word_counts(sources, targets, own.words)) if links else None
         return calibrate(self._direction(swap=own.swap), sources, targets, gold, own)
 
+    @checked
     @taking(ErasureOptions, ScoreOptions, ReferenceLinks)
     def evaluate(
         self,
@@ -312,6 +318,7 @@ class TextModel:
         )
         return Report(summary, records)
 
+    @checked
     @taking(ScoreOptions)
     def explain(
         self,
@@ -340,11 +347,6 @@ class TextModel:
         >>> print(found.text().splitlines()[2])
         the dog
         """
-        check_lists(methods)
-        if text is None or not all(
-            isinstance(x, str | None) for x in (text, translation, contrast)
-        ):
-            raise InputError("`explain` takes one sentence, not a list")
         if options.get("swap"):
             raise InputError("`explain` needs the text in the language that the model reads")
         targets, contrasts = (None if line is None else [line] for line in (translation, contrast))
@@ -356,6 +358,7 @@ class TextModel:
             records[name] = [explain(model._for(settings), texts, settings, k, gold)]
         return Explanation(records)
 
+    @checked
     def export(self, folder: PathLike) -> None:
         """Writes a model that began as a Hugging Face one to a new folder, for `transformers`.
 
@@ -363,7 +366,7 @@ class TextModel:
         >>> (folder / "exported/model.safetensors").is_file()
         True
         """
-        export(self._translator, Path(folder).expanduser())
+        export(self._translator, local_path(folder))
 
     def _direction(self, *, swap: bool = False) -> Direction:
         return Direction(self._translator, self._name, swap=bool(swap))

@@ -8,7 +8,7 @@ import sys
 import faithjax
 from faithjax.cli import options, scoring, shared, streams
 from faithjax.errors import InputError
-from faithjax.files import Json
+from faithjax.files import Json, printable
 from faithjax.options import EXPLAINED, ScoreOptions, StressSettings, warn_unused
 from faithjax.text.reference_links import ReferenceLinks
 
@@ -46,7 +46,9 @@ def run(flags: argparse.Namespace) -> None:
     if flags.records and not any((*of_model, flags.contrast_text, flags.methods)):
         unused = *ScoreOptions.described(), "k", *shared.model_options(flags)
         warn_unused(vars(flags), unused, "with --records, as no model is run")
-        found = Explanation({path: _read(path, flags.line, links) for path in flags.records})
+        found = Explanation(
+            {printable(path): _read(path, flags.line, links) for path in flags.records}
+        )
     elif flags.model and flags.text is not None and not (flags.records or flags.line or links):
         found = _explain(flags)
     else:

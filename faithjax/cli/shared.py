@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from faithjax.cli import runtime
-from faithjax.files import PathLike, is_remote
+from faithjax.files import PathLike, is_remote, local_path
 from faithjax.text.pair_files import FORMATS
 
 
@@ -91,7 +91,7 @@ def changed(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def path_of(text: str) -> Path:
-    return Path(text).expanduser()
+    return local_path(text)
 
 
 def names_of(text: str) -> list[str]:

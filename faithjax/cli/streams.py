@@ -44,7 +44,7 @@ def open_output(path: Path | None) -> Iterator[TextIO]:
             yield file
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     yield sys.stdout
     sys.stdout.flush()
 

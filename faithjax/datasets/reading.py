@@ -13,6 +13,7 @@ import tensorflow_datasets as tfds
 from faithjax.datasets.iwslt import TEST_SETS, Iwslt
 from faithjax.datasets.multi30k import Multi30k
 from faithjax.errors import InputError
+from faithjax.files import local_path
 from faithjax.text.corpus import Corpus, Split
 
 _SPLITS = {"train": "train", "valid": "validation", "test": "test"}
@@ -55,12 +56,12 @@ def read_tfds(
 
 
 def data_root() -> Path:
-    return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser().resolve()
+    return local_path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).resolve()
 
 
 def _prepared(name: str, languages: tuple[str, str], mirror: str, archive: str) -> Path:
     """The folder that holds dataset_info.json."""
-    if ((folder := Path(name).expanduser()) / "dataset_info.json").is_file():
+    if ((folder := local_path(name)) / "dataset_info.json").is_file():
         return folder.resolve()
     root = data_root()
     options: dict[str, Any] = {"data_dir": root, "file_format": _FORMAT}
@@ -72,7 +73,7 @@ def _prepared(name: str, languages: tuple[str, str], mirror: str, archive: str) 
                 f"download {name}'s archive from wit3.fbk.eu and name it with "
                 "--config.data.archive=F, or name a folder of text with --config.data.dir=D"
             )
-        path = Path(archive).expanduser()
+        path = local_path(archive)
         return _prepare(Iwslt(year=name, archive=path, languages=languages, **options), root)
     with contextlib.suppress(tfds.core.DatasetNotFoundError, ValueError):
         return Path(tfds.core.read_only_builder.builder_from_files(name, data_dir=root).data_dir)

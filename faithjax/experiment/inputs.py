@@ -5,7 +5,6 @@ import itertools
 import json
 import logging
 from collections.abc import Mapping
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -15,6 +14,7 @@ from faithjax.analysis.pairs import MAX_PIECES, encode_lines
 from faithjax.errors import InputError
 from faithjax.experiment.plan import build_model
 from faithjax.experiment.token_cache import Tokenised, cached, describe_tokenizer
+from faithjax.files import local_path
 from faithjax.pretrained.languages import short_codes
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.text.corpus import Corpus, Split, read_corpus
@@ -47,7 +47,7 @@ def load_corpus(config: ConfigDict) -> Corpus:
         raise InputError("config: data.gold_base must be 0 or 1")
     if data.dir:
         return read_corpus(
-            Path(data.dir).expanduser(),
+            local_path(data.dir),
             languages,
             encoding=data.encoding,
             kind=data.format,

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from faithjax.datasets import multi30k_2017
 from faithjax.errors import InputError
+from faithjax.files import local_path
 from faithjax.text.corpus import Split, find_split, read_split, split_names
 
 _TAKEN = ("train", "valid", "dev", "test")
@@ -35,11 +36,11 @@ def load_more_tests(config: ConfigDict) -> dict[str, Split]:
 
 
 def _locate(entry: str, data: ConfigDict) -> list[tuple[Path, str]]:
-    path, languages = Path(entry).expanduser(), (data.source, data.target)
+    path, languages = local_path(entry), (data.source, data.target)
     if (
         data.dir
         and entry == path.name
-        and find_split(own := Path(data.dir).expanduser(), entry, languages)
+        and find_split(own := local_path(data.dir), entry, languages)
     ):
         return [(own, entry)]
     if entry in multi30k_2017.SETS:

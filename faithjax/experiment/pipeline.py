@@ -6,6 +6,7 @@ import functools
 import importlib.metadata
 import json
 import logging
+import os
 from collections.abc import Iterator
 
 import jax
@@ -21,7 +22,15 @@ from faithjax.experiment.identity import as_begun, check_owner
 from faithjax.experiment.more_tests import load_more_tests
 from faithjax.experiment.plan import Plan, make_plan
 from faithjax.experiment.workdir import WorkFolder, claim
-from faithjax.files import Json, PathLike, fingerprint, write_json, write_lines
+from faithjax.files import (
+    Json,
+    PathLike,
+    fingerprint,
+    is_remote,
+    printable,
+    write_json,
+    write_lines,
+)
 from faithjax.precision import matmul_precision
 from faithjax.report.experiments import Report
 from faithjax.text.corpus import Corpus, Split, write_corpus
@@ -106,6 +115,11 @@ def run_experiment(config: ConfigDict, workdir: PathLike) -> Json:
 @contextlib.contextmanager
 def _open_job(config: ConfigDict, workdir: PathLike, command: str) -> Iterator[_Job]:
     """Checks and reads everything, and only then writes to the work folder."""
+    if not is_remote(workdir) and printable(whole := os.path.abspath(workdir)) != whole:  # noqa: PTH100
+        raise InputError(
+            f"the path {printable(whole)} is not UTF-8, which checkpoints need; "
+            "choose another --workdir"
+        )
     config = as_begun(config, workdir)
     plan = make_plan(config, command)
     identity = {"command": command, "config": config.to_dict()}

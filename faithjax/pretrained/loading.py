@@ -1,9 +1,9 @@
 """Opening whatever a user names as a model: our own folder, a Hugging Face folder or a hub name."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from faithjax.errors import DirectionError, InputError
+from faithjax.files import local_path
 from faithjax.models.transformer import Transformer
 from faithjax.pretrained.conversion import embedding_settings, to_params
 from faithjax.pretrained.families import family_of
@@ -28,7 +28,7 @@ class Request(NamedTuple):
 def open_model(request: Request) -> Translator:
     if repository := find_repository(request):
         return load_pretrained(repository, request)
-    translator = Translator.load(Path(request.name).expanduser())
+    translator = Translator.load(local_path(request.name))
     if request.prefix is not None:
         raise InputError(f"{request.name} was saved by faithjax, so its prefix cannot be changed")
     own = translator.languages
@@ -44,7 +44,7 @@ def find_repository(request: Request) -> Repository | None:
         return Repository.download(request.name, request.revision)
     if request.revision:
         raise InputError(f"only a hub model has revisions, and {request.name} is a path")
-    repository = Repository(request.name, Path(request.name).expanduser())
+    repository = Repository(request.name, local_path(request.name))
     return repository if "model_type" in repository.json("config.json") else None
 
 

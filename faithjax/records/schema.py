@@ -23,6 +23,7 @@ class Word(TypedDict):
 class Piece(Word):
     id: int
     words: list[Index]
+    unknown: NotRequired[bool]
 
 
 class Side(TypedDict):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from faithjax.errors import InputError
-from faithjax.files import Json, PathLike, staged
+from faithjax.files import Json, PathLike, local_path, staged
 from faithjax.report import figures, terminal, views
 from faithjax.report.figures import Figure
 from faithjax.report.page import pack_sentences, render
@@ -44,13 +44,20 @@ class Explanation:
         firsts = self._firsts()
         parts = [terminal.describe(label, record, color=color) for label, record in firsts.items()]
         is_tested = any(record.get("tokens") for record in firsts.values())
-        return "\n\n".join(parts + [terminal.legend()] * is_tested)
+        parts += [terminal.legend()] * is_tested
+        return "\n\n".join(
+            parts + [views.UNKNOWN_NOTE] * any(map(views.has_unknown, firsts.values()))
+        )
 
     def save(self, path: PathLike) -> None:
         """Writes the page, or for `.svg`, `.pdf` and `.png` the first sentence's heatmaps."""
-        path = Path(path).expanduser()
+        path = local_path(path)
         kind = file_kind(path)
-        content = self.html().encode() if kind.startswith("htm") else self._figure().render(kind)
+        content = (
+            self.html().encode(errors="replace")
+            if kind.startswith("htm")
+            else self._figure().render(kind)
+        )
         with staged(path) as draft:
             draft.write_bytes(content)
 

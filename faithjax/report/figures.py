@@ -66,6 +66,8 @@ def plot_scores(ax: "Axes", record: Json, method: str = "attention", *, by: str 
     ax.set_xticks(range(len(grid.sources)), grid.sources, rotation=90, **style)
     ax.set_yticks(range(len(marked)), marked, **style)
     ax.set_title(method, **style)
+    if views.has_unknown(record):
+        ax.set_xlabel(f"{views.UNKNOWN} holds the unknown token", fontsize="small")
 
 
 def plot_faithfulness(ax: "Axes", runs: Mapping[str, Json], test: str = "all") -> None:

@@ -14,6 +14,8 @@ from faithjax.text.cleaning import clean_word
 from faithjax.text.words import SIDES
 
 PASSED, MIXED, FAILED, UNTESTED = "✓", "◐", "✗", ""
+UNKNOWN = "⁇"
+UNKNOWN_NOTE = f"{UNKNOWN} To the model, all or part of this is its unknown token."
 NO_VERDICT = "This is about the attention, and no verdict on the translation."
 
 BLUE, ORANGE, GREY = (33, 102, 172), (217, 95, 2), (110, 110, 110)
@@ -37,7 +39,7 @@ def grid(record: Json, method: str, by: str = "words") -> Grid:
         found = ", ".join(name for name, rows in record["scores"].items() if any(rows))
         raise InputError(f"the record has no scores of {method!r}, only {found or 'empty ones'}")
     scores = np.array(record["scores"][method], float)
-    sources, targets = ([clean_word(unit["text"]) for unit in record[side][by]] for side in SIDES)
+    sources, targets = (labels(record[side], by) for side in SIDES)
     columns, rows = (
         [piece["words"] for piece in record[side]["pieces"]]
         if by == "pieces"
@@ -55,6 +57,22 @@ def grid(record: Json, method: str, by: str = "words") -> Grid:
         return Grid(sources, targets, scores, [mark(record, [t]) for t in range(len(rows))], gold)
     marks = [mark(record, pieces_of(record, word)) for word in range(len(rows))]
     return Grid(sources, targets, word_scores(record, scores), marks, gold)
+
+
+def labels(side: Json, by: str) -> list[str]:
+    """The texts of a side's words or pieces, with a sign on each that the model cannot read."""
+    unknown = {n for n, piece in enumerate(side["pieces"]) if piece.get("unknown")}
+    if by == "words":
+        unknown = {word for n in unknown for word in side["pieces"][n]["words"]}
+    texts = (clean_word(unit["text"]) for unit in side[by])
+    return [
+        f"{text} {UNKNOWN}" if n in unknown and UNKNOWN not in text else text
+        for n, text in enumerate(texts)
+    ]
+
+
+def has_unknown(record: Json) -> bool:
+    return any(piece.get("unknown") for side in SIDES for piece in record[side]["pieces"])
 
 
 def pieces_of(record: Json, word: int) -> list[int]:
@@ -103,8 +121,8 @@ def for_page(record: Json, digits: int) -> Json:
 
     view = {
         side: {
-            "words": [clean_word(word["text"]) for word in record[side]["words"]],
-            "pieces": [piece["text"] for piece in record[side]["pieces"]],
+            "words": labels(record[side], "words"),
+            "pieces": labels(record[side], "pieces"),
             "members": [piece["words"] for piece in record[side]["pieces"]],
         }
         for side in SIDES
@@ -115,4 +133,5 @@ def for_page(record: Json, digits: int) -> Json:
         "heads": short(record["attention_by_head"]) if record.get("attention_by_head") else None,
         "tokens": list(map(token, record.get("tokens", ()))),
         "gold": record.get("gold"),
+        "note": UNKNOWN_NOTE * has_unknown(record),
     }

@@ -56,7 +56,8 @@ class PretrainedTokenizer:
             [Piece(index, Span(self.vocabulary.piece(index)[0], at, at), None) for index in own]
             for own, at in zip(self.prompt, (0, len(line)), strict=True)
         )
-        return Sentence(line, words, [*before, *pieces, end_piece(self.end_id, line), *after])
+        pieces = [*before, *pieces, end_piece(self.end_id, line), *after]
+        return Sentence(line, words, pieces, self.unknown_id)
 
     def decode(self, ids: Sequence[int]) -> Sentence:
         """One line of text, with exactly the pieces that the model chose."""
@@ -68,7 +69,8 @@ class PretrainedTokenizer:
             text += added.lstrip(" ") if text[-1:] in ("", " ") else added
             spans.append(Span(added, start, len(text)))
         words, pieces = self._by_word(text, body, _tidy(spans, text))
-        return Sentence(text, words, [*pieces, end_piece(self.end_id, text)] if ended else pieces)
+        pieces += [end_piece(self.end_id, text)] * ended
+        return Sentence(text, words, pieces, self.unknown_id)
 
     def save(self, folder: Path, side: str) -> Json:
         self.vocabulary.save(folder, side)

@@ -13,11 +13,10 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import IO, Any, Protocol, Self
 
 from faithjax.errors import InputError
-from faithjax.files import PathLike
+from faithjax.files import PathLike, local_path
 
 MAX_LINE_BYTES = 1 << 20
 
@@ -171,7 +170,7 @@ def read_blocks(path: PathLike) -> Iterator[bytes]:
 
 
 def _open(path: PathLike) -> IO[bytes]:
-    return Path(path).expanduser().open("rb")
+    return local_path(path).open("rb")
 
 
 def _decode(blocks: Iterator[bytes], path: str, encoding: str) -> Iterator[str]:

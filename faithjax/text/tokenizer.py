@@ -34,6 +34,7 @@ class Sentence(NamedTuple):
     text: str
     words: list[str]
     pieces: list[Piece]
+    unknown_id: int | None = None
 
     @property
     def ids(self) -> list[int]:
@@ -64,7 +65,7 @@ class Tokenizer:
         pieces = self._place(locate(words, cleaned), splits, offsets)
         if pieces and self.end_token:
             pieces.append(end_piece(END_ID, line))
-        return Sentence(line, words, pieces)
+        return Sentence(line, words, pieces, UNKNOWN_ID)
 
     def decode(self, ids: Sequence[int]) -> Sentence:
         """The text of a model's output, with exactly the pieces that the model chose."""
@@ -82,7 +83,7 @@ class Tokenizer:
             marked[-1] += characters
         text, words = self.splitter.join(marked), list(map(self.splitter.shown, marked))
         pieces = self._place(locate(words, text), splits, range(len(text) + 1))
-        return Sentence(text, words, [*pieces, end_piece(END_ID, text)] if ended else pieces)
+        return Sentence(text, words, pieces + [end_piece(END_ID, text)] * ended, UNKNOWN_ID)
 
     def save(self, folder: Path, side: str) -> Json:
         """Writes the vocabulary, and returns the settings that `load` takes."""

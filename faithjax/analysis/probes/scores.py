@@ -13,7 +13,7 @@ from faithjax.alignment.aligner import links_above
 from faithjax.alignment.evidence import HEADS, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links
 from faithjax.analysis.batches import Job
-from faithjax.analysis.examine import Direction, Probe, check_lists, map_examples
+from faithjax.analysis.examine import Direction, Probe, map_examples
 from faithjax.analysis.example import Example, Scored
 from faithjax.analysis.heads import attention_shape, choose_heads
 from faithjax.attribution import attention
@@ -42,7 +42,6 @@ class AttributionSettings(ScoreOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_lists(self.methods)
         word_splits(self.words)
         object.__setattr__(self, "methods", tuple(dict.fromkeys(self.methods)))
         check_names("method", self.methods, all_methods())

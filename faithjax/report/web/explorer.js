@@ -109,6 +109,7 @@ function drawPanel(run, methods) {
     el("h3", {}, isolated(run), data.total > 1 && `, line ${state.sentence.line}`),
     el("p", { class: "sentence", dir: "auto" }, state.sentence.source),
     el("div", { class: "sentence output", dir, role: "toolbar", "aria-label": "Output words" }, buttons),
+    view.note ? el("p", { class: "note" }, view.note) : "",
     el("div", { class: "maps" }, [...new Set(methods)].map((method) => drawMap(view, method, sources, targets, state))),
     details,
   );

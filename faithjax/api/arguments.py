@@ -1,0 +1,141 @@
+"""Taking what Python users naturally pass, and refusing the rest with an `InputError`."""
+
+import difflib
+import functools
+import inspect
+import numbers
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, Sized
+from typing import Any, TypeVar, cast
+
+from faithjax.errors import InputError
+from faithjax.text.reading import LineFile, Text
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def checked(function: _Function) -> _Function:
+    """Checks a public function's keywords by its signature, and its arguments by their names."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*positional: Any, **keywords: Any) -> Any:
+        for name in keywords.keys() - signature.parameters.keys():
+            close = difflib.get_close_matches(name, signature.parameters, n=1)
+            hint = f"did you mean {close[0]}?" if close else "see its help"
+            raise InputError(f"{function.__name__} takes no keyword {name}; {hint}")
+        try:
+            bound = signature.bind(*positional, **keywords)
+        except TypeError as error:
+            raise InputError(f"{function.__name__}: {error}") from error
+        for name, value in bound.arguments.items():
+            if name in _READERS and not (value is None is signature.parameters[name].default):
+                bound.arguments[name] = _READERS[name](name, value)
+        return function(*bound.args, **bound.kwargs)
+
+    return cast(_Function, call)
+
+
+def _texts(name: str, value: Any) -> Text:
+    """A list, an array, a pandas column or a generator. A lazy text stays lazy."""
+    if isinstance(value, LineFile):
+        return value
+    if isinstance(value, str):
+        raise InputError(f"expected a list of strings, not one string: write [{value[:30]!r}]")
+    is_table = getattr(value, "ndim", 1) != 1 or isinstance(value, Mapping)
+    if is_table or isinstance(value, bytes | Set) or not isinstance(value, Iterable):
+        raise InputError(f"{name} must be a list or a column of strings, not {_kind(value)}")
+    if isinstance(value, Iterator) or not isinstance(value, Sized) or hasattr(value, "ndim"):
+        value = list(value)
+    for index, line in enumerate(value):
+        if not isinstance(line, str):
+            raise InputError(
+                f"{name}[{index}] is {line!r:.40}, and no string; "
+                'give an empty cell as "", in pandas with .fillna("")'
+            )
+        _text(f"{name}[{index}]", line)
+    return value
+
+
+def _names(name: str, value: Any) -> tuple[str, ...]:
+    return tuple(_texts(name, sorted(value, key=str) if isinstance(value, Set) else value))
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be one string, not {_kind(value)}")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{name} has bytes that are not UTF-8, at character {error.start + 1}; "
+            "convert it, or put it in a file and name its encoding"
+        ) from error
+    return value
+
+
+def _path(name: str, value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a path, not {_kind(value)}")
+    return value
+
+
+def _paths(name: str, value: Any) -> Any:
+    is_one = isinstance(value, str) or not isinstance(value, Iterable)
+    return _path(name, value) if is_one else [_path(name, own) for own in value]
+
+
+def _heads(name: str, value: Any) -> Any:
+    """A layer's number, or a list of layers and (layer, head) pairs, as their text."""
+    if isinstance(value, numbers.Integral):
+        return str(value)
+    if isinstance(value, list):
+        parts = (own if isinstance(own, list | tuple) else [own] for own in value)
+        return ",".join(".".join(map(str, own)) for own in parts)
+    return value
+
+
+def _model(name: str, value: Any) -> Any:
+    """A loaded model, or what `load` takes."""
+    from faithjax.api.loading import TextModel, load  # It imports this file.
+
+    return value if isinstance(value, TextModel) else load(_path(name, value))
+
+
+def _aligner(name: str, value: Any) -> Any:
+    from faithjax.alignment.aligner import Aligner  # `aer` and `compare` need none.
+
+    return value if isinstance(value, Aligner) else _path(name, value)
+
+
+def _languages(name: str, value: Any) -> Any:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return _names(name, value) if is_pair else _text(name, value)
+
+
+def _function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise InputError(f"{name} must be a function that takes a record, not {_kind(value)}")
+    return value
+
+
+def _kind(value: Any) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    name: reader
+    for reader, names in {
+        _texts: "sources targets references contrasts",
+        _text: "text translation contrast prefix revision method heuristic encoding",
+        _names: "methods signals",
+        _path: "model folder function_words tags gold forward backward",
+        _paths: "first second",
+        _heads: "heads",
+        _model: "reverse_model other",
+        _aligner: "aligner reverse_aligner",
+        _languages: "languages",
+        _function: "write",
+    }.items()
+    for name in names.split()
+}
