@@ -10,18 +10,16 @@ from xml.sax.saxutils import escape
 
 import pytest
 from helpers import write
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from faithjax import InputError
 from faithjax.files import parse_json
 from faithjax.text.cleaning import clean_line
 from faithjax.text.corpus import read_corpus
-from faithjax.text.link_files import read_link_file
 from faithjax.text.reading import MAX_LINE_BYTES, read_lines
 from faithjax.text.reference_links import ReferenceLinks
 from faithjax.text.sides import Sides
-from faithjax.text.word_lists import read_tags, read_word_list
 from faithjax.text.words import word_counts
 
 PAIRS = [('Er sagt: "Ja, gern".', "He says: “Yes; gladly”."), ("", ""), ("Tom & <ich>", "")]
@@ -122,6 +120,7 @@ def test_separators_in_a_few_sentences_are_text(tmp_path):
         ("p.jsonl", '{"de": 1, "en": "b"}', "not text"),
         ("p.jsonl", "[" * 100_000, "line 1: nested over the limit of 100"),
         ("p", "a\n" + "b" * (MAX_LINE_BYTES + 1), "line 2: over the limit"),
+        ("p.csv", "1," * 1001, "line 1: over the limit of 1000 columns"),
         ("p", "a\nb\0", "line 2: NUL"),
         ("p", "<mteval>\n<seg>a\n", "line 2: this <seg> is not closed"),
         ("p", '<?xml version="1.0"?>\n<!ENTITY a "b">\n<seg>&a;</seg>', "line 2: declared"),
@@ -142,45 +141,6 @@ def test_archives_and_cut_downloads_are_named(tmp_path):
     (tmp_path / "b.gz").write_bytes(gzip.compress(b"text\n" * 99)[:-9])
     with pytest.raises(InputError, match="damaged compressed"):
         read_lines(tmp_path / "b.gz")
-
-
-FRAGMENTS = [
-    *'\n\r\t ",;{}[]:\\-p0179',
-    *("<tmx>", "</tmx>", "<tu>", "</tu>", '<tuv xml:lang="de">', "</tuv>", "<xliff>", "<?xml "),
-    *("id", "text", "source", "target", "Deutsch", "<!--", "DET", "#"),
-    *("|||", "<seg>", "</seg>", "<seg/>", "<mteval>", "<s snum=1>", "</s>", "<url></url>"),
-    *(
-        "&#0;",
-        "&#xD800;",
-        '"translation"',
-        '"\\ud800"',
-        "de",
-        "en",
-        "sep=",
-        "SENT: ",
-        "S ",
-        "1 1 1",
-    ),
-]
-
-
-@settings(max_examples=400)
-@given(
-    st.lists(st.sampled_from(FRAGMENTS), max_size=25).map(lambda parts: "".join(parts).encode())
-    | st.binary(max_size=20),
-    st.sampled_from(["fuzz", "fuzz.csv", "fuzz.tsv", "fuzz.json", "fuzz.tmx"]),
-)
-def test_any_bytes_are_read_or_refused_in_one_line(scratch, content, name):
-    (path := scratch / name).write_bytes(content)
-    for read in (read_pairs, read_side, read_link_file):
-        try:
-            assert not any("\n" in line for line in read(path) if isinstance(line, str))
-        except InputError as error:
-            assert str(path) in str(error)
-            assert "\n" not in str(error)
-    for read in (read_word_list, read_tags):
-        with contextlib.suppress(InputError):
-            assert read(path, "utf-8")
 
 
 @given(

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 Number: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Index: TypeAlias = Annotated[int, Meta(ge=0)]
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**31)]
 Matrix: TypeAlias = list[list[Number]]
 IndexPair: TypeAlias = Annotated[list[int], Meta(min_length=2, max_length=2)]
 
@@ -87,7 +88,7 @@ class Gold(TypedDict):
 
 class Reference(TypedDict):
     text: str
-    bleu: Annotated[list[Number], Meta(min_length=10, max_length=10)]
+    bleu: Annotated[list[Count], Meta(min_length=10, max_length=10)]
     runs_on: NotRequired[bool]
 
 

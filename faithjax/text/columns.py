@@ -25,6 +25,8 @@ _OTHER_WORDS = re.compile(
 _WORD = regex.compile(r"\p{Lu}?[\p{L}\p{M}--\p{Lu}]+|\p{Lu}+|\d+", regex.V1)
 _LONGEST_NAME = 40
 
+MAX_COLUMNS = 1000
+
 ADVICE = (
     "choose by name or by number with --columns, as in --columns=1,2 (in a config, data.columns)"
 )
@@ -109,7 +111,7 @@ def is_header(names: Sequence[str], wanted: Wanted) -> bool:
     """Whether this row has the user's column names, or names both sides."""
     if wanted.columns and not "".join(wanted.columns).isdigit():
         return _given_columns(names, wanted.columns) is not None
-    return len(names) < 1000 and None not in _named_sides(names, wanted)
+    return len(names) <= MAX_COLUMNS and None not in _named_sides(names, wanted)
 
 
 def choose_columns(names: Sequence[str], wanted: Wanted, numeric: Sequence[int] = ()) -> list[int]:

@@ -39,6 +39,10 @@ def table_rows(file: LineFile, kind: str, wanted: Wanted) -> Rows:
     filled = [(number, fields) for number, fields in sample if _count(fields)]
     if not filled:
         return checked(itertools.chain(sample, rows), file.name, 2, "columns")
+    for number, fields in filled:
+        if len(fields) > columns.MAX_COLUMNS:
+            limit = f"over the limit of {columns.MAX_COLUMNS} columns"
+            raise InputError(f"{file.name}, line {number}: {limit}; {OR_LINES}")
     header = _find_header([fields for _, fields in filled], wanted)
     number, first = filled[header or 0]
     body = [fields for at, fields in filled if header is None or at > number]
@@ -169,7 +173,9 @@ def _find_header(rows: Sequence[list[str]], wanted: Wanted) -> int | None:
     index = next((n for n, row in enumerate(rows[:_TITLE_ROWS]) if _count(row[1:])), 0)
     for at in dict.fromkeys((0, index)):
         row, body = rows[at], rows[at + 1 :]
-        headings = [read_heading(name, wanted) for name in row[:1000] if name.strip()]
+        headings = [
+            read_heading(name, wanted) for name in row[: columns.MAX_COLUMNS] if name.strip()
+        ]
         known = sum(heading.is_text is not None for heading in headings)
         if any(own.is_text for own in headings) and known >= min(2, len(headings)):
             return at
