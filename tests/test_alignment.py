@@ -38,7 +38,7 @@ def test_precision_counts_possible_links_and_recall_sure_ones():
 
 def test_pieces_become_words_and_end_tokens_are_dropped():
     shares = np.array([[0.1, 0.3, 0, 0.6], [0.8, 0, 0.2, 0], [0, 0, 0, 1.0], [0, 0, 1.0, 0]])
-    signed = np.array([[1, 3, 0, 6], [8, 0, 2, 0], [-3, -2, -1, 5], [0, 0, 1, 0]])
+    signed = np.array([[1.0, 3, 0, 6], [8, 0, 2, 0], [-3, -2, -1, 5], [0, 0, 1, 0]])
     links = extract_links(shares, signed, [[0], [0], [1], []], [[0], [0], [1], []])
     assert links == {(0, 0): 0.8, (1, 1): 0.0}
 

@@ -69,7 +69,7 @@ def test_a_misspelt_key_in_a_users_file(tmp_path):
         ("--config.model.architecture=gru", "unknown architecture"),
         ("--config.model.heads=2", "heads is no setting of lstm"),
         ("--config.loss.heads=1", "no such heads as '1'"),
-        ("--config.stress.positions=some", "positions must be"),
+        ("--config.stress.positions=some", "unknown positions"),
         ("--config.pretrained.prefix=x", "needs a model in init"),
         ("--config.runs=baseline,best", "unknown objective 'best'"),
         ("--config.runs=all,all", "different names"),

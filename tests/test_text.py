@@ -161,7 +161,7 @@ def test_words_for_links():
 @given(st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1), st.integers(1, 4))
 def test_each_epoch_holds_each_pair_once_in_few_shapes(lengths, buckets):
     def schedule():
-        return TrainingSchedule(*zip(*lengths, strict=True), tokens=64, buckets=buckets, seed=[0])
+        return TrainingSchedule(*np.transpose(lengths), tokens=64, buckets=buckets, seed=[0])
 
     unbroken = schedule()
     size = unbroken.steps_per_epoch
