@@ -49,6 +49,9 @@ def make_batch(
         fixed_ids: Source ids that are not perturbable, such as the end token.
         fixed_prefix: So many positions at each source's start are not perturbable either.
         penalty_weights: A weight for each target token. By default 1.
+
+    >>> faithjax.make_batch([[3, 4, 5], [6]], [[7, 2], [8, 2]]).source_mask.tolist()
+    [[True, True, True], [True, False, False]]
     """
     options = shape, fixed_ids, fixed_prefix, penalty_weights
     return jax.tree.map(jnp.asarray, host_batch(sources, targets, *options))

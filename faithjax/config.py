@@ -24,6 +24,11 @@ def default_config() -> ConfigDict:
     """Every key with its default, which is the paper's where it has one. See docs/configs.md.
 
     The config is locked, so a misspelt key is an error.
+
+    >>> config = faithjax.default_config()
+    >>> config.model.width = 256
+    >>> config.model.architecture
+    'lstm'
     """
     regime = {
         "epochs": 20.0,

@@ -167,6 +167,8 @@ def check_laws(model: Model, params: Params, batch: Batch, *laws: str) -> None:
 
     It works in float64 with slow loops, so give it a tiny model and a few short sentences of
     different lengths.
+
+    >>> faithjax.check_laws(model, params, batch, "replay_identity")
     """
     if unknown := [name for name in laws if name not in LAWS]:
         raise ValueError(f"unknown law {unknown[0]!r}; choose from {', '.join(LAWS)}")

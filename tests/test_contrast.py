@@ -61,9 +61,9 @@ def test_it_is_the_difference_of_two_words_over_all_their_pieces():
         log_prob(jnp.ones(source.shape[1]), jnp.array(prefix + contrast[side]["ids"]))
         for side in ("target", "foil")
     )
-    assert contrast["target"]["probability"] == pytest.approx(np.exp(ours), rel=1e-3)
-    assert contrast["foil"]["probability"] == pytest.approx(np.exp(theirs), rel=1e-3)
-    assert contrast["difference"] == pytest.approx(ours - theirs, rel=1e-3)
+    assert contrast["target"]["probability"] == pytest.approx(np.exp(float(ours)), rel=1e-3)
+    assert contrast["foil"]["probability"] == pytest.approx(np.exp(float(theirs)), rel=1e-3)
+    assert contrast["difference"] == pytest.approx(float(ours - theirs), rel=1e-3)
     np.testing.assert_allclose(contrast["scores"], one - other, 1e-3, 1e-4)
     assert record["scores"]["contrastive"][start:end] == [contrast["scores"]] * (end - start)
     assert record["word_scores"]["contrastive"][1] == pytest.approx(contrast["word_scores"])
@@ -86,4 +86,4 @@ def test_explain_shows_both_probabilities_and_names_an_unknown_word(cli):
     assert "against xylophone (unknown) (p = " in output
     assert "against horse (p = " in output
     assert "runner-up" in output
-    assert "line 1: the model does not know 'xylophone'" in log
+    assert "unknown word, such as 'xylophone' in line 1" in log

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 
 import jax
 import pytest
@@ -37,6 +38,14 @@ def names(lstm):
         "calibration": FILES / "calibration.json",
         "runs": read_json(FILES / "finished/results.json")["runs"],
     }
+
+
+def test_each_public_function_and_each_method_on_text_has_an_example():
+    public = [getattr(faithjax, name) for name in faithjax.__all__]
+    for kind in (faithjax.TextModel, faithjax.Explanation):
+        public += [own for name, own in vars(kind).items() if not name.startswith("_")]
+    functions = filter(inspect.isfunction, public)
+    assert [own.__name__ for own in functions if ">>> " not in (own.__doc__ or "")] == []
 
 
 @pytest.mark.xdist_group("examples")

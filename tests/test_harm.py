@@ -109,7 +109,8 @@ def test_cut_translations_are_marked_and_named_once(translator, caplog, monkeypa
     assert [record["cut"] for record in records] == [True, False, *[True] * 6]
     assert summary["outputs"]["cut"] == summary["outputs"]["broken"] == 1
     assert caplog.messages == [
-        "Warning: 7 of 8 translations reached the length limit and were cut (lines 1, 3, 4, 5, 6, …)"
+        "Warning: 7 of 8 translations reached the length limit and were cut "
+        "(lines 1, 3, 4, 5, 6, …)"
     ]
     caplog.clear()
     forced = dataclasses.replace(endless, max_length=5, force_end=True)

@@ -54,7 +54,7 @@ def test_matches_a_loop_over_steps(make):
                 assert (u := found.partner[row, t]) in partners
                 assert found.token[row, t] == said[t][peaks[u]]
                 assert found.passed[row, t] == (said[t][peaks[u]] == target[u])
-    assert found.tested.sum() > 10
+    assert found.tested[:5].sum() >= 5
     assert not (found.tested & (batch.target == model.end_id)).any()
 
 

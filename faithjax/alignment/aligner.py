@@ -82,12 +82,19 @@ class Aligner:
         return to_json(self._content())
 
     def save(self, path: PathLike) -> None:
-        """Writes the JSON file that `align --aligner` reads."""
+        """Writes the JSON file that `align --aligner` reads.
+
+        >>> faithjax.Aligner.load(calibration).save(folder / "aligner.json")
+        """
         write_json(local_path(path), self._content())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Reads what `save` or the `calibrate` command wrote."""
+        """Reads what `save` or the `calibrate` command wrote.
+
+        >>> faithjax.Aligner.load(calibration).signals
+        ('heads', 'spelling')
+        """
         try:
             stored = read_json(local_path(path))
         except OSError as error:
@@ -108,7 +115,11 @@ class Aligner:
             raise InputError(f"{path} is no calibration, or is damaged: {reason}") from error
 
     def strongest(self, count: int) -> list[str]:
-        """The features with the largest weights."""
+        """The features with the largest weights.
+
+        >>> len(faithjax.Aligner.load(calibration).strongest(3))
+        3
+        """
         names, _ = _weight_names(self.signals, self.heads)
         return [names[index] for index in np.argsort(-self.stages[0][:, :-1].sum(axis=0))[:count]]
 

@@ -29,6 +29,10 @@ def aer(
         gold: A file with a line for each sentence: `i-j` is a sure link and `ipj` a possible one.
         gold_base: What its links count from, 0 or 1. Needed unless one of them names word 0.
         swap_gold: Its links have the target word first.
+
+    >>> _ = (folder / "gold").write_text("0-0 1-1 2p1\\n")
+    >>> faithjax.aer([[(0, 0), (2, 1)]], folder / "gold")
+    {'aer': 0.25, 'precision': 1.0, 'recall': 0.5}
     """
     reference = ReferenceLinks(gold, gold_base, swap_gold)
     if isinstance(links, str) or not isinstance(links, Iterable):

@@ -32,6 +32,9 @@ def load(
         tags: A file of tagged target-language words, in place of the model's.
         encoding: The encoding of those two files.
         skip_long: Treat a sentence over the length limit as empty, instead of refusing it.
+
+    >>> faithjax.load(model_folder).languages
+    ('de', 'en')
     """
     translator = open_model(Request(os.fspath(model), languages, revision, prefix))
     classes = translator.word_classes.with_files(function_words, tags, encoding)

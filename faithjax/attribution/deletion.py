@@ -82,6 +82,10 @@ def erasure(
         top: The share of the words that count as the top. It is at least one word, and never all.
         words: As for `attribute`.
         steps: The target positions to test, with -1 for none. By default all.
+
+    >>> scores = faithjax.teacher_force(model, params, batch).attention[:, 0, 0]
+    >>> faithjax.erasure(model, params, batch, scores).comprehensiveness.shape
+    (2, 4)
     """
     leaders = _leaders(batch, words)
     positions = jnp.arange(leaders.shape[1])

@@ -101,6 +101,10 @@ def attribute(
             where it is -1, the most probable other token.
         prefix: Whether the gradient methods also score the earlier target tokens. The path of
             `integrated_gradients` then starts with those at the baseline too.
+
+    >>> found = faithjax.attribute(model, params, batch, ["attention", "occlusion"], key=key)
+    >>> found["occlusion"].signed.shape
+    (2, 4, 3)
     """
     if unknown := [name for name in methods if name not in METHODS]:
         raise ValueError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")

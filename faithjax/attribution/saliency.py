@@ -46,6 +46,9 @@ def word_saliency(model: Model, params: Params, batch: Batch) -> Matrix:
     That is e_i · ∂ log p(y_t) / ∂e_i, which needs no array of the vocabulary's size. It is signed,
     and 0 on padding. From Ding, Xu and Koehn (2019), "Saliency-driven Word Alignment
     Interpretation for Neural Machine Translation".
+
+    >>> faithjax.word_saliency(model, params, batch).shape
+    (2, 4, 3)
     """
     clean = embed(model, params, batch)
     _, scores = traced_pass(model, params, batch, clean, only_saliency=True)

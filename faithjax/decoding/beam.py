@@ -52,6 +52,10 @@ def beam_search(
     `early_stopping` once `beam` of them have ended. One that is cut by the length limit is
     returned only if none has ended. `adjust` is as in `greedy_search`, but gets
     log-probabilities, and perhaps only the rows that are still live.
+
+    >>> source = batch.source, batch.source_mask
+    >>> faithjax.beam_search(model, params, *source, beam=3, max_length=6).tokens.shape
+    (2, 6)
     """
     if beam < 1 or length_penalty < 0:
         raise ValueError("beam must be at least 1 and length_penalty at least 0")

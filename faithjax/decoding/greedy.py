@@ -46,6 +46,10 @@ def greedy_search(
 
     `max_length` is the static length of the output. `limits` may cap each sentence lower.
     `adjust(logits, tokens, step)` may change each step's logits, for example to ban a token.
+
+    >>> found = faithjax.greedy_search(model, params, batch.source, batch.source_mask, max_length=6)
+    >>> found.tokens.shape
+    (2, 6)
     """
     params = jax.lax.stop_gradient(params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)

@@ -53,6 +53,11 @@ class ConvS2S(EncoderDecoder):
     The keys are the encoder's states, and the values add the source embeddings to them. Unlike
     the original, positions are sinusoids, so no length is too long; scores are divided by √width
     in place of weight normalisation; and no gradient is rescaled, so saliency is the true one.
+
+    >>> small = faithjax.ConvS2S(source_vocabulary=11, target_vocabulary=9, width=8)
+    >>> shapes = jax.eval_shape(small.init, key)
+    >>> jax.eval_shape(small.embed_source, shapes, batch.source).shape
+    (2, 3, 8)
     """
 
     width: int = 256

@@ -142,6 +142,9 @@ def teacher_force(
     """Runs the model over `batch.target`, from the given source embeddings if there are any.
 
     `key`, which is one key or one per sentence, turns dropout on.
+
+    >>> faithjax.teacher_force(model, params, batch).attention.shape
+    (2, 1, 1, 4, 3)
     """
     if key is not None:
         key = as_sentence_keys(key, batch.source, batch.source_mask)

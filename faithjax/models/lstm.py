@@ -49,6 +49,10 @@ class LSTM(EncoderDecoder):
     `source_scale` multiplies the source embeddings, and 0 stands for √width. Give a model that you
     train with Adam a scale of 2, as the configs do. Adam's steps do not shrink as the scale grows,
     so at √width the embeddings soon saturate the encoder's gates, and saliency means little.
+
+    >>> small = faithjax.LSTM(source_vocabulary=11, target_vocabulary=9, width=8)
+    >>> small.embed_source(small.init(key), batch.source).shape
+    (2, 3, 8)
     """
 
     width: int = 500

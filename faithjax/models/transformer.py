@@ -50,6 +50,11 @@ class Transformer(TransformerLayers):
 
     Dropout applies to the embeddings and to each sublayer's output, and never to attention
     weights. `TransformerLayers` lists the settings.
+
+    >>> small = faithjax.Transformer(source_vocabulary=11, target_vocabulary=9, width=8, heads=2)
+    >>> shapes = jax.eval_shape(small.init, key)
+    >>> jax.eval_shape(small.embed_source, shapes, batch.source).shape
+    (2, 3, 8)
     """
 
     def encode(

@@ -35,12 +35,20 @@ class Explanation:
             raise InputError("there is nothing to explain, as no record has scores")
 
     def html(self) -> str:
-        """The explorer, as one page that needs no other file."""
+        """The explorer, as one page that needs no other file.
+
+        >>> loaded.explain("der Hund", "the dog", methods=[]).html()[:15]
+        '<!doctype html>'
+        """
         several = max(map(len, self.records.values())) > 1
         return render("explain.html.jinja", pack_sentences(self.records, 3 if several else 5))
 
     def text(self, *, color: bool = False) -> str:
-        """Each output word of the first sentence, with its mark and its strongest source words."""
+        """Each output word of the first sentence, with its mark and its strongest source words.
+
+        >>> loaded.explain("der Hund", "the dog", methods=[]).text().splitlines()[1:3]
+        ['der Hund', 'the dog']
+        """
         firsts = self._firsts()
         parts = [terminal.describe(label, record, color=color) for label, record in firsts.items()]
         is_tested = any(record.get("tokens") for record in firsts.values())
@@ -50,7 +58,10 @@ class Explanation:
         )
 
     def save(self, path: PathLike) -> None:
-        """Writes the page, or for `.svg`, `.pdf` and `.png` the first sentence's heatmaps."""
+        """Writes the page, or for `.svg`, `.pdf` and `.png` the first sentence's heatmaps.
+
+        >>> loaded.explain("der Hund", "the dog", methods=[]).save(folder / "dog.html")
+        """
         path = local_path(path)
         kind = file_kind(path)
         content = (

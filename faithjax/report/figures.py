@@ -51,6 +51,9 @@ def plot_scores(ax: "Axes", record: Json, method: str = "attention", *, by: str 
 
     Blue is above 0 and orange below. Attention that fails a stress test is grey. A dot is a sure
     gold link.
+
+    >>> (record,) = loaded.attribute(sources[:1], targets[:1], methods=["attention"])
+    >>> faithjax.plot_scores(ax, record, "attention")
     """
     grid = views.grid(record, method, by)
     scores = grid.scores / np.maximum(np.abs(grid.scores).max(axis=1, keepdims=True), 1e-30)
@@ -71,7 +74,10 @@ def plot_scores(ax: "Axes", record: Json, method: str = "attention", *, by: str 
 
 
 def plot_faithfulness(ax: "Axes", runs: Mapping[str, Json], test: str = "all") -> None:
-    """The share of tokens that pass, with 95% intervals. `runs` holds summaries of `stress`."""
+    """The share of tokens that pass, with 95% intervals. `runs` holds summaries of `stress`.
+
+    >>> faithjax.plot_faithfulness(ax, runs, "uniform")
+    """
     width = 0.8 / len(runs)
     bars = []
     for number, run in enumerate(runs.values()):
@@ -91,6 +97,8 @@ def plot_checkpoints(ax: "Axes", runs: Mapping[str, Json], measure: str = "overa
     """Validation over fine-tuning, with a star on the selected checkpoint (Figure 3 of the paper).
 
     `runs` is that of results.json, and `measure` is `bleu`, `overall`, `content` or `function`.
+
+    >>> faithjax.plot_checkpoints(ax, runs, "bleu")
     """
     if measure not in ("bleu", *GROUPS):
         raise InputError(f"unknown measure {measure!r}; choose from bleu, {', '.join(GROUPS)}")
@@ -113,7 +121,11 @@ def plot_checkpoints(ax: "Axes", runs: Mapping[str, Json], measure: str = "overa
 
 
 def plot_head_map(ax: "Axes", summary: Json, test: str = "zero_out_max") -> None:
-    """The percent of tokens that change when each head alone is perturbed."""
+    """The percent of tokens that change when each head alone is perturbed.
+
+    >>> summary, _ = loaded.stress(sources, targets, unseen=False, by_head=True)
+    >>> faithjax.plot_head_map(ax, summary)
+    """
     if test not in summary.get("by_head", {}):
         raise InputError(f"the summary has no head map of {test!r}; run `stress` with --by_head")
     shares = 100 * np.array(summary["by_head"][test]["changed"])

@@ -73,12 +73,13 @@ class Contrasting(Probe[list[Contrast]]):
             contrasts.setdefault(example.line, []).append(contrast)
             for method in self.methods:
                 example.scores[method] = _with(contrast, example.scores[method], example)
-            for own in (own for own in sides if self.translator.target.unknown_id in own.ids):
-                _log.warning(
-                    "Warning: line %d: the model does not know %r, so that contrast is with the "
-                    "unknown word",
-                    *(example.line, own.text),
-                )
+        unknown_id = self.translator.target.unknown_id
+        if unknown := [(own.text, e.line) for e, own in rows if unknown_id in own.ids]:
+            _log.warning(
+                "Warning: %d of the contrasted words became the unknown word, "
+                "such as %r in line %d",
+                *(len(unknown), *unknown[0]),
+            )
         return ((e, contrasts[e.line]) for e in examples if e.line in contrasts)
 
     def write(self, found: list[Contrast], example: Example) -> schema.Findings:
