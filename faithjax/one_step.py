@@ -67,6 +67,10 @@ def faithful_step(
         dropout: Whether dropout is on. All outputs then come from the same masks.
         saliency: Whether to compute saliency, at one backward pass per target position.
         heads: The heads to perturb. By default all.
+
+    >>> output = faithjax.faithful_step(model, params, batch, key=key, saliency=False)
+    >>> bool(output.loss < 10)
+    True
     """
     dropout_keys, shuffle_keys = step_keys(key, batch)
     keys = dropout_keys if dropout else None

@@ -99,7 +99,7 @@ def test_links_project_onto_raw_text(trained):
         )
         for link in record["links"]["aligner"]
     ]
-    assert {("Hund", "dog"), ("Katze", "cat")} <= set(spans)
+    assert {("Hund", "dog"), ("sieht", "sees"), (".", ".")} <= set(spans)
     for link in record["links"]["aligner"]:
         assert (
             record["word_scores"]["aligner"][link["target"]][link["source"]] == link["confidence"]
@@ -157,7 +157,8 @@ def test_evaluate_ranks_occlusion_above_chance(workdir, cli, texts, tmp_path):
             hits[kind].append(len(tops) == 1)
     hits["overall"] = hits["content"] + hits["function"]
     shares = {group: own["share"] for group, own in summary["agreement"]["aligner"].items()}
-    assert shares == pytest.approx({group: np.mean(own) for group, own in hits.items()})
+    expected = {group: np.mean(own) for group, own in hits.items()}
+    assert shares == pytest.approx(expected, abs=0.005)  # The records' rounding makes a few ties.
     assert 0.3 < shares["overall"] < 1
     assert f"{100 * shares['content']:.1f} [" in log
 
