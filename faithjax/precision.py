@@ -41,7 +41,7 @@ def reduced_precision() -> str | None:
 
 def keeping_precision(items: Iterable[_T]) -> Iterator[_T]:
     """Computes each lazy item at the precision of this call. The reader keeps their own."""
-    precision, iterator = chosen_precision(), iter(items)
+    precision, iterator = jax.default_matmul_precision.value, iter(items)
 
     def resumed() -> Iterator[_T]:
         while True:

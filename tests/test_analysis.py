@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import lines_of, write
+from hypothesis import given
+from hypothesis import strategies as st
 from released.cases import FILES
 
 import faithjax
@@ -16,6 +18,7 @@ from faithjax.analysis import batches
 from faithjax.attribution.methods import METHODS, Method
 from faithjax.faithfulness import perturbations
 from faithjax.files import read_json_lines
+from faithjax.records.parts import rounded_lists
 from faithjax.records.reading import read_records
 
 pytestmark = pytest.mark.xdist_group("analysis")
@@ -192,6 +195,11 @@ def test_the_api_multiplies_in_float32_unless_asked_and_leaves_the_setting(model
             lazy = model.align_lazily(SOURCES[:1], TARGETS[:1], method="attention")
         assert next(lazy)[1]["settings"]["precision"] == "bfloat16"
         assert (seen[-1], jax.default_matmul_precision.value) == ("BF16_BF16_F32", None)
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), max_size=20))
+def test_an_array_is_rounded_as_each_of_its_numbers_is(values):
+    assert rounded_lists(np.array(values, np.float32)) == [float(f"{x:.5g}") for x in values]
 
 
 def test_unknown_keys_survive_and_a_wrong_form_is_refused(tmp_path):

@@ -1,5 +1,6 @@
 """One sentence pair on its way through the probes."""
 
+import bisect
 import dataclasses
 import functools
 from typing import NamedTuple
@@ -32,9 +33,11 @@ class Side:
 
     @functools.cached_property
     def words_by_piece(self) -> list[list[int]]:
+        starts, ends = [word.start for word in self.words], [word.end for word in self.words]
+
         def overlapped(span: Span) -> list[int]:
             end = max(span.end, span.start + 1)  # A bare word-start piece belongs to what follows.
-            return [i for i, w in enumerate(self.words) if w.start < end and span.start < w.end]
+            return list(range(bisect.bisect(ends, span.start), bisect.bisect_left(starts, end)))
 
         return [[] if p.word is None else overlapped(p.span) for p in self.sentence.pieces]
 

@@ -1,12 +1,14 @@
 """Confidence intervals from resampling sentences."""
 
+import itertools
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Real
 
-RESAMPLES, _AT_ONCE = 1000, 50
+RESAMPLES = 1000
+_DRAWS_AT_ONCE = 2**20
 
 MOST_BLOCKS = 10_000
 """Beyond so many, sentences are resampled in blocks, so that memory does not grow with them."""
@@ -34,7 +36,7 @@ class Tally:
     def add(self, fractions: Fractions) -> None:
         columns = [self._columns.setdefault(key, len(self._columns)) for key in fractions]
         block = self._block(number := self.sentences % MOST_BLOCKS)
-        block[columns] += np.reshape(list(fractions.values()), (-1, 2))
+        block[columns] += np.fromiter(itertools.chain(*fractions.values()), float).reshape(-1, 2)
         self._blocks[number] = block
         self.sentences += 1
 
@@ -66,14 +68,12 @@ def resampled_sums(
     """
     random, size = np.random.default_rng(seed), len(values)
     rows = values.reshape(size, -1).astype(float)
-
-    def draw(count: int) -> np.ndarray:
-        return np.array(
-            [np.bincount(random.integers(size, size=size), minlength=size) for _ in range(count)]
-        )
-
-    sums = [draw(_AT_ONCE) @ rows for _ in range(RESAMPLES // _AT_ONCE)]
-    return np.reshape(sums, (RESAMPLES, *values.shape[1:]))
+    at_once, sums = max(_DRAWS_AT_ONCE // size, 1), []
+    for start in range(0, RESAMPLES, at_once):
+        drawn = random.integers(size, size=(min(at_once, RESAMPLES - start), size))
+        cells = (drawn + size * np.arange(len(drawn))[:, None]).ravel()
+        sums.append(np.bincount(cells, minlength=drawn.size).reshape(drawn.shape) @ rows)
+    return np.concatenate(sums).reshape(RESAMPLES, *values.shape[1:])
 
 
 def ratios(sums: Real[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows columns-1"]:
@@ -83,4 +83,5 @@ def ratios(sums: Real[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows 
 
 def interval(samples: Float[np.ndarray, "resamples *shape"]) -> Float[np.ndarray, "*shape 2"]:
     """The middle 95% of the samples."""
-    return np.moveaxis(np.nanpercentile(samples, [2.5, 97.5], axis=0), 0, -1)
+    percentile = np.nanpercentile if np.isnan(samples).any() else np.percentile  # Far quicker.
+    return np.moveaxis(percentile(samples, [2.5, 97.5], axis=0), 0, -1)

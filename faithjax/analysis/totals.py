@@ -59,9 +59,10 @@ def token_fractions(record: Json) -> _Fractions:
     for name in columns.keys() & TESTS.keys() if "rare" in record.get("settings", ()) else ():
         pairs = [(token["predicted"], token["tests"][name]["token"]) for token in tokens]
         changed = [(before, after) for before, after in pairs if before["id"] != after["id"]]
-        for change in CHANGES:
-            kind, side = change.removesuffix("_before"), not change.endswith("_before")
-            found["changes", name, change] = sum(kind in own[side] for own in changed), len(changed)
+        for kind in ("rare", "unknown"):
+            before, after = ([kind in own[side] for own in changed] for side in (0, 1))
+            found["changes", name, f"{kind}_before"] = sum(before), len(changed)
+            found["changes", name, kind] = sum(after), len(changed)
     return found
 
 

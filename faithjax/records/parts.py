@@ -13,16 +13,23 @@ from faithjax.text.words import SIDES
 
 SYMMETRIZED = "symmetrized"
 
+_POWERS = np.array([float(10**n) for n in range(23)])
+
 
 def rounded(value: Any) -> float:
     """Five significant digits keep records small."""
     return float(f"{value:.5g}")
 
 
-def rounded_lists(values: np.ndarray) -> list[Any]:
-    if values.ndim > 1:
-        return list(map(rounded_lists, values))
-    return [float(f"{value:.5g}") for value in values.tolist()]
+def rounded_lists(array: np.ndarray) -> list[Any]:
+    """`rounded` on a whole array. A division by an exact power of ten gives the shortest digits."""
+    values = array.astype(float)
+    digits = 4 - np.floor(np.log10(np.abs(values) + (values == 0)))
+    exact = (digits >= 0) & (digits < len(_POWERS))
+    scale = _POWERS[np.where(exact, digits, 0).astype(int)]
+    found = np.rint(values * scale) / scale
+    found[~exact] = list(map(rounded, values[~exact].tolist()))
+    return found.tolist()
 
 
 def link_entries(links: Mapping[Link, float]) -> list[schema.Link]:

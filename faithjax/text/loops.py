@@ -1,5 +1,7 @@
 """Telling a translation that does not stop from one that is merely long or repetitive."""
 
+import re
+
 from faithjax.text.cleaning import clean_line
 from faithjax.text.words import link_words
 
@@ -7,6 +9,8 @@ RUN_ON_WORDS = 10
 
 _COPIES, _ONE_WORD, _SEVERAL_WORDS = 3, 10, 17
 """A loop has so many copies, and covers so many words, by whether it repeats one or several."""
+
+_THRICE = re.compile(r"(.+?)\1\1")
 
 
 def runs_on(output: str, reference: str) -> bool:
@@ -37,7 +41,10 @@ def loops(output: str, source: str) -> bool:
 
 def _repetitions(line: str) -> dict[int, int]:
     """By the length of a stretch, the most words that its copies cover back to back."""
-    words = [word.text for word in link_words(clean_line(line).casefold(), "auto")]
+    text = clean_line(line).casefold()
+    if not _THRICE.search(text.replace(" ", "")):  # Most lines are spared the search for words.
+        return {}
+    words = [word.text for word in link_words(text, "auto")]
     found: dict[int, int] = {}
     for period in range(1, len(words) // _COPIES + 1):
         repeated = 0

@@ -1,14 +1,15 @@
 """Content words, function words and part-of-speech tags."""
 
 import dataclasses
+import functools
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from faithjax.files import Json, PathLike, fingerprint
 from faithjax.text import english, stop_lists
 from faithjax.text.language_codes import short_code
-from faithjax.text.vocabulary import SPECIAL_PIECES, UNKNOWN_ID
+from faithjax.text.vocabulary import CACHED_WORDS, SPECIAL_PIECES, UNKNOWN_ID
 from faithjax.text.word_lists import TAGS, read_tags, read_word_list, word_key
 
 CONTENT, FUNCTION, UNCLASSIFIED = "content", "function", "unclassified"
@@ -46,7 +47,7 @@ class WordClasses:
             tags=read_tags(tags, encoding) if tags else self.tags,
         )
 
-    @property
+    @functools.cached_property
     def available(self) -> bool:
         """Whether words can be told apart as content and function words."""
         return self._word_list is not None or self.tags is not None
@@ -58,7 +59,7 @@ class WordClasses:
 
     def classify(self, words: Sequence[str]) -> list[str]:
         """Each word's class. Punctuation is a function word, and the unknown word is content."""
-        return [self._class_of(word_key(word)) for word in words]
+        return list(map(self._cached_class, words))
 
     def tag(self, words: Sequence[str]) -> list[str | None]:
         """Each word's universal tag, or None where the language has no tags."""
@@ -115,6 +116,10 @@ class WordClasses:
         if self.function_words is None and self.tags is None:
             return stop_lists.function_words(self._code)
         return self.function_words
+
+    @functools.cached_property
+    def _cached_class(self) -> Callable[[str], str]:
+        return functools.lru_cache(CACHED_WORDS)(lambda word: self._class_of(word_key(word)))
 
     def _class_of(self, word: str) -> str:
         if not self.available:

@@ -119,7 +119,7 @@ def write_scores(found: dict[str, Scored], example: Example) -> Findings:
             source, earlier = (np.abs(side).sum(axis=1) for side in (signed, prefix))
             total = source + earlier
             written.setdefault("target_prefix", {})[method] = {
-                "scores": [rounded_lists(row[:t]) for t, row in enumerate(prefix)],
+                "scores": [row[:t] for t, row in enumerate(rounded_lists(prefix))],
                 "source_share": rounded_lists(source / np.where(total > 0, total, 1)),
             }
         if error is not None:

@@ -1,6 +1,7 @@
 """The stress tests, and the checks beside them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,7 +29,7 @@ from faithjax.files import Json
 from faithjax.models.interface import Heads, Model, Params, teacher_force
 from faithjax.options import StressSettings
 from faithjax.records import schema
-from faithjax.records.parts import rounded, rounded_lists
+from faithjax.records.parts import rounded_lists
 from faithjax.text.stops import is_stop
 from faithjax.text.tokenizer import Sentence
 from faithjax.text.word_classes import FUNCTION
@@ -60,6 +61,7 @@ class Stressing(Probe[Any]):
 
     def __init__(self, translator: Translator, settings: StressSettings) -> None:
         self._translator, self._settings = translator, settings
+        self._described = functools.cache(self._describe_id)
         self._heads = choose_heads(translator, settings.heads)
         heads = math.prod(attention_shape(translator))
         self._tests = tuple(
@@ -124,7 +126,7 @@ class Stressing(Probe[Any]):
             seen.add(word)
         return marks
 
-    def _said(self, index: int) -> schema.Said:
+    def _describe_id(self, index: int) -> schema.Said:
         target = self._translator.target
         said: schema.Said = {"id": index, "text": target.vocabulary.piece(index)[0]}
         if self._translator.rarity.is_rare(index):
@@ -133,63 +135,60 @@ class Stressing(Probe[Any]):
             said["unknown"] = True
         return said
 
+    def _said(self, ids: Int[np.ndarray, " target"]) -> list[schema.Said]:
+        return [self._described(index).copy() for index in ids.tolist()]
+
     def _tokens(self, found: Any, example: Example) -> list[schema.Token]:
+        """Lists are far quicker than arrays to read number by number."""
         word_classes, target = self._translator.word_classes, example.target.sentence
         classes, tags = word_classes.classify(target.words), word_classes.tag(target.words)
-        pictures = {
-            name: example.crop(found.stress.outcomes[name].attention)
-            .astype(float)
-            .round(3)
-            .tolist()
-            for name in named_tests("paper")
-        }
-        occluded = {}
-        if found.checks:
-            scores = map(example.crop, (found.stress.attention, found.checks.occlusion))
-            occluded = agreeing(example, *scores)
-        # Lists are far quicker than arrays to read number by number.
-        found = jax.tree.map(lambda leaf: leaf.tolist() if leaf.ndim == 1 else None, found)
-
-        def tests(t: int) -> dict[str, schema.Outcome]:
-            own: dict[str, schema.Outcome] = {}
-            for name in self._tests:
-                outcome = found.stress.outcomes[name]
-                own[name] = {
-                    "passed": outcome.passed[t],
-                    "token": self._said(outcome.token[t]),
-                    "probability": rounded(outcome.probability[t]),
-                    "drop": rounded(outcome.drop[t]),
-                }
-                if name in pictures:
-                    own[name]["attention"] = pictures[name][t]
-            own["all"] = {"passed": all(own[name]["passed"] for name in pictures)}
-            if found.checks:
-                own["agreement"] = {"passed": found.checks.salient[t] == found.peak[t]}
-                if t in occluded:
-                    own["occlusion"] = {"passed": occluded[t]}
-                if (steering := found.checks.steering).tested[t]:
-                    own["steering"] = {
-                        "passed": steering.passed[t],
-                        "partner": steering.partner[t],
-                        "said": self._said(steering.token[t]),
-                    }
-            return own
-
+        length, result, peaks = len(target.pieces), found.stress, found.peak.tolist()
+        figures = result.log_probs, found.entropy, found.normalized_entropy, found.fixed_weight
+        rows, predicted = rounded_lists(np.array(figures).T), self._said(result.predicted[:length])
+        tests = self._outcomes(found, example) if result.tested.any() else [{} for _ in predicted]
         return [
             {
-                "log_prob": rounded(found.stress.log_probs[t]),
-                "predicted": self._said(found.stress.predicted[t]),
+                "log_prob": rows[t][0],
+                "predicted": predicted[t],
                 "class": word_classes.end_class if word is None else classes[word],
                 "stop": word is None or is_stop(target.words[word]),
                 "pos": None if word is None else tags[word],
-                "peak": found.peak[t],
-                "entropy": rounded(found.entropy[t]),
-                "normalized_entropy": rounded(found.normalized_entropy[t]),
-                "fixed_weight": rounded(found.fixed_weight[t]),
-                "tests": tests(t) if found.stress.tested[t] else {},
+                "peak": peaks[t],
+                "entropy": rows[t][1],
+                "normalized_entropy": rows[t][2],
+                "fixed_weight": rows[t][3],
+                "tests": tests[t],
             }
             for t, (_, _, word) in enumerate(target.pieces)
         ]
+
+    def _outcomes(self, found: Any, example: Example) -> list[dict[str, schema.Outcome]]:
+        """Each token's tests and checks."""
+        length, papers = len(example.target), named_tests("paper")
+        tests: list[dict[str, schema.Outcome]] = [{} for _ in range(length)]
+        outcomes = [found.stress.outcomes[name] for name in self._tests]
+        figures = rounded_lists(np.array([(own.probability, own.drop) for own in outcomes]))
+        for name, outcome, numbers in zip(self._tests, outcomes, figures, strict=True):
+            columns = outcome.passed.tolist(), self._said(outcome.token[:length]), *numbers
+            for own, passed, token, top, drop in zip(tests, *columns, strict=False):
+                own[name] = {"passed": passed, "token": token, "probability": top, "drop": drop}
+            if name in papers:
+                picture = example.crop(outcome.attention).astype(float).round(3).tolist()
+                for own, row in zip(tests, picture, strict=True):
+                    own[name]["attention"] = row
+        for own in tests:
+            own["all"] = {"passed": all(own[name]["passed"] for name in papers)}
+        if checks := found.checks:
+            for own, passed in zip(tests, (checks.salient == found.peak).tolist(), strict=False):
+                own["agreement"] = {"passed": passed}
+            scores = map(example.crop, (found.stress.attention, checks.occlusion))
+            for t, passed in agreeing(example, *scores).items():
+                tests[t]["occlusion"] = {"passed": passed}
+            steering, said = checks.steering, self._said(checks.steering.token)
+            for t in np.flatnonzero(steering.tested).tolist():
+                passed, partner = bool(steering.passed[t]), int(steering.partner[t])
+                tests[t]["steering"] = {"passed": passed, "partner": partner, "said": said[t]}
+        return tests
 
 
 def _measure(
