@@ -3,7 +3,7 @@
 The defaults are the paper's: 2 + 2 layers of width 500, 50,000 words a language, Adam at 0.001.
 It expects a folder of text as fairseq's recipe leaves it. `iwslt14_de_en.py:raw` takes raw text
 instead, such as the archive in `data.archive`. `iwslt14_de_en.py:laptop` is a smaller model with
-two objectives, on the prepared text.
+three objectives, on the prepared text.
 """
 
 from ml_collections import ConfigDict
@@ -21,14 +21,14 @@ def get_config(variant: str = "tokenized") -> ConfigDict:
     config.data.tokenized = variant != "raw"
     config.data.tfds = "iwslt14" if variant == "raw" else ""
     config.text.lowercase = True
-    config.runs = ("baseline", "zom", "uni", "perm", "all", "ent")
+    config.runs = ("baseline", "zom", "uni", "perm", "all", "ent", "guarded")
     if variant == "laptop":
         _laptop_size(config)
     return config
 
 
 def _laptop_size(config: ConfigDict) -> None:
-    config.runs = ("baseline", "all")
+    config.runs = ("baseline", "all", "guarded")
     config.text.vocab_size = 15_000
     config.model.update(width=256, tied_output=True)
     config.train.update(

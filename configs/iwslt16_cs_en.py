@@ -14,5 +14,5 @@ def get_config() -> ConfigDict:
     config.data.source, config.data.target = "cs", "en"
     config.data.tfds = "iwslt16"  # From data.archive, unless data.dir names a folder.
     config.text.lowercase = True
-    config.runs = ("baseline", "zom", "uni", "perm", "all", "ent")
+    config.runs = ("baseline", "zom", "uni", "perm", "all", "ent", "guarded")
     return config

@@ -1,5 +1,6 @@
 """The padded arrays that every pure function takes."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ class Batch(struct.PyTreeNode):
         target: The tokens to predict, end token included and start token left out.
         target_mask: True on real target positions.
         penalty_weights: Each token's weight in the faithfulness loss; 0 exempts it.
+        stops: True on the target's end token and sentence-final punctuation, which `guarded`
+            leaves alone. Without it, each target's last two tokens are taken for those.
     """
 
     source: Int[Array, "batch source"]
@@ -29,6 +32,7 @@ class Batch(struct.PyTreeNode):
     target: Int[Array, "batch target"]
     target_mask: Bool[Array, "batch target"]
     penalty_weights: Float[Array, "batch target"]
+    stops: Bool[Array, "batch target"] | None = None
 
 
 def make_batch(
@@ -39,6 +43,7 @@ def make_batch(
     fixed_ids: Sequence[int] = (),
     fixed_prefix: int = 0,
     penalty_weights: Sequence[Sequence[float]] | None = None,
+    stop_ids: Sequence[int] | None = None,
 ) -> Batch:
     """Pads lists of ids into a `Batch`.
 
@@ -49,12 +54,20 @@ def make_batch(
         fixed_ids: Source ids that are not perturbable, such as the end token.
         fixed_prefix: So many positions at each source's start are not perturbable either.
         penalty_weights: A weight for each target token. By default 1.
+        stop_ids: The target's end token and sentence-final punctuation, for `Batch.stops`.
 
     >>> faithjax.make_batch([[3, 4, 5], [6]], [[7, 2], [8, 2]]).source_mask.tolist()
     [[True, True, True], [True, False, False]]
     """
     options = shape, fixed_ids, fixed_prefix, penalty_weights
-    return jax.tree.map(jnp.asarray, host_batch(sources, targets, *options))
+    batch = host_batch(sources, targets, *options)
+    return jax.tree.map(jnp.asarray, batch if stop_ids is None else with_stops(batch, stop_ids))
+
+
+def with_stops(batch: Batch, stop_ids: Sequence[int]) -> Batch:
+    """Marks them in a batch on the host."""
+    stops: Any = np.isin(batch.target, stop_ids) & batch.target_mask
+    return dataclasses.replace(batch, stops=stops)
 
 
 def host_batch(

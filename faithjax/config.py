@@ -50,7 +50,7 @@ def default_config() -> ConfigDict:
             "precision": "float32",
             "init": "",
             "pretrained": {"languages": "", "revision": "", "prefix": config_dict.placeholder(str)},
-            "runs": ("baseline", "all"),
+            "runs": ("baseline", "all", "guarded"),
             "bleu_margin": 0.5,
             "data": {
                 "dir": "",
@@ -101,6 +101,8 @@ def default_config() -> ConfigDict:
                 "clip": 2.5,
                 "renormalize": True,
                 "exempt_function_words": False,
+                "exempt_stops": config_dict.placeholder(bool),
+                "rivals": config_dict.placeholder(float),
                 "heads": "all",
             },
             "stress": {

@@ -1,5 +1,7 @@
 """Both papers in one pure function: the loss, the stress results and the saliency."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -7,11 +9,11 @@ from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
 
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.batch import Batch
-from faithjax.faithfulness.entropy import attention_entropy
 from faithjax.faithfulness.objectives import OBJECTIVES, Objective
-from faithjax.faithfulness.penalty import faithfulness_penalty
+from faithjax.faithfulness.readers import PlainReader
+from faithjax.faithfulness.step import Step
+from faithjax.faithfulness.terms import sum_terms
 from faithjax.models.interface import Heads, Model, Params, teacher_force
-from faithjax.probabilities import token_log_probs, top_token
 from faithjax.randomness import sentence_keys
 
 
@@ -27,8 +29,10 @@ class StepOutput(struct.PyTreeNode):
         proxy_passed: For each test of the objective, whether each token's prediction changed.
             Teacher forcing and a single shuffle make this a proxy for `stress_test`.
         perturbed_log_probs: For each test, the log-probability left to the clean prediction.
+            With `Objective.rivals`, this and `proxy_passed` are among those alone.
         attention: One weight per source position.
         saliency: Word saliency, if asked for.
+        terms: Every term of the loss by name, before its weight.
     """
 
     loss: Float[Array, ""]
@@ -40,6 +44,7 @@ class StepOutput(struct.PyTreeNode):
     perturbed_log_probs: dict[str, Float[Array, "batch target"]]
     attention: Float[Array, "batch target source"]
     saliency: Float[Array, "batch target source"] | None
+    terms: dict[str, Float[Array, ""]] = struct.field(default_factory=dict)
 
 
 def faithful_step(
@@ -57,6 +62,11 @@ def faithful_step(
 
     It works under `jax.jit` (with `model`, `dropout` and `saliency` static), `jax.vmap` and
     `jax.grad`, and the saliency can itself be differentiated.
+
+    >>> guarded = faithjax.OBJECTIVES["guarded"]
+    >>> output = faithjax.faithful_step(model, params, batch, key=key, objective=guarded)
+    >>> sorted(output.terms), output.saliency.shape == output.attention.shape
+    (['cross_entropy', 'entropy', 'faithfulness_loss', 'follow'], True)
 
     Args:
         model: The architecture.
@@ -83,36 +93,31 @@ def faithful_step(
     else:
         trace, scores = teacher_force(model, params, batch, key=keys), None
 
-    logits = model.logits(params, trace.features)
-    penalty = faithfulness_penalty(
-        trace.attention,
-        batch.perturbable,
-        lambda weights: model.logits(params, model.replay(params, trace, weights, heads=heads)),
-        key=shuffle_keys,
-        token_weights=batch.target_mask * batch.penalty_weights,
-        lambdas=objective.lambdas,
-        clip=objective.clip,
-        renormalize=objective.renormalize,
-        log_attention=trace.log_attention,
-        predicted=top_token(logits),
+    reader = PlainReader(functools.partial(model.logits, params))
+    step = Step.of(
+        model,
+        params,
+        batch,
+        trace,
+        objective=objective,
+        reader=reader,
+        keys=shuffle_keys,
+        heads=heads,
     )
-
-    mask = batch.target_mask
-    count = jnp.maximum(mask.sum(), 1)
-    attention = model.attention_score(trace.attention)
-    cross_entropy = -jnp.sum(token_log_probs(logits, batch.target), where=mask) / count
-    entropy = jnp.sum(attention_entropy(attention), where=mask) / count
-    faithfulness = penalty.total / count
+    loss, sums = sum_terms(step, objective.weights())
+    tokens = batch.target_mask.sum()
+    means = {name: own.total / jnp.maximum(tokens, 1) for name, own in sums.items()}
     return StepOutput(
-        loss=objective.total(cross_entropy, faithfulness, entropy),
-        cross_entropy=cross_entropy,
-        faithfulness_loss=faithfulness,
-        entropy=entropy,
-        tokens=mask.sum(),
-        proxy_passed={name: passed & mask for name, passed in penalty.proxy_passed.items()},
-        perturbed_log_probs=penalty.log_probs,
-        attention=attention,
+        loss=loss / jnp.maximum(tokens, 1),
+        cross_entropy=means["cross_entropy"],
+        faithfulness_loss=means["faithfulness_loss"],
+        entropy=means["entropy"],
+        tokens=tokens,
+        proxy_passed=dict(sums["faithfulness_loss"].passed),
+        perturbed_log_probs=dict(sums["faithfulness_loss"].log_probs),
+        attention=step.picture,
         saliency=scores,
+        terms=means,
     )
 
 

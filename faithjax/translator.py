@@ -24,6 +24,7 @@ from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model, Params
 from faithjax.text.pretrained_tokenizer import PRETRAINED, PretrainedTokenizer
 from faithjax.text.rarity import Rarity, by_counts, by_order
+from faithjax.text.stops import is_stop
 from faithjax.text.tokenizer import Tokenizer
 from faithjax.text.word_classes import WordClasses
 from faithjax.text.words import SIDES
@@ -80,6 +81,13 @@ class Translator:
         batch = host_batch(sources, targets, shape, [self.model.end_id], 0, penalty_weights)
         in_span = self.source.prompt.in_span(np.asarray(batch.source_mask))
         return dataclasses.replace(batch, perturbable=batch.perturbable & in_span)
+
+    @functools.cached_property
+    def stop_ids(self) -> list[int]:
+        """The end token, and the target's pieces of sentence-final punctuation."""
+        vocabulary = self.target.vocabulary
+        marks = (i for i in range(len(vocabulary)) if is_stop(vocabulary.piece(i)[0]))
+        return [self.model.end_id, *marks]
 
     @functools.cached_property
     def revision(self) -> str:

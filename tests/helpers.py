@@ -9,6 +9,7 @@ from faithjax.analysis.totals import Totals
 ROOT = Path(__file__).parent.parent
 
 TINY_EXPERIMENT = [
+    "--config.runs=baseline,all",
     "--config.data.synthetic_pairs=3000",
     "--config.model.width=32",
     "--config.train.steps=300",

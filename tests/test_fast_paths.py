@@ -23,6 +23,7 @@ from faithjax.training.step import fresh_state, train_step
 KEY = jax.random.key(0)
 MODELS = {"lstm": tiny_lstm, "transformer": tiny_transformer, "convs2s": tiny_convs2s}
 OBJECTIVE = faithjax.OBJECTIVES["all"].replace(entropy_weight=0.1, weight=0.7)
+GUARDED = faithjax.OBJECTIVES["guarded"].replace(clip=2.0)
 
 
 def random_pairs(count, longest, vocabulary):
@@ -39,8 +40,9 @@ def assert_close(actual, expected):
     )
 
 
+@pytest.mark.parametrize("objective", [OBJECTIVE, GUARDED], ids=["all", "guarded"])
 @pytest.mark.parametrize("tied", [True, False])
-def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, monkeypatch):
+def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, objective, monkeypatch):
     """The tied LSTM has several chunks of tokens, with a tail, and the Transformer one."""
     monkeypatch.setattr(chunking, "CPU_FLOATS", 1)
     sizes = {"source_vocabulary": 48, "target_vocabulary": 48, "width": 8, "tied_output": tied}
@@ -51,7 +53,7 @@ def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, monkeypatch):
         faithjax.make_batch(*random_pairs(90 if tied else 4, 9, 9)),
     )
     batch = batch.replace(penalty_weights=batch.penalty_weights * (batch.target % 3))
-    options = {"key": KEY, "objective": OBJECTIVE, "saliency": False, "heads": None}
+    options = {"key": KEY, "objective": objective, "saliency": False, "heads": None}
 
     def plain(params):
         output = faithjax.faithful_step(model, params, batch, dropout=True, **options)
@@ -60,11 +62,11 @@ def test_the_fused_loss_has_the_gradient_of_the_plain_one(tied, monkeypatch):
     expected, output = jax.jit(jax.grad(plain, has_aux=True))(params)
     found, figures = jax.jit(lambda own: loss_gradients(model, own, batch, **options))(params)
     assert_close(*jax.tree.map(lambda leaf: leaf / output.tokens, (found, expected)))
-    for name in ("loss", "cross_entropy", "faithfulness_loss", "entropy"):
-        assert_close(figures[name] / output.tokens, getattr(output, name))
+    for name, mean in {"loss": output.loss, **output.terms}.items():
+        assert_close(figures[name] / output.tokens, mean)
     for name, passed in output.proxy_passed.items():
         assert figures[f"proxy_{name}"] == passed.sum()
-    clipped = output.perturbed_log_probs["uniform"][batch.target_mask] < -OBJECTIVE.clip
+    clipped = output.perturbed_log_probs["uniform"][batch.target_mask] < -objective.clip
     assert 0 < clipped.mean() < 1
 
 

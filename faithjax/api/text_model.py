@@ -17,7 +17,7 @@ from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.stress import stress
 from faithjax.api.arguments import checked
 from faithjax.attribution.methods import methods_with
-from faithjax.batch import Batch
+from faithjax.batch import Batch, with_stops
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, local_path
 from faithjax.models.interface import Model, Params
@@ -97,7 +97,7 @@ class TextModel:
         """
         pairs = list(examine(self._direction(), Texts(sources, targets)))
         ids = [e.source.sentence.ids for e in pairs], [e.target.sentence.ids for e in pairs]
-        return jax.device_put(self._translator.batch(*ids))
+        return jax.device_put(with_stops(self._translator.batch(*ids), self._translator.stop_ids))
 
     @checked
     def translate(

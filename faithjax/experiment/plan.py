@@ -15,7 +15,8 @@ from faithjax.config import default_config, flatten
 from faithjax.errors import InputError
 from faithjax.experiment.identity import EARLIER_VALUES
 from faithjax.faithfulness.objectives import OBJECTIVES
-from faithjax.faithfulness.stress import STRESS_TESTS
+from faithjax.faithfulness.perturbations import named_tests
+from faithjax.faithfulness.terms import TERMS
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model
 from faithjax.options import StressSettings
@@ -26,7 +27,7 @@ from faithjax.training.stage import Regime, Stage
 PRETRAINING = "cross_entropy"
 """The name of the stage that all runs start from."""
 
-_RUN_KEYS = ("objective", "name", "seed", "lambdas", "entropy_weight")
+_RUN_KEYS = ("objective", "name", "seed", "lambdas", "entropy_weight", "terms")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +123,8 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
     _check_choice("objective", given.get("objective"), OBJECTIVES)
     base = OBJECTIVES[given["objective"]]
     defaults = {"name": given["objective"], "seed": config.seed, **dataclasses.asdict(base)}
-    options = {**defaults, **config.loss.to_dict(), **given}
+    shared = {key: value for key, value in config.loss.items() if value is not None}
+    options = {**defaults, **shared, **given}
     if not (isinstance(options["name"], str) and re.fullmatch(r"\w[\w.+-]*", options["name"])):
         raise InputError(f"{options['name']!r} cannot name a folder; use letters, digits and _.+-")
     if not (type(options["seed"]) is int and 0 <= options["seed"] < 2**32):
@@ -131,7 +133,10 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
         raise InputError(f"give heads as text, such as '0,2.1', not {options['heads']!r}")
     objective = dataclasses.replace(
         base,
-        lambdas=_weights("test", options["lambdas"], STRESS_TESTS),
+        lambdas=_weights("test", options["lambdas"], named_tests("paper") + named_tests("extra")),
+        terms=_weights("term", options["terms"], TERMS),
+        exempt_stops=_switch("exempt_stops", options["exempt_stops"]),
+        rivals=None if options["rivals"] is None else _number("rivals", options["rivals"]),
         renormalize=_switch("renormalize", options["renormalize"]),
         **{key: _number(key, options[key]) for key in ("weight", "entropy_weight", "clip")},
     )

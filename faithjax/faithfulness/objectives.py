@@ -1,15 +1,21 @@
-"""The training objectives of Moradi et al. (2021)."""
+"""The training objectives: those of Moradi et al. (2021), and `guarded`."""
+
+from types import MappingProxyType
 
 from flax import struct
 from jaxtyping import Array, Float
 
-from faithjax.faithfulness.penalty import PAPER_CLIP, PAPER_LAMBDAS
+PAPER_LAMBDAS = MappingProxyType({"zero_out_max": 0.5, "uniform": 0.375, "random_permute": 0.125})
+PAPER_CLIP = 2.5
 
 
 class Objective(struct.PyTreeNode):
-    """loss = cross-entropy + weight · penalty(lambdas, clip) + entropy_weight · entropy.
+    """loss = cross-entropy + weight · penalty + entropy_weight · entropy + the further `terms`.
 
     The numbers are pytree leaves, so changing one under `jax.jit` compiles nothing new.
+
+    >>> Objective({"uniform": 1.0}, weight=0.5, terms={"follow": 0.1}).weights()
+    {'cross_entropy': 1.0, 'faithfulness_loss': 0.5, 'entropy': 0.0, 'follow': 0.1}
 
     Attributes:
         lambdas: λ by test. Only the tests named are computed, so use λ = 0 to watch one.
@@ -17,6 +23,12 @@ class Objective(struct.PyTreeNode):
         entropy_weight: λ_ent.
         clip: The depth below which a log-probability gives no gradient.
         renormalize: Whether `zero_out_max` renormalises the remaining weights.
+        exempt_stops: Leave alone each step at which the prediction or the target is the end token
+            or sentence-final punctuation, so that stopping does not come to hang on attention.
+        rivals: If given, only plausible words can take the prediction's probability in the
+            penalty, so that junk earns nothing: the sentence's other words, and those within so
+            many nats of the clean runner-up.
+        terms: The weight of each further term, such as `follow`.
     """
 
     lambdas: dict[str, float] = struct.field(default_factory=dict)
@@ -24,6 +36,14 @@ class Objective(struct.PyTreeNode):
     entropy_weight: float = 0.0
     clip: float = PAPER_CLIP
     renormalize: bool = struct.field(pytree_node=False, default=True)
+    exempt_stops: bool = struct.field(pytree_node=False, default=False)
+    rivals: float | None = None
+    terms: dict[str, float] = struct.field(default_factory=dict)
+
+    def weights(self) -> dict[str, float]:
+        """The weight of each term of the loss."""
+        usual = {"faithfulness_loss": self.weight, "entropy": self.entropy_weight}
+        return {"cross_entropy": 1.0, **usual, **self.terms}
 
     def total(
         self,
@@ -31,7 +51,7 @@ class Objective(struct.PyTreeNode):
         penalty: Float[Array, ""],
         entropy: Float[Array, ""],
     ) -> Float[Array, ""]:
-        """The loss, from its terms."""
+        """The loss without the further terms."""
         return cross_entropy + self.weight * penalty + self.entropy_weight * entropy
 
 
@@ -42,4 +62,5 @@ OBJECTIVES = {
     "perm": Objective({"random_permute": 1.0}),
     "all": Objective(dict(PAPER_LAMBDAS)),
     "ent": Objective(entropy_weight=0.04),
+    "guarded": Objective(dict(PAPER_LAMBDAS), exempt_stops=True, rivals=2.0, terms={"follow": 0.1}),
 }

@@ -1,27 +1,27 @@
 """The faithfulness penalty, for any model that takes attention as an argument."""
 
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from faithjax.faithfulness.perturbations import KEEP_OUTPUT, can_perturb, perturb
+from faithjax.batch import Batch
+from faithjax.faithfulness.objectives import PAPER_CLIP, PAPER_LAMBDAS, Objective
+from faithjax.faithfulness.readers import PlainReader
+from faithjax.faithfulness.step import Step
+from faithjax.faithfulness.terms import sum_terms
 from faithjax.models.layers import MASKED
-from faithjax.probabilities import pick, token_log_probs, top_token
 from faithjax.randomness import OneOrMoreKeys, as_row_keys
-
-PAPER_LAMBDAS = MappingProxyType({"zero_out_max": 0.5, "uniform": 0.375, "random_permute": 0.125})
-PAPER_CLIP = 2.5
 
 
 class Penalty(struct.PyTreeNode):
     """Sums and counts, so that batches and devices add up exactly.
 
     Attributes:
-        total: Σ_k λ_k · `sums[k]`. Divide it by the count that divides your cross-entropy.
+        total: Σ_k λ_k · `sums[k]`, or all of an `objective` but its cross-entropy. Divide it by
+            the count that divides your cross-entropy.
         sums: For each test, the weighted sum of clipped log-probabilities.
         count: The sum of the weights of the tokens that were penalised.
         log_probs: For each test, log p(ŷ_t) under the perturbation, before the clip.
@@ -50,6 +50,9 @@ def faithfulness_penalty(
     renormalize: bool = True,
     log_attention: Float[Array, "batch *heads target source"] | None = None,
     predicted: Int[Array, "batch target"] | None = None,
+    objective: Objective | None = None,
+    target: Int[Array, "batch target"] | None = None,
+    stops: Bool[Array, "batch target"] | None = None,
 ) -> Penalty:
     """Σ_t w_t Σ_k λ_k · max(log p(ŷ_t | attention perturbed by test k), -clip).
 
@@ -75,33 +78,39 @@ def faithfulness_penalty(
         renormalize: Whether `zero_out_max` renormalises the remaining weights.
         log_attention: Log-weights, which keep `zero_out_max` exact where weights underflow.
         predicted: ŷ, if you have it. It saves one call of `log_probs_fn`.
+        objective: Such as `OBJECTIVES["guarded"]`, in place of `lambdas`, `clip` and `renormalize`.
+        target: The tokens to predict, which `guarded` needs. A sentence ends at its last weight.
+        stops: True on its end token and sentence-final punctuation. By default its last two tokens.
     """
+    if objective is None:
+        settings: Any = {"lambdas": dict(lambdas), "clip": clip, "renormalize": renormalize}
+        objective = Objective(**settings)
+    has_rivals = objective.rivals is not None
+    if target is None and (objective.exempt_stops or objective.terms or has_rivals):
+        raise ValueError("this objective needs the `target`, to find its stops and other words")
     if log_attention is None:
         log_attention = jnp.log(jnp.maximum(attention, jnp.finfo(attention.dtype).tiny))
-    log_attention = jnp.maximum(log_attention, MASKED)
-    tokens = top_token(log_probs_fn(attention)) if predicted is None else predicted
-    active = jnp.broadcast_to(can_perturb(perturbable)[:, None], tokens.shape)
-    weights = active.astype(jnp.float32) * (1 if token_weights is None else token_weights)
-    names = sorted(lambdas)
-    if kept := set(names) & set(KEEP_OUTPUT):
-        raise ValueError(
-            f"{kept.pop()} cannot be penalised: a faithful model keeps its output there"
-        )
-    if not names:
-        return Penalty(jnp.zeros(()), {}, weights.sum(), {}, {})
-
-    def test(perturbed: Array) -> tuple[Array, Array]:
-        logits = log_probs_fn(perturbed)
-        return token_log_probs(logits, tokens), active & (pick(logits, tokens) < logits.max(-1))
-
-    keys = as_row_keys(key, len(attention))
-    perturbed = perturb(names, log_attention, perturbable, keys, renormalize=renormalize)
-    log_probs, passed = jax.vmap(test)(perturbed)
-    sums = jnp.sum(weights[None] * jnp.maximum(log_probs, -jnp.asarray(clip)), axis=(1, 2))
-    return Penalty(
-        total=jnp.sum(sums * jnp.asarray([lambdas[name] for name in names])),
-        sums=dict(zip(names, sums, strict=True)),
-        count=weights.sum(),
-        log_probs=dict(zip(names, log_probs, strict=True)),
-        proxy_passed=dict(zip(names, passed, strict=True)),
+    shape = len(attention), attention.shape[-2]
+    weights = jnp.ones(shape) * (1 if token_weights is None else token_weights)
+    if target is None:
+        target, mask = jnp.zeros(shape, jnp.int32), jnp.ones(shape, bool)
+    else:
+        mask = jnp.cumsum(weights[:, ::-1] != 0, axis=1)[:, ::-1] > 0
+    source = jnp.zeros(perturbable.shape, jnp.int32)
+    step = Step(
+        batch=Batch(source, perturbable, perturbable, target, mask, weights, stops),
+        objective=objective,
+        reader=PlainReader(lambda logits: logits),
+        features=log_probs_fn(attention) if predicted is None or has_rivals else attention,
+        log_attention=jnp.maximum(log_attention, MASKED),
+        picture=attention.mean(axis=range(1, attention.ndim - 2)),
+        replay=log_probs_fn,
+        keys=as_row_keys(key, len(attention)),
+        given_prediction=predicted,
     )
+    own = {name: weight for name, weight in objective.weights().items() if name != "cross_entropy"}
+    total, terms = sum_terms(step, own)
+    _, log_probs, passed = terms["faithfulness_loss"]
+    floor = -jnp.asarray(objective.clip)
+    sums = {name: jnp.sum(step.weights * jnp.maximum(x, floor)) for name, x in log_probs.items()}
+    return Penalty(total, sums, step.weights.sum(), dict(log_probs), dict(passed))

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from faithjax.chunking import chunk_rows, only_on_cpu, wanted_first
+from faithjax.faithfulness.readers import best_tokens
 from faithjax.models.base import OutputLayer
-from faithjax.probabilities import pick, top_token
+from faithjax.probabilities import pick
 
 _SHORTLIST_SHARE = 16
 """The shortlist has one word in so many."""
@@ -30,44 +31,46 @@ class Terms(NamedTuple):
     floor: ArrayLike
 
 
-class Reading(NamedTuple):
-    """The terms' clipped log-probabilities and top tokens, and the gradients of their sum."""
+class _Found(NamedTuple):
+    """The terms' clipped log-probabilities and best tokens, and the gradients of their sum."""
 
     log_probs: Float[Array, " terms"]
-    top: Int[Array, " terms"]
+    best: Int[Array, "terms ranks"]
     by_features: Float[Array, "terms width"]
     by_layer: OutputLayer
 
 
-def read_terms(layer: OutputLayer, terms: Terms, wanted: Bool[Array, " terms"]) -> Reading:
-    """A term that is not `wanted` gets the floor, the top token -1 and no gradient."""
+def read_terms(
+    layer: OutputLayer, terms: Terms, wanted: Bool[Array, " terms"], ranks: int
+) -> _Found:
+    """A term that is not `wanted` gets the floor, the best tokens -1 and no gradient."""
     total = len(wanted)
     size = chunk_rows(total, len(layer.table), at_least=256)
     order = wanted_first(wanted, total + size)
 
-    def read(size: int, start: Array, found: Reading) -> Reading:
+    def read(size: int, start: Array, found: _Found) -> _Found:
         rows = jax.lax.dynamic_slice_in_dim(order, start, size)
         features, tokens, weights = (a.at[rows].get(mode="fill", fill_value=0) for a in terms[:3])
-        new = _read_chunk(layer, Terms(features, tokens, weights, terms.floor))
-        return Reading(
+        new = _read_chunk(layer, Terms(features, tokens, weights, terms.floor), ranks)
+        return _Found(
             found.log_probs.at[rows].set(new.log_probs, mode="drop"),
-            found.top.at[rows].set(new.top, mode="drop"),
+            found.best.at[rows].set(new.best, mode="drop"),
             found.by_features.at[rows].set(new.by_features, mode="drop"),
             jax.tree.map(jnp.add, found.by_layer, new.by_layer),
         )
 
-    def loop(size: int, start: Array | int, chunks: Array | int, found: Reading) -> Reading:
+    def loop(size: int, start: Array | int, chunks: Array | int, found: _Found) -> _Found:
         return jax.lax.fori_loop(
             0, chunks, lambda n, sofar: read(size, start + n * size, sofar), found
         )
 
-    empty = Reading(
+    empty = _Found(
         jnp.full(total, terms.floor, terms.features.dtype),
-        jnp.full(total, -1, jnp.int32),
+        jnp.full((total, ranks), -1, jnp.int32),
         *jax.tree.map(jnp.zeros_like, (terms.features, layer)),
     )
 
-    def as_needed() -> Reading:
+    def as_needed() -> _Found:
         tail = size // _TAIL_SHARE
         full, rest = jnp.divmod(wanted.sum(), size)
         return loop(tail, full * size, -(-rest // tail), loop(size, 0, full, empty))
@@ -103,7 +106,7 @@ def surely_clipped(
     return only_on_cpu(screen, lambda: jnp.zeros(len(terms.tokens), bool))
 
 
-def _read_chunk(layer: OutputLayer, terms: Terms) -> Reading:
+def _read_chunk(layer: OutputLayer, terms: Terms, ranks: int) -> _Found:
     """Of the gradients it gives the softmax's part, which leaves out the tokens' own logits."""
     logits = jnp.einsum("tw,vw->tv", terms.features, layer.table) + layer.bias[None]
     best = logits.max(axis=1)
@@ -112,15 +115,15 @@ def _read_chunk(layer: OutputLayer, terms: Terms) -> Reading:
     log_probs = pick(logits, terms.tokens) - best - jnp.log(total)
     scale = jnp.where(log_probs > terms.floor, -terms.weights / total, 0)
     by_table = jnp.einsum("tv,tw->vw", odds, scale[:, None] * terms.features)
-    return Reading(
+    return _Found(
         jnp.maximum(log_probs, terms.floor),
-        top_token(logits),
+        best_tokens(logits, ranks),
         scale[:, None] * (odds @ layer.table),
         OutputLayer(by_table, scale @ odds),
     )
 
 
-def _add_own_logits(layer: OutputLayer, terms: Terms, found: Reading) -> Reading:
+def _add_own_logits(layer: OutputLayer, terms: Terms, found: _Found) -> _Found:
     weights = jnp.where(found.log_probs > terms.floor, terms.weights, 0)
     by_table, by_bias = (slopes.at[terms.tokens] for slopes in found.by_layer)
     return found._replace(

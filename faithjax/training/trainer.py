@@ -6,6 +6,7 @@ import jax
 
 from faithjax import devices
 from faithjax.analysis.heads import choose_heads
+from faithjax.batch import with_stops
 from faithjax.programs import Programs
 from faithjax.text.batching import TrainingSchedule
 from faithjax.training.data import TrainingData
@@ -54,7 +55,7 @@ class Trainer:
         return train_step(
             cast(Trainable, self._translator.model),
             state,
-            devices.split(own, rows),
+            devices.split(with_stops(own, self._translator.stop_ids), rows),
             step=step,
             learning_rate=regime.rate(step, self.total),
             gradient_clip=regime.gradient_clip,

@@ -1,0 +1,90 @@
+"""How a term of the loss reads the output layer. Training has a quicker way of its own."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from faithjax.probabilities import pick, token_log_probs, top_token
+
+
+class Reading(NamedTuple):
+    """What the output layer says of some tokens.
+
+    Attributes:
+        total: Σ weight · max(log p(token), floor). Only this is sure to carry a gradient.
+        log_probs: log p(token). Below the floor, a reader may give the floor.
+        beaten: Whether another token is more probable.
+        best: The most probable tokens, in order. With a floor, a reader may leave them unset.
+    """
+
+    total: Float[Array, ""]
+    log_probs: Float[Array, "*shape"]
+    beaten: Bool[Array, "*shape"]
+    best: Int[Array, "*shape ranks"]
+
+
+class Reader(Protocol):
+    def read(
+        self,
+        features: Float[Array, "*tests batch target width"],
+        tokens: Int[Array, "batch target"],
+        weights: Float[Array, "*tests batch target"],
+        wanted: Bool[Array, "batch target"],
+        *,
+        floor: ArrayLike | None = None,
+        ranks: int = 1,
+    ) -> Reading:
+        """A softmax over the vocabulary. Steps that are not `wanted` must have no weight."""
+
+    def logits(
+        self,
+        features: Float[Array, "*tests batch target width"],
+        tokens: Int[Array, "batch #target some"],
+    ) -> Float[Array, "*tests batch target some"]:
+        """The logits of a few tokens: each step's own, or the same for all steps of a sentence."""
+
+
+class PlainReader(NamedTuple):
+    """It serves any output layer, under derivatives of any kind and order."""
+
+    layer: Callable[[Array], Array]
+
+    def read(
+        self,
+        features: Float[Array, "*tests batch target width"],
+        tokens: Int[Array, "batch target"],
+        weights: Float[Array, "*tests batch target"],
+        wanted: Bool[Array, "batch target"],
+        *,
+        floor: ArrayLike | None = None,
+        ranks: int = 1,
+    ) -> Reading:
+        logits, tokens = self._all(features), jnp.broadcast_to(tokens, weights.shape)
+        log_probs = token_log_probs(logits, tokens)
+        terms = weights * (log_probs if floor is None else jnp.maximum(log_probs, floor))
+        beaten = pick(logits, tokens) < logits.max(axis=-1)
+        total = jnp.sum(terms, where=jnp.broadcast_to(wanted, terms.shape))
+        return Reading(total, log_probs, beaten, best_tokens(logits, ranks))
+
+    def logits(
+        self,
+        features: Float[Array, "*tests batch target width"],
+        tokens: Int[Array, "batch #target some"],
+    ) -> Float[Array, "*tests batch target some"]:
+        tokens = jnp.broadcast_to(tokens, (*features.shape[:-1], tokens.shape[-1]))
+        return jnp.take_along_axis(self._all(features), tokens, axis=-1)
+
+    def _all(self, features: Array) -> Array:
+        return self.layer(features) if features.ndim == 3 else jax.vmap(self._all)(features)
+
+
+def best_tokens(
+    logits: Float[Array, "*shape vocabulary"], ranks: int
+) -> Int[Array, "*shape ranks"]:
+    """A smaller vocabulary gives fewer."""
+    if ranks == 1:
+        return top_token(logits)[..., None]
+    return jax.lax.top_k(jax.lax.stop_gradient(logits), min(ranks, logits.shape[-1]))[1]

@@ -1,0 +1,116 @@
+"""One teacher-forced pass, as the terms of a loss see it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key
+
+from faithjax.batch import Batch
+from faithjax.faithfulness.objectives import Objective
+from faithjax.faithfulness.perturbations import can_perturb, perturb
+from faithjax.faithfulness.readers import Reader, Reading
+from faithjax.models.interface import Heads, Model, Params, Trace
+
+RANKS = 8
+"""The prediction's rivals are among the clean pass's so many most probable tokens."""
+
+Weights: TypeAlias = Float[Array, "batch *heads target source"]
+Features: TypeAlias = Float[Array, "batch target width"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """What several terms need is worked out once, and only if one of them asks.
+
+    Attributes:
+        batch: The sentence pairs.
+        objective: The settings of the terms.
+        reader: The output layer.
+        features: Its input.
+        log_attention: The clean log-weights of all heads.
+        picture: The clean attention, as one weight for each source position.
+        replay: The features when each step alone uses the given weights.
+        keys: For random draws.
+        given_prediction: ŷ, where the caller has it already.
+    """
+
+    batch: Batch
+    objective: Objective
+    reader: Reader
+    features: Features
+    log_attention: Weights
+    picture: Float[Array, "batch target source"]
+    replay: Callable[[Weights], Features]
+    keys: Key[Array, " batch"]
+    given_prediction: Int[Array, "batch target"] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        params: Params,
+        batch: Batch,
+        trace: Trace,
+        *,
+        objective: Objective,
+        reader: Reader,
+        keys: Key[Array, " batch"],
+        heads: Heads,
+    ) -> Self:
+        return cls(
+            batch=batch,
+            objective=objective,
+            reader=reader,
+            features=trace.features,
+            log_attention=trace.log_attention,
+            picture=model.attention_score(trace.attention),
+            replay=functools.partial(model.replay, params, trace, heads=heads),
+            keys=keys,
+        )
+
+    @functools.cached_property
+    def clean(self) -> Reading:
+        """Its total is the log-likelihood of the targets."""
+        mask, ranks = self.batch.target_mask, 1 if self.objective.rivals is None else RANKS
+        return self.reader.read(self.features, self.batch.target, 1.0 * mask, mask, ranks=ranks)
+
+    @property
+    def predicted(self) -> Int[Array, "batch target"]:
+        """ŷ: the model's own most probable token."""
+        return self.clean.best[..., 0] if self.given_prediction is None else self.given_prediction
+
+    @property
+    def tested(self) -> Bool[Array, "batch target"]:
+        return self.batch.target_mask & can_perturb(self.batch.perturbable)[:, None]
+
+    @functools.cached_property
+    def stops(self) -> Bool[Array, "batch target"]:
+        """Without marks, a sentence's last two tokens: its end, and most likely a full stop."""
+        if self.batch.stops is not None:
+            return self.batch.stops
+        mask = self.batch.target_mask
+        return mask & (jnp.cumsum(mask[:, ::-1], axis=1)[:, ::-1] <= 2)
+
+    @functools.cached_property
+    def weights(self) -> Float[Array, "batch target"]:
+        """Each step's weight in a term that perturbs it."""
+        weights = self.tested * self.batch.penalty_weights
+        if not self.objective.exempt_stops:
+            return weights
+        is_said = self.predicted[:, :, None] == self.batch.target[:, None]
+        return weights * ~(self.stops | jnp.any(is_said & self.stops[:, None], axis=-1))
+
+    def perturbed(self, names: list[str]) -> Float[Array, "tests batch *heads target source"]:
+        average = jnp.expand_dims(self.picture, range(1, self.log_attention.ndim - 2))
+        return perturb(
+            names,
+            self.log_attention,
+            self.batch.perturbable,
+            self.keys,
+            renormalize=self.objective.renormalize,
+            average=jax.lax.stop_gradient(average),
+        )

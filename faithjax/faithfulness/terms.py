@@ -1,0 +1,124 @@
+"""The terms of the loss. Both training steps sum this table, with the weights of an `Objective`."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from faithjax import randomness
+from faithjax.faithfulness.entropy import attention_entropy
+from faithjax.faithfulness.perturbations import KEEP_OUTPUT
+from faithjax.faithfulness.readers import Reading
+from faithjax.faithfulness.step import Step
+from faithjax.models.layers import MASKED
+
+
+class Sum(NamedTuple):
+    """A term, summed over the batch's tokens, with what it found under each test that it ran."""
+
+    total: Float[Array, ""]
+    log_probs: Mapping[str, Float[Array, "batch target"]] = {}
+    passed: Mapping[str, Bool[Array, "batch target"]] = {}
+
+
+Term: TypeAlias = Callable[[Step], Sum]
+
+
+def cross_entropy(step: Step) -> Sum:
+    """-log p(y_t)."""
+    return Sum(-step.clean.total)
+
+
+def entropy(step: Step) -> Sum:
+    """That of attention."""
+    return Sum(jnp.sum(attention_entropy(step.picture), where=step.batch.target_mask))
+
+
+def penalty(step: Step) -> Sum:
+    """Σ_k λ_k · max(log p(ŷ_t | attention perturbed by test k), -clip) (Moradi et al., 2021)."""
+    objective, names = step.objective, sorted(step.objective.lambdas)
+    if kept := set(names) & set(KEEP_OUTPUT):
+        raise ValueError(
+            f"{kept.pop()} cannot be penalised: a faithful model keeps its output there"
+        )
+    if not names:
+        return Sum(jnp.zeros(()), {}, {})
+    features = jax.vmap(step.replay)(step.perturbed(names))
+    lambdas = jnp.asarray([objective.lambdas[name] for name in names])
+    weights, floor = lambdas[:, None, None] * step.weights[None], -jnp.asarray(objective.clip)
+    if objective.rivals is None:
+        found = step.reader.read(features, step.predicted, weights, step.tested, floor=floor)
+    else:
+        found = _among_rivals(step, features, weights, floor)
+    by_test = found.log_probs, found.beaten & step.tested[None]
+    return Sum(found.total, *(dict(zip(names, own, strict=True)) for own in by_test))
+
+
+def follow(step: Step) -> Sum:
+    """-log p(y_u) at step t, when t borrows the attention of another step u of its sentence.
+
+    The model is to say what it looks at. u is drawn from the steps with another token and another
+    peak that read their peak more than any other step does, with odds of that weight squared.
+    """
+    batch, target = step.batch, step.batch.target
+    real = batch.target_mask[:, :, None] & batch.perturbable[:, None]
+    picture = jnp.where(real, jax.lax.stop_gradient(step.picture), 0)
+    peak, height = picture.argmax(axis=-1), picture.max(axis=-1)
+    lends = ~step.stops & (height >= jnp.take_along_axis(picture.max(axis=1), peak, axis=1))
+    differs = (target[:, :, None] != target[:, None]) & (peak[:, :, None] != peak[:, None])
+    odds = jnp.cumsum(differs * (lends * height**2)[:, None], axis=-1)
+    draws = randomness.uniform(randomness.fold(step.keys, _FOLLOW), target.shape[1:])
+    lender = jnp.argmax(odds > draws[..., None] * odds[..., -1:], axis=-1)
+
+    attention = jnp.exp(jax.lax.stop_gradient(step.log_attention))
+    rows = jnp.expand_dims(lender[..., None], range(1, attention.ndim - 2))
+    features = step.replay(jnp.take_along_axis(attention, rows, axis=-2))
+    words, weights = jnp.take_along_axis(target, lender, axis=1), step.weights * (odds[..., -1] > 0)
+    return Sum(-step.reader.read(features, words, weights, weights > 0).total)
+
+
+_FOLLOW = 2**31 - 1
+"""Keeps its draws apart from those of the tests, which count from 0."""
+
+TERMS: dict[str, Term] = {
+    "cross_entropy": cross_entropy,
+    "faithfulness_loss": penalty,
+    "entropy": entropy,
+    "follow": follow,
+}
+
+
+def sum_terms(
+    step: Step, weights: Mapping[str, ArrayLike]
+) -> tuple[Float[Array, ""], dict[str, Sum]]:
+    """The loss over the batch's tokens, and each named term before its weight."""
+    if unknown := weights.keys() - TERMS.keys():
+        raise ValueError(f"unknown term {unknown.pop()!r}; choose from {', '.join(TERMS)}")
+    sums = {name: TERMS[name](step) for name in weights}
+    return jnp.asarray(sum(weights[name] * own.total for name, own in sums.items())), sums
+
+
+def _among_rivals(
+    step: Step,
+    features: Float[Array, "tests batch target width"],
+    weights: Float[Array, "tests batch target"],
+    floor: Float[Array, ""],
+) -> Reading:
+    """A softmax over ŷ, the tokens near the clean runner-up, and the sentence's other words."""
+    best, target = step.clean.best, step.batch.target
+    clean = step.reader.logits(step.features, best)
+    is_near = clean >= clean[..., 1:2] - step.objective.rivals
+    # No token may count twice.
+    repeats = jnp.tril(target[:, :, None] == target[:, None], -1).any(axis=-1)
+    listed = jnp.any((best[..., None] == target[:, None, None]) & is_near[..., None], axis=2)
+    is_other = (step.batch.target_mask & ~step.stops & ~repeats)[:, None] & ~listed
+    parts = (
+        jnp.where(counts[None], step.reader.logits(features, tokens), MASKED)
+        for tokens, counts in ((best, is_near), (target[:, None], is_other))
+    )
+    logits = jnp.concatenate(list(parts), axis=-1)
+    log_probs = jax.nn.log_softmax(logits)[..., 0]
+    total = jnp.sum(weights * jnp.maximum(log_probs, floor))
+    return Reading(total, log_probs, logits[..., 0] < logits.max(axis=-1), best)
