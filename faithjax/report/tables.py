@@ -136,7 +136,7 @@ def head_table(runs: Runs) -> Table:
 
 def unseen_table(runs: Runs) -> Table:
     return _by_class(
-        "Checks that training never sees, in percent", runs, "unseen", unseen_columns()
+        "Checks that the paper's objective never sees, in percent", runs, "unseen", unseen_columns()
     )
 
 
