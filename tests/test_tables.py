@@ -77,6 +77,7 @@ def test_the_sides_are_found_and_the_header_is_no_sentence(name, header, row, re
     ("name", "header", "row"),
     [
         ("t.csv", "id,text", "{n},{de}"),
+        ("t.txt", "id\ttext", "{n}\t{de}"),
         ("t.csv", "Nummer;Satz", "{n};{de}"),
         ("t.csv", ",0", "{n},{de}"),
         ("t.csv", "text,label", "{de},good"),
@@ -115,6 +116,9 @@ def test_words_that_are_also_codes_are_text(read):
         ("t.csv", "text\nJa, gern\n", "--format=lines", {"kind": "lines"}, ["text"]),
         ("t", "a ||| b\nc||| d\n", r"line 2: \|\|\| needs a space", {"kind": "lines"}, ["a ||| b"]),
         ("t.csv", table("foo,bar", "{en},{de}"), "'foo', 'bar'.*--columns", {"columns": "bar,foo"}, [DE[0], EN[0]]),
+        ("t.tsv", table("Quelle\tÜbersetzung", "{de}\t{en}"), "--columns", {"columns": "Quelle"}, [DE[0]]),
+        ("t.csv", table("Mein Satz,Dein Satz", "{de},{en}"), "--columns", {"columns": "mein satz"}, [DE[0]]),
+        ("t.csv", "de\nJa, gern\n", "line 2: 2 columns", {"kind": "tsv"}, ["Ja, gern"]),
         ("t.csv", table("", "x y,{en},{de}"), "--columns", {"columns": "3,2"}, [DE[0], EN[0]]),
         ("t.csv", table("de,en-GB,en-US", "{de},x,{en}"), "--columns", {"columns": "1,3"}, [DE[0], EN[0]]),
         ("t.csv", table("English,Übersetzung", "{en},{de}"), "--columns", {"columns": "übersetzung"}, [DE[0]]),

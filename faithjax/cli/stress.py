@@ -26,7 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="leave out the checks that the paper's objective never sees",
     )
-    parser.add_argument("--function_words", help="a list of the target language's, one a line")
+    parser.add_argument("--function_words", help="a list of the target language's")
     parser.add_argument("--tags", help="tagged target-language words: `word TAG` lines or CoNLL-U")
 
 

@@ -29,7 +29,8 @@ def root_element(file: LineFile) -> str | None:
     start = "\n".join(line[:1000] for line in itertools.islice(file, 30))
     if not (match := _ROOT.match(start)):
         return "?" if start.lstrip().startswith("<?xml") else None
-    is_declared = match[1].strip() or file.name.lower().endswith((".xml", ".xml.gz", ".html"))
+    is_named = file.name.lower().endswith((".xml", ".xml.gz", ".html"))
+    is_declared = is_named or re.search(r"<\?xml|<!DOCTYPE", match[1], re.IGNORECASE)
     return match[2] if is_declared or match[2] in (*_IWSLT, "tmx", "xliff") else None
 
 

@@ -25,7 +25,7 @@ OR_LINES = "if it has one sentence a line, say --format=lines (in a config, data
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _NUMBER_OR_ID = re.compile(r"[A-Za-z_#.:/-]{0,40}+[0-9][A-Za-z0-9_.,:/-]{0,80}+")
-_ONE_NAME = re.compile(r"\w[\w-]*")
+_SHORT_NAME = re.compile(r"\w[\w-]*+(?: \w[\w-]*+)?")
 _TITLE_ROWS = 10
 _SAMPLE_ROWS = 100
 
@@ -76,10 +76,12 @@ def checked(rows: Rows, name: str, width: int, what: str) -> Rows:
 
 
 def separator_of_header(line: str, wanted: Wanted) -> str | None:
-    """The format in which this line names both sides, if there is one."""
+    """The format in which this line names both sides, or ids and a text, if there is one."""
     for kind, separator in SEPARATORS.items() if len(line) < 1000 else ():
         names = [name.strip(' "') for name in line.split(separator)]
-        if len(names) > 1 and is_header(names, wanted):
+        kinds = {read_heading(name, wanted).is_text for name in names}
+        is_numbered = kinds == {True, False} and f"{separator} " not in line
+        if len(names) > 1 and (is_header(names, wanted) or (is_numbered and all(names[1:]))):
             return kind
     return None
 
@@ -201,13 +203,15 @@ def _unnamed_columns(rows: Sequence[list[str]], wanted: Wanted) -> list[int]:
 
 
 def _may_be_header(first: Sequence[str], body: Sequence[list[str]], wanted: Wanted) -> bool:
-    """One name that we know, or single words over sentences. `ja` and `no` are also words."""
+    """One name that we know, or short names over sentences. `ja` and `no` are also words."""
     for heading in (read_heading(name, wanted) for name in first):
         if heading.is_text and heading.language in (None, *wanted.codes):
             return True
-    sentences = sum(any(len(field.split()) > 2 for field in row) for row in body)
-    are_words = all(_ONE_NAME.fullmatch(name.strip()) and name.isascii() for name in first)
-    return are_words and sentences > 0.8 * len(body)
+    if not all(_SHORT_NAME.fullmatch(name.strip()) for name in first):
+        return False
+    least = max(len(name.split()) for name in first) + 2 if first else 0
+    sentences = sum(any(len(field.split()) >= least for field in row) for row in body)
+    return sentences > 0.8 * len(body)
 
 
 def _numeric(rows: Sequence[list[str]]) -> list[int]:
