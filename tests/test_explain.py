@@ -162,7 +162,7 @@ def test_plots_show_the_numbers_and_the_text(trained, workdir):
     (record,) = trained.attribute([" ".join(ODD)], [r"$\frac$ dog"], methods=["saliency"])
     scores, checkpoints, bars = (figure := Figure()).subplots(3)
     faithjax.plot_scores(scores, record, "saliency")
-    assert [label.get_text() for label in scores.get_xticklabels()] == ODD
+    assert [label.get_text() for label in scores.get_xticklabels()] == [f"{w} ⁇" for w in ODD]
     expected, image = np.array(record["word_scores"]["saliency"]), scores.images[0].get_array()
     assert ((image[..., 2] > image[..., 0]) == (expected > 0)).all()
     strongest = image[range(2), np.abs(expected).argmax(axis=1)]

@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 from helpers import write
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from faithjax import InputError
@@ -89,6 +89,7 @@ def test_any_pairs_come_back(name, scratch, pairs):
 
 
 @given(st.lists(SENTENCES, min_size=1, max_size=4))
+@example(["a ||| b"])
 def test_markup_gives_the_sentences_alone(scratch, sentences):
     segments = "".join(f'<seg id="1"> {escape(line)} </seg>\n' for line in sentences)
     talk = "<url>x</url>\n<talkid>1</talkid>\n" + "\n".join(sentences) + "\n<reviewer></reviewer>"

@@ -18,8 +18,9 @@ from faithjax.attribution.methods import methods_with
 from faithjax.errors import InputError
 from faithjax.files import Json
 from faithjax.options import ALIGNER, ALL_HEADS, StressSettings
-from faithjax.records.parts import add_gold, record_lengths
+from faithjax.records.parts import add_gold
 from faithjax.text.reading import Text
+from faithjax.text.words import word_counts
 from faithjax.translator import Translator
 
 _log = logging.getLogger(__name__)
@@ -60,8 +61,14 @@ def explain(
     direction: Direction, texts: Texts, settings: AttributionSettings, k: int, gold: str | None
 ) -> Json:
     """All that the explorer shows of one sentence. `gold` has links counted from 0."""
-    if gold and texts.targets is None:
-        raise InputError("human links belong to a given translation, so give the translation too")
+    links = None
+    if gold:
+        if texts.targets is None:
+            raise InputError(
+                "human links belong to a given translation, so give the translation too"
+            )
+        lengths = word_counts(list(texts.sources), list(texts.targets), settings.words)
+        links = parse_gold([gold], "the gold links", base=0, lengths=lengths)
     heads = settings.heads or ALL_HEADS
     testing = StressSettings(k=k, seed=settings.seed, unseen=False, heads=heads)
     stressing = Stressing(direction.translator, testing)
@@ -72,9 +79,8 @@ def explain(
     if not record["tokens"]:
         raise InputError("there is nothing to explain, as a side has no words")
     record["settings"] |= stressing.describe()
-    if gold:
-        lengths = record_lengths([record])
-        add_gold([record], parse_gold([gold], "the gold links", base=0, lengths=lengths))
+    if links:
+        add_gold([record], links)
     return record
 
 

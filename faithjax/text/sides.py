@@ -62,8 +62,11 @@ class Sides:
             if kind == "auto":
                 alone = path == source and (is_shared or not others)
                 expected = is_shared or bool(needed and is_open)
-                kind = detect_format(file, wanted, alone=alone, expected=expected)
-                file = without_markup(file) if kind == "lines" else file
+                sentences = file if format_by_name(file.name) else without_markup(file)
+                if sentences is file:
+                    kind = detect_format(file, wanted, alone=alone, expected=expected)
+                else:
+                    kind, file = "lines", sentences
             if kind != "lines":
                 _log.info("Reading %s as a file of pairs (%s)", file.name, kind)
             kinds.add(kind)
