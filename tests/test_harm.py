@@ -102,6 +102,7 @@ def test_faults_are_shares_of_all_sentences_however_many_are_tested(model, sente
 def test_cut_translations_are_marked_and_named_once(translator, caplog, monkeypatch):
     monkeypatch.setattr("faithjax.analysis.examine.CHUNK_LINES", 4)
     monkeypatch.setattr(logging.getLogger("faithjax"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("faithjax"), "handlers", [])  # A command leaves some.
     endless = dataclasses.replace(translator.generation, min_length=1000)
     own, records = dataclasses.replace(translator, generation=endless), []
     sources, settings = ["Hund", "", *["Katze"] * 6], StressSettings(unseen=False)
