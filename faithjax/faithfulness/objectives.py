@@ -62,5 +62,10 @@ OBJECTIVES = {
     "perm": Objective({"random_permute": 1.0}),
     "all": Objective(dict(PAPER_LAMBDAS)),
     "ent": Objective(entropy_weight=0.04),
-    "guarded": Objective(dict(PAPER_LAMBDAS), exempt_stops=True, rivals=2.0, terms={"follow": 0.1}),
+    "guarded": Objective(
+        {"zero_out_max": 0.5, "uniform": 0.15, "random_permute": 0.05},
+        exempt_stops=True,
+        rivals=2.0,
+        terms={"follow": 0.05},
+    ),
 }
