@@ -3,6 +3,7 @@
 import io
 import json
 
+import pytest
 import sentencepiece
 
 from faithjax.text.demo_corpus import demo_corpus
@@ -94,8 +95,8 @@ def m2m100(folder):
 
 def nllb(folder):
     import tokenizers
-    import transformers
 
+    transformers = pytest.importorskip("transformers", "5")  # 4 needs a SentencePiece file here.
     learnt = tokenizers.SentencePieceBPETokenizer()
     special = ["<s>", "<pad>", "</s>", "<unk>"]
     learnt.train_from_iterator(
