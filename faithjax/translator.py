@@ -147,12 +147,14 @@ class Translator:
                 source,
                 target,
                 WordClasses.from_json(description["word_classes"]),
-                description["training"],
-                Generation(**description.get("generation", {})),
-                description.get("origin"),
-                {path.name: path.read_bytes() for path in (folder / _ORIGINAL).glob("*")},
-                aligner,
-                _read_counts(folder / _COUNTS, len(target.vocabulary)),
+                training=description["training"],
+                generation=Generation(**description.get("generation", {})),
+                origin=description.get("origin"),
+                original_files={
+                    own.name: own.read_bytes() for own in (folder / _ORIGINAL).glob("*")
+                },
+                aligner=aligner,
+                target_counts=_read_counts(folder / _COUNTS, len(target.vocabulary)),
             )
         except _DAMAGE as error:
             raise InputError(f"the model folder {folder} is damaged: {error}") from error

@@ -149,7 +149,7 @@ def test_the_report(page, workdir):
     panels = visit(page, workdir / "report.html")
     shown = page.locator("#table-faithfulness tr").last.locator("td").all_inner_texts()
     shares, bounds = (
-        own["faithfulness"]["function"] for own in (runs["all"], runs["all"]["intervals"])
+        own["faithfulness"]["stop"] for own in (runs["all"], runs["all"]["intervals"])
     )
     assert shown[2:] == [
         "{:.1f} [{:.1f}, {:.1f}]".format(*100 * np.array([share, *bounds[test]]))

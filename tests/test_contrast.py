@@ -86,4 +86,4 @@ def test_explain_shows_both_probabilities_and_names_an_unknown_word(cli):
     assert "against xylophone (unknown) (p = " in output
     assert "against horse (p = " in output
     assert "runner-up" in output
-    assert "unknown word, such as 'xylophone' in line 1" in log
+    assert "does not know, such as 'xylophone' in line 1" in log

@@ -262,7 +262,7 @@ class TextModel:
         ('heads', 'spelling')
         """
         own, links = take(CalibrationOptions, options), ReferenceLinks(**options)
-        Texts(sources, targets)
+        Texts(sources, targets)  # It refuses unequal numbers of lines.
         gold = links.for_text(word_counts(sources, targets, own.words)) if links else None
         return calibrate(self._direction(swap=own.swap), sources, targets, gold, own)
 

@@ -1,6 +1,7 @@
 """Parses the command line, runs one command, and turns a user's mistake into one line."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -55,6 +56,7 @@ class _Parser(argparse.ArgumentParser):
 def main() -> int:
     """The entry point of `faithjax` and `run.py`."""
     reuse_freed_memory()
+    gc.set_threshold(100_000)  # Records are many containers and no cycles, so searching is waste.
     runtime.cache_compilations()
     signal.signal(signal.SIGTERM, _terminate)
     return run(sys.argv[1:])

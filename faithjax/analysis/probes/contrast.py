@@ -76,7 +76,7 @@ class Contrasting(Probe[list[Contrast]]):
         unknown_id = self.translator.target.unknown_id
         if unknown := [(own.text, e.line) for e, own in rows if unknown_id in own.ids]:
             _log.warning(
-                "Warning: %d of the contrasted words became the unknown word, "
+                "Warning: %d of the contrasted words hold a piece that the model does not know, "
                 "such as %r in line %d",
                 *(len(unknown), *unknown[0]),
             )
