@@ -161,12 +161,13 @@ def to_record(example: Example, direction: Direction, settings: Json) -> Json:
 def describe_inputs(direction: Direction, texts: Texts, beam: int) -> Json:
     """The settings that say which model examined which text."""
     translator, given = direction.translator, texts.targets is not None
+    lines = itertools.chain(texts.sources, () if texts.targets is None else texts.targets)
     return {
         "model": direction.name,
         "revision": translator.revision,
         **({"pretrained": translator.origin} if translator.origin else {}),
         **({"precision": name} if (name := reduced_precision()) else {}),
-        "data": fingerprint(map(clean_line, itertools.chain(texts.sources, texts.targets or ()))),
+        "data": fingerprint(map(clean_line, lines)),
         "target": "given" if given else "own",
         "beam": None if given else beam,
     }

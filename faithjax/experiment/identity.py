@@ -50,7 +50,9 @@ def check_owner(folder: PathLike, identity: Json) -> Json:
     identity = _plain(identity)
     if not (stored := _stored(folder)):
         return identity
-    old: Json = dict(flatten(_plain(default_config().to_dict()))) | EARLIER_VALUES | _settings(stored)
+    old: Json = (
+        dict(flatten(_plain(default_config().to_dict()))) | EARLIER_VALUES | _settings(stored)
+    )
     for key, value in _settings(identity).items():
         only_adds = key == "runs" and all(run in value for run in old[key])
         if not (old.get(key, value) == value or only_adds or key in _MOVABLE + _FREE):

@@ -22,7 +22,7 @@ class Word(TypedDict):
 
 
 class Piece(Word):
-    id: int
+    id: NotRequired[int]  # A user's own records need none to be shown.
     words: list[Index]
     unknown: NotRequired[bool]
 
