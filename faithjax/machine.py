@@ -1,6 +1,9 @@
 """What a job computes on, as far as that changes its rounding."""
 
 import contextlib
+import importlib.metadata
+import importlib.util
+import logging
 import os
 import platform
 from pathlib import Path
@@ -9,6 +12,8 @@ import jax
 import jaxlib
 
 from faithjax.files import Json
+
+_log = logging.getLogger(__name__)
 
 
 def describe_machine() -> Json:
@@ -20,6 +25,21 @@ def describe_machine() -> Json:
         "devices": jax.device_count(),
         "jaxlib": jaxlib.__version__,
     }
+
+
+def announce() -> None:
+    """Logs the devices. JAX falls back on the CPU if an accelerator's driver is too old for it."""
+    machine = describe_machine()
+    count = f"{machine['devices']} × " * (machine["devices"] > 1)
+    _log.info("Running on %s%s", count, machine["processor"])
+    if jax.default_backend() == "cpu" and not os.environ.get("JAX_PLATFORMS"):
+        names = [own.name for own in importlib.metadata.entry_points(group="jax_plugins")]
+        for name in names + ["libtpu"] * bool(importlib.util.find_spec("libtpu")):
+            _log.warning(
+                "Warning: the plug-in %s is installed, but JAX runs on the CPU. Check the driver "
+                "(CUDA 13 needs 580; faithjax[cuda12] serves older ones), or set JAX_PLATFORMS=cpu",
+                name,
+            )
 
 
 def differences(before: Json, now: Json) -> str:

@@ -49,6 +49,7 @@ class Translator:
         aligner: Its calibration, if it has one.
         target_counts: How often each id stands in the targets that it was trained on, if known.
         skip_long: A sentence over the limit counts as empty, instead of being refused.
+        batch_tokens: The positions in a batch, in place of what suits the device.
         shapes: By function, the shapes that it has been traced or compiled for so far.
     """
 
@@ -64,6 +65,7 @@ class Translator:
     aligner: Aligner | None = None
     target_counts: Int[np.ndarray, " vocabulary"] | None = None
     skip_long: bool = False
+    batch_tokens: int | None = None
     shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     @property

@@ -14,7 +14,7 @@ from faithjax.probabilities import token_log_probs
 
 LAYERS = """errors options randomness probabilities chunking batch models decoding attribution
     faithfulness one_step laws files buckets progress programs devices machine hosts precision
-    config alignment text datasets records translator analysis training pretrained
+    capacity config alignment text datasets records translator analysis training pretrained
     report experiment api cli __main__""".split()  # noqa: SIM905
 
 

@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from faithjax import chunking, devices
+from faithjax import capacity, chunking, devices
 from faithjax.precision import chosen_precision
 from faithjax.programs import Programs
 from faithjax.progress import progress_bar
 from faithjax.text.batching import inference_groups
 from faithjax.translator import Translator
-
-_SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
-"""A model with fewer parameters needs so many times more rows to keep its products quick."""
 
 
 class Job(NamedTuple):
@@ -53,12 +50,12 @@ def map_ids(
     """
     static = tuple(sorted(job.static.items()))
     shared = devices.replicate((translator.params, dict(job.traced)))
-    size = sum(leaf.size for leaf in jax.tree.leaves(translator.params))
-    factor = chunking.scale() * (_SMALL_FACTOR if size < _SMALL_MODEL else 1)
+    usual = job.tokens * capacity.batch_factor(translator.params) * devices.mesh().size
+    tokens = translator.batch_tokens or usual
     lengths = [(len(s), len(t)) for s, t in zip(sources, targets or sources, strict=True)]
     groups = inference_groups(
         lengths,
-        tokens=job.tokens * factor * devices.mesh().size,
+        tokens=tokens,
         passes=np.divide(job.passes, chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
     )
@@ -78,7 +75,8 @@ def map_ids(
         with jax.default_matmul_precision(chosen_precision()):
             return _run(job.function, translator.model, static, shared, by_row)
 
-    with progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False) as bar:
+    bar = progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False)
+    with bar, capacity.when_out_of_memory(f"give a --batch_tokens below {tokens}"):
         running = start(*groups[0]) if groups else None
         for number, (indices, _) in enumerate(groups, 1):
             # The devices work on the next batch while the caller reads this one.

@@ -5,6 +5,7 @@ import os
 
 from faithjax.api.arguments import checked
 from faithjax.api.text_model import TextModel
+from faithjax.errors import InputError
 from faithjax.files import PathLike, printable
 from faithjax.pretrained.loading import Request, open_model
 
@@ -20,6 +21,7 @@ def load(
     tags: PathLike | None = None,
     encoding: str = "utf-8",
     skip_long: bool = False,
+    batch_tokens: int | None = None,
 ) -> TextModel:
     """Opens a model.
 
@@ -32,11 +34,16 @@ def load(
         tags: A file of tagged target-language words, in place of the model's.
         encoding: The encoding of those two files.
         skip_long: Treat a sentence over the length limit as empty, instead of refusing it.
+        batch_tokens: The positions in a batch. By default what suits the model and the device.
 
     >>> faithjax.load(model_folder).languages
     ('de', 'en')
     """
+    if batch_tokens is not None and not (isinstance(batch_tokens, int) and batch_tokens > 0):
+        raise InputError(f"batch_tokens must be a whole number above 0, not {batch_tokens!r}")
     translator = open_model(Request(os.fspath(model), languages, revision, prefix))
     classes = translator.word_classes.with_files(function_words, tags, encoding)
-    translator = dataclasses.replace(translator, word_classes=classes, skip_long=skip_long)
+    translator = dataclasses.replace(
+        translator, word_classes=classes, skip_long=skip_long, batch_tokens=batch_tokens
+    )
     return TextModel(translator, printable(model))

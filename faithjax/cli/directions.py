@@ -35,6 +35,7 @@ def load_reverse(flags: argparse.Namespace, swap: bool) -> "faithjax.TextModel |
         revision=flags.revision if flags.reverse_model == flags.model else None,
         prefix=flags.reverse_prefix,
         skip_long=flags.skip_long,
+        batch_tokens=flags.batch_tokens,
     )
 
 

@@ -41,16 +41,19 @@ def prepared(flags: argparse.Namespace) -> Iterator[None]:
             from faithjax.precision import matmul_precision
 
             stack.enter_context(matmul_precision(getattr(flags, "precision", "float32")))
-        if not _is_distributed(flags):
+        if not (joins := _is_distributed(flags)) and not getattr(flags, "model", None):
             yield
             return
-        from faithjax import hosts
+        from faithjax import hosts, machine
 
-        hosts.join(flags.coordinator, flags.processes, flags.process_id)
+        if joins:
+            hosts.join(flags.coordinator, flags.processes, flags.process_id)
         if not hosts.is_first():
             logging.getLogger("faithjax").setLevel(logging.ERROR)
             stack.enter_context(contextlib.redirect_stdout(stack.enter_context(_nowhere())))
             flags.output = flags.records = flags.translations = None
+        if getattr(flags, "model", None):  # Training names them once it has its work folder.
+            machine.announce()
         yield
         hosts.wait_for_all()
 

@@ -46,7 +46,7 @@ def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -
 
 
 def model_options(flags: argparse.Namespace) -> dict[str, Any]:
-    names = ("languages", "revision", "prefix", "skip_long")
+    names = ("languages", "revision", "prefix", "skip_long", "batch_tokens")
     return {name: getattr(flags, name) for name in names if name in flags}
 
 
@@ -66,6 +66,9 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_source_flag(parser)
     parser.add_argument(
         "--skip_long", action="store_true", help="treat a sentence over the limit as an empty line"
+    )
+    parser.add_argument(
+        "--batch_tokens", type=int, help="positions in a batch (default: by model and memory)"
     )
     parser.add_argument(
         "--precision",

@@ -15,7 +15,7 @@ from faithjax.errors import InputError
 from faithjax.experiment.identity import FILE, check_owner
 from faithjax.experiment.locks import file_lock, lease
 from faithjax.files import Json, PathLike, is_remote, remove_drafts, write_json
-from faithjax.machine import describe_machine, differences
+from faithjax.machine import announce, describe_machine, differences
 
 _CHECKPOINTS = "checkpoints"
 _LAST = ("model.json", "summary.json")
@@ -61,6 +61,7 @@ def claim(folder: PathLike, identity: Json) -> Iterator[WorkFolder]:
             is_free = stack.enter_context((lease if remote else file_lock)(home / ".lock"))
         if hosts.highest(not is_free):
             raise InputError(f"another job is running in {folder}")
+        announce()
         identity, machine = check_owner(folder, identity), describe_machine()
         if changes := differences(identity.get("machine", machine), machine):
             _log.warning(

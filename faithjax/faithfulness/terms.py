@@ -51,7 +51,7 @@ def penalty(step: Step) -> Sum:
     if objective.rivals is None:
         found = step.reader.read(features, step.predicted, weights, step.tested, floor=floor)
     else:
-        found = _among_rivals(step, features, weights, floor)
+        found = _among_rivals(step, features, weights, floor, objective.rivals)
     by_test = found.log_probs, found.beaten & step.tested[None]
     return Sum(found.total, *(dict(zip(names, own, strict=True)) for own in by_test))
 
@@ -105,11 +105,12 @@ def _among_rivals(
     features: Float[Array, "tests batch target width"],
     weights: Float[Array, "tests batch target"],
     floor: Float[Array, ""],
+    nats: ArrayLike,
 ) -> Reading:
     """A softmax over ŷ, the tokens near the clean runner-up, and the sentence's other words."""
     best, target = step.clean.best, step.batch.target
     clean = step.reader.logits(step.features, best)
-    is_near = clean >= clean[..., 1:2] - step.objective.rivals
+    is_near = clean >= clean[..., 1:2] - nats
     # No token may count twice.
     repeats = jnp.tril(target[:, :, None] == target[:, None], -1).any(axis=-1)
     listed = jnp.any((best[..., None] == target[:, None, None]) & is_near[..., None], axis=2)

@@ -10,6 +10,7 @@ import jax
 from tqdm import tqdm
 
 from faithjax.analysis.heads import describe_heads
+from faithjax.capacity import when_out_of_memory
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike
 from faithjax.machine import describe_machine
@@ -26,6 +27,7 @@ from faithjax.training.trainer import Trainer
 from faithjax.translator import Translator
 
 _STEPS_PER_LOG = 10
+_REMEDY = "run it again with a higher --config.train.accumulate and --config.finetune.accumulate"
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +55,7 @@ def train(
     """
     trainer, regime = Trainer(translator, data, stage), stage.regime
     with contextlib.ExitStack() as stack:
+        stack.enter_context(when_out_of_memory(_REMEDY))
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder)))
         state, progress = checkpoints.resume(trainer.start())
         if progress.step:

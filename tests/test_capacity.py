@@ -1,0 +1,62 @@
+"""Batches fit the device. A CPU stands in for it, with a given limit on its memory."""
+
+import importlib.metadata
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+from released.cases import FILES
+
+import faithjax
+from faithjax import capacity, chunking
+from faithjax.analysis import batches
+
+FLAGS = f"--model={FILES}/models/lstm", f"--source={FILES}/text.de"
+
+
+@pytest.mark.parametrize("gib", [6, 16, 80])
+def test_nllbs_keys_and_values_fit_the_device(gib, monkeypatch):
+    monkeypatch.setattr(chunking, "scale", lambda: chunking.ACCELERATOR_FACTOR)
+    monkeypatch.setattr(capacity, "device_bytes", lambda: gib * 2**30)
+    sizes = {"source_vocabulary": 256_206, "target_vocabulary": 256_206, "width": 1024}
+    sizes |= {"encoder_layers": 12, "decoder_layers": 12, "heads": 16, "feed_forward": 4096}
+    model = faithjax.Transformer(**sizes, shared_embeddings=True, tied_output=True)
+    shapes = jax.eval_shape(model.init, jax.random.key(0))
+    params = jax.tree.map(lambda leaf: np.broadcast_to(np.float32(0), leaf.shape), shapes)
+    # Each source position has a key and a value in each layer, and so have two of the output.
+    cached = capacity.batch_factor(params) * 2048 * 3 * 2 * 12 * 1024 * 4
+    assert gib / 20 < cached / 2**30 < (gib - 2.3) / 2
+
+
+def test_batch_tokens_bounds_each_batch_and_changes_no_translation(cli, monkeypatch):
+    expected, run, shapes = cli("translate", *FLAGS)[1], batches._run, []
+    monkeypatch.setattr(batches, "_run", lambda *own: shapes.append(own[-1][0].source) or run(*own))
+    assert cli("translate", *FLAGS, "--batch_tokens=32")[1] == expected
+    assert len(shapes) > 1
+    assert max(source.size for source in shapes) <= 32
+
+
+def test_running_out_of_memory_is_one_line(refused, monkeypatch):
+    def exhausted(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory\nBuffer 1:\n...")
+
+    monkeypatch.setattr(batches, "_run", exhausted)
+    assert "out of memory; give a --batch_tokens below" in refused("translate", *FLAGS)
+    assert "batch_tokens must be" in refused("translate", *FLAGS, "--batch_tokens=0")
+
+
+def test_an_unused_plug_in_gets_a_warning(cli, monkeypatch):
+    found = importlib.metadata.entry_points
+    plug_in = [SimpleNamespace(name="xla_cuda13")]
+    monkeypatch.setattr(
+        importlib.metadata,
+        "entry_points",
+        lambda **own: plug_in if own == {"group": "jax_plugins"} else found(**own),
+    )
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    error = cli("translate", *FLAGS)[2]
+    assert "Running on" in error
+    assert "plug-in" not in error
+    monkeypatch.delenv("JAX_PLATFORMS")
+    assert "xla_cuda13 is installed" in cli("translate", *FLAGS)[2]
