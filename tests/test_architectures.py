@@ -50,6 +50,7 @@ def test_a_pass_matches_pytorch(make, batch):
         np.testing.assert_allclose(trace.value_norms[row, ..., : len(source)], expected.norms, 1e-4)
 
 
+@pytest.mark.parametrize("name", ["convs2s", "post-norm with a prompt"])
 def test_beam_search_keeps_each_hypothesis_with_its_cache(name, batch):
     """A beam that holds every prefix must find the best of all translations."""
     model, params = MODELS[name]()
