@@ -6,6 +6,7 @@ A line such as `<!-- table quality multi30k -->` names one of `KINDS`, and the f
 To add a table, write such a line with an empty one after it.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,12 +18,11 @@ from benchmarks import (
     joint_question,
     paper_tables,
     seeds,
-    side_effects,
 )
 from benchmarks.speed import tables as speed
 from faithjax.files import Json, read_json, write_lines
 from faithjax.report import tables
-from faithjax.report.cells import Table, percent, two_decimals
+from faithjax.report.cells import Cell, Table, percent, two_decimals
 from faithjax.report.method_tables import method_table
 
 ROOT = Path(__file__).parent.parent
@@ -58,6 +58,27 @@ def _headline(files: _Files) -> Table:
     return Table("Test tokens that pass all three stress tests, in percent", header, rows, labels=3)
 
 
+def _gain_and_harm(results: Json) -> Table:
+    runs, shifted = results["runs"].values(), "2017_flickr"
+
+    def row(label: str, *path: str) -> list[Cell]:
+        number = two_decimals if path[-1] == "bleu" else percent
+        return [label, *(number(functools.reduce(dict.__getitem__, path, run)) for run in runs)]
+
+    rows = [
+        row("Content words that pass all three tests", "faithfulness", "content", "all"),
+        row("Function words that do, other than stops", "faithfulness", "other_function", "all"),
+        row("Steering: it says the word that it is pointed at", "unseen", "overall", "steering"),
+        row("Attention agrees with occlusion", "unseen", "overall", "occlusion"),
+        row("Changed tokens that become rare, under Uniform", "changes", "uniform", "rare"),
+        row("BLEU", "bleu"),
+        row("BLEU on the test set of 2017", "more_tests", shifted, "bleu"),
+        row("Outputs that run on there", "more_tests", shifted, "outputs", "runs_on"),
+    ]
+    title = f"The LSTM on Multi30k {_languages(results)}, in percent but for BLEU"
+    return Table(title, ["Measure", *(f"`{name}`" for name in results["runs"])], rows)
+
+
 def _of_runs(table: Callable[[tables.Runs], Table]) -> _Kind:
     """For files of `experiment`, and for those of `stress`, whose run is the end of their name."""
     return lambda files: table(
@@ -83,6 +104,7 @@ def _languages(results: Json) -> str:
 
 KINDS: dict[str, _Kind] = {
     "headline": _headline,
+    "guarded": _of_one(_gain_and_harm),
     "faithfulness": _of_runs(tables.faithfulness_table),
     "quality": _of_runs(tables.quality_table),
     "unseen": _of_runs(tables.unseen_table),
@@ -96,8 +118,6 @@ KINDS: dict[str, _Kind] = {
     "seed_bleu": _of_one(seeds.bleu_table),
     "seed_comparison": _of_one(seeds.comparison_table),
     "joint_question": _of_one(joint_question.table),
-    "rare_tokens": _of_one(side_effects.rare_table),
-    "run_ons": _of_one(side_effects.run_on_table),
     "methods": _of_one(method_table),
     "aligner": _of_one(alignment_tables.aligner_table),
     "symmetrized": _of_one(alignment_tables.symmetrized_table),

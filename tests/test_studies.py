@@ -1,12 +1,11 @@
 """The scripts behind the tables of the docs, on tiny experiments."""
 
 import random
-from collections import Counter
 
 import pytest
 from helpers import ROOT, lines_of
 
-from benchmarks import alignment_study, alignment_tables, experiments, seeds, side_effects
+from benchmarks import alignment_study, alignment_tables, experiments, seeds
 from faithjax.files import read_json, write_json, write_lines
 
 pytestmark = pytest.mark.xdist_group("trained")
@@ -36,44 +35,6 @@ def test_the_seed_study_finds_the_experiments_bleu_and_resumes(workdir, tmp_path
     write_json(output, {"runs": {"all, seed 0": kept}})
     with pytest.raises(SystemExit, match="other experiments"):
         seeds.main()
-
-
-def test_only_the_tokens_that_uniform_changes_count_as_side_effects():
-    def token(before, after):
-        uniform = {"passed": before != after, "token": {"id": after, "text": f"w{after}"}}
-        return {"predicted": {"id": before}, "tests": {"uniform": uniform}}
-
-    counts = Counter({1: 19_997, 2: 2, 3: 1})  # One in 10,000 is not yet rare.
-    untested = {"predicted": {"id": 3}, "tests": {}}
-    tokens = [token(1, 3), token(2, 3), token(1, 4), token(3, 2), token(3, 3), untested]
-    assert side_effects.changes_to_rare(tokens, counts) == {
-        "changed": 4,
-        "before": 0.25,
-        "after": 0.75,
-        "commonest": [["w3", 0.5], ["w4", 0.25], ["w2", 0.25]],
-    }
-    assert side_effects.changes_to_rare([untested], counts)["after"] is None
-
-
-def test_the_side_effects_leave_out_the_same_sentences_for_each_run(workdir, tmp_path, monkeypatch):
-    """Each run gives the references, but runs on in a sentence of its own."""
-    references, output = lines_of(workdir / "data/valid.en"), tmp_path / "side-effects.json"
-
-    def translations(model, sources, beam):
-        lines = list(references)
-        own, other = (0, 1) if model.name == "all" else (1, 0)
-        lines[own], lines[other] = lines[own] + " again" * 11, "wrong"
-        return lines
-
-    monkeypatch.setattr(side_effects, "translations", translations)
-    monkeypatch.setattr("sys.argv", ["side_effects", str(workdir), str(output)])
-    monkeypatch.setattr(experiments, "reuse_freed_memory", lambda: None)
-    side_effects.main()
-    for name in ("baseline", "all"):
-        found = read_json(output)["runs"][f"{name}, seed 0"]
-        assert found["valid"]["run_on"] == 1
-        assert found["valid"]["bleu"] < 99.9 < found["valid"]["rest"]
-        assert found["uniform"]["changed"] > 0
 
 
 def test_the_alignment_study_finds_a_known_word_order_in_both_directions(

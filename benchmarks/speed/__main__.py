@@ -23,6 +23,7 @@ from faithjax.files import Json, read_json, write_json
 RACES = {
     "cross_entropy": (lstm.our_cross_entropy, lstm.torch_cross_entropy),
     "all": (lstm.our_all, lstm.torch_all),
+    "guarded": (lstm.our_guarded, lstm.our_all),
     "saliency": (t5.our_saliency, t5.inseq_saliency),
     "greedy": (t5.our_greedy, t5.transformers_greedy),
     "beam": (t5.our_beam, t5.transformers_beam),
@@ -47,7 +48,7 @@ def main() -> None:
     # Both sides hold a GPU at once, and every compilation is to be counted.
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_COMPILATION_CACHE_DIR": ""}
     setup = Setup(flags.data, flags.workdir)
-    if {"cross_entropy", "all", "stress", "scaling"} & {*flags.jobs}:
+    if {"cross_entropy", "all", "guarded", "stress", "scaling"} & {*flags.jobs}:
         lstm.train_models(setup)
 
     with Worker(describe_machine, setup) as worker:

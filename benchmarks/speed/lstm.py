@@ -48,7 +48,8 @@ def train_models(setup: Setup) -> None:
 
 def _training(setup: Setup, objective: str) -> tuple[Trainer, Any, list[tuple[list, list]], Task]:
     """The trainer and its model, the pairs of the first steps, and the size of that work."""
-    settings = {"data.dir": str(setup.data / "multi30k"), "init": model_folder(setup, objective)}
+    start = "baseline" if objective == "baseline" else "all"
+    settings = {"data.dir": str(setup.data / "multi30k"), "init": model_folder(setup, start)}
     settings |= {"train.objective": objective, "train.learning_rate": "1e-6"}  # It stays as it is.
     config = load_config(CONFIG, settings)
     translator, data = inputs.starting_point(config, inputs.load_corpus(config))
@@ -100,7 +101,9 @@ def _torch(objective: str, setup: Setup) -> Task:
     return size._replace(run=run)
 
 
-our_cross_entropy, our_all = (functools.partial(_ours, name) for name in ("baseline", "all"))
+our_cross_entropy, our_all, our_guarded = (
+    functools.partial(_ours, name) for name in ("baseline", "all", "guarded")
+)
 torch_cross_entropy, torch_all = (functools.partial(_torch, name) for name in ("baseline", "all"))
 
 

@@ -6,6 +6,7 @@ from faithjax.report.cells import MISSING, Table
 _RACES = {
     "cross_entropy": ("Cross-entropy training, LSTM", "PyTorch"),
     "all": ("`all` training, LSTM", "PyTorch"),
+    "guarded": ("`guarded` training, LSTM", "Our `all`"),
     "saliency": ("Word saliency, t5-small", "inseq"),
     "greedy": ("Greedy translation, t5-small", "transformers"),
     "early_beam": ("Beam of 4 that stops early", "transformers"),
