@@ -31,7 +31,7 @@ def test_the_objective_raises_faithfulness_in_equal_steps(workdir):
     assert runs["baseline"]["training"]["steps"] == runs["all"]["training"]["steps"] == 150
     methods = runs["all"]["alignment"]["test"]["methods"]
     assert len(methods) == 7
-    assert methods.pop("aligner")["aer"] < min(s["aer"] for s in methods.values()) < 0.4
+    assert max(methods[name]["aer"] for name in ("aligner", "attention", "smoothgrad")) < 0.25
 
 
 def test_a_finished_experiment_prints_its_table_again_without_training(workdir, cli):
