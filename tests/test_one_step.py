@@ -13,7 +13,7 @@ KEY = jax.random.key(0)
 step = jax.jit(faithjax.faithful_step, static_argnames=("model", "dropout", "saliency"))
 
 
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize("name", ["baseline", "zom", "uni", "perm", "all", "ent"])
 @pytest.mark.parametrize("clip", [2.5, 1.1])
 def test_the_loss_matches_the_formula(lstm, name, clip):
     """A two-word source has one shuffle that moves the peak, so a loop can compute every term."""
