@@ -25,6 +25,7 @@ def test_the_cpu_agrees_with_itself_and_resumes_exactly():
 
 @pytest.mark.parametrize("name", accelerator.timings.TIMINGS)
 def test_each_timing_runs_beside_its_peer(name):
+    pytest.importorskip("torch")
     found = accelerator.JOBS[name](True)
     assert found["ours"]["seconds"] > 0
     assert ("ratio" in found) == (name != "step_with_saliency")

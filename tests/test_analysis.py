@@ -132,7 +132,7 @@ def test_a_default_is_the_same_wherever_it_shows():
 
 def test_a_misspelt_keyword_is_refused(model):
     for method in (model.stress, model.attribute, model.evaluate, model.calibrate, model.align):
-        with pytest.raises(TypeError, match="sample"):
+        with pytest.raises(faithjax.InputError, match="sample"):
             method(SOURCES, TARGETS, sample=3)
 
 

@@ -91,7 +91,7 @@ def test_a_misspelt_key_in_a_users_file(tmp_path):
         ("--config.align.methods=lime", "unknown method"),
         ("--config.finetune.learning_rate=0", "learning_rate must be above 0"),
         ("--config.train.epochs=nan", "must be finite"),
-        ("--config.stress.k=0", "at least 1"),
+        ("--config.stress.k=0", "k must be from 1 to"),
         ("--config.init=nowhere", "not a model folder"),
         ("--config.text.function_words=nowhere", "cannot read nowhere"),
         ("--config.data.dir=nowhere", "nowhere does not exist"),

@@ -92,7 +92,7 @@ def random_position(log_weights: Weights, perturbable: Mask, key: Keys) -> Weigh
     return _share_out(log_weights, inside, _random_one(rest, randomness.fold(key, 2)))
 
 
-def point_at(log_weights: Weights, perturbable: Mask, place: Int[Array, "batch ..."]) -> Weights:
+def point_at(log_weights: Weights, perturbable: Mask, place: Int[Array, "#batch ..."]) -> Weights:
     """Puts all weight on the given positions. One row of them may serve several heads."""
     inside = _broadcast(perturbable, log_weights)
     chosen = jax.nn.one_hot(place, log_weights.shape[-1], dtype=bool)
