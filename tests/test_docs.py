@@ -69,17 +69,18 @@ def test_the_text_api(workdir):
 
 
 def test_the_tutorial(workdir, cli, tmp_path, monkeypatch):
-    """The tests' tiny experiment stands in for that of the first command."""
+    """The tests' tiny experiment stands in for that of the first command, and its `all` too."""
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs/mine").symlink_to(workdir)
     (tmp_path / "corpus").symlink_to(workdir / "data")
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8").replace("\\\n", "")
+    page = page.replace("/guarded", "/all")
     first, *others = map(shlex.split, re.findall(r"^faithjax (.*)", page, re.MULTILINE))
     flags = dict(flag.removeprefix("--").removeprefix("config.").split("=") for flag in first)
     del flags["workdir"]
     config = load_config(flags.pop("config"), flags)
-    assert len(make_plan(config, "experiment").runs) == 2
+    assert len(make_plan(config, "experiment").runs) == 3
     assert load_corpus(config).splits["train"].source
     for command in others:
         status, _, log = cli(*command)
@@ -90,7 +91,7 @@ def test_the_tutorial(workdir, cli, tmp_path, monkeypatch):
 
 def test_the_config_with_several_runs(tmp_path):
     (tmp_path / "mine.py").write_text(*examples("docs/configs.md"))
-    assert len(make_plan(load_config(str(tmp_path / "mine.py")), "experiment").runs) == 4
+    assert len(make_plan(load_config(str(tmp_path / "mine.py")), "experiment").runs) == 5
 
 
 @pytest.mark.parametrize("path", list(doc_tables.pages()), ids=lambda path: path.name)
