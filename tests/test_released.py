@@ -115,7 +115,8 @@ def test_a_half_trained_work_folder_resumes_where_it_stopped(cli, tmp_path):
     old, new = (read(folder / "results.json") for folder in (FILES / "finished", work))
     assert_same(old["runs"]["baseline"], new["runs"]["baseline"])
     assert_same(old["runs"]["all"]["training"], new["runs"]["all"]["training"], tolerance=1e-3)
-    assert_same(old["config"], new["config"])
+    # The demo has gained a run, which the folder takes on beside those that it had.
+    assert_same(old["config"] | {"runs": ["baseline", "all", "guarded"]}, new["config"])
     with (
         np.load(FILES / "models/lstm/params.npz") as expected,
         np.load(work / "models/all/params.npz") as resumed,
