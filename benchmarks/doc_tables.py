@@ -110,7 +110,7 @@ KINDS: dict[str, _Kind] = {
     "unseen": _of_runs(tables.unseen_table),
     "heads": _of_runs(tables.head_table),
     "harm": _of_runs(tables.harm_table),
-    "changes": _of_runs(tables.changes_table),
+    "uniform_changes": _of_runs(functools.partial(tables.changes_table, tests=["uniform"])),
     "more_tests": _of_runs(tables.more_tests_table),
     "paper_faithfulness": _with_paper(paper_tables.faithfulness_table),
     "paper_quality": _with_paper(paper_tables.quality_table),
