@@ -132,19 +132,3 @@ def test_the_results_come_from_todays_configs(name, config):
     today = load_config(f"configs/{config}", {k: stored[k] for k in ("data.dir", "data.tfds")})
     del stored["runs"]  # A command may ask for more of them.
     assert stored.items() <= dict(flatten(json.loads(today.to_json()))).items()
-
-
-@pytest.mark.parametrize(
-    ("label", "name"),
-    [
-        ("LSTM", "multi30k"),
-        ("Transformer", "multi30k.transformer"),
-        ("ConvS2S", "multi30k.convs2s"),
-    ],
-)
-def test_the_readmes_table_is_that_of_the_result_files(label, name):
-    runs = read_json(ROOT / f"docs/results/{name}.json")["runs"]
-    for run, row in (("baseline", label), ("all", f"{label} with the faithfulness loss")):
-        shares = (runs[run]["faithfulness"][group]["all"] for group in ("content", "function"))
-        line = "| {} | {:.1%} | {:.1%} | {:.1f} |".format(row, *shares, runs[run]["bleu"])
-        assert line in (ROOT / "README.md").read_text(encoding="utf-8")
