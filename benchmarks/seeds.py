@@ -18,13 +18,12 @@ from faithjax.analysis.bleu import bleu_metric
 from faithjax.files import Json, write_json
 from faithjax.report import comparison_tables
 from faithjax.report.cells import MISSING, Table
+from faithjax.text.loops import RUN_ON_WORDS, runs_on
 from faithjax.training.selection import selected
 from faithjax.translator import Translator
 
 BASELINE, FAITHFUL = "baseline", "all"
 SEARCHES = {"greedy": 1, "beam": 5}
-RUN_ON = 10
-"""An output runs on if it is longer than its reference by over so many words."""
 
 _MEASURES = ("bleu", "faithfulness.content.all", "faithfulness.function.all")
 
@@ -51,7 +50,7 @@ def bleu_table(results: Json) -> Table:
     header = ["Run", "Valid", "Test", f"Test, {beam}", "Run on", f"Run on, {beam}"]
     title = (
         "BLEU, with the p of sacreBLEU's paired bootstrap against the same seed's baseline, and "
-        f"the test outputs that are over {RUN_ON} words longer than their reference"
+        f"the test outputs that are over {RUN_ON_WORDS} words longer than their reference"
     )
     return Table(title, header, rows)
 
@@ -90,10 +89,6 @@ def measure(run: Run) -> Json:
             "run_on": sum(map(runs_on, outputs, references)),
         }
     return found
-
-
-def runs_on(output: str, reference: str) -> bool:
-    return len(output.split()) - len(reference.split()) > RUN_ON
 
 
 @functools.cache

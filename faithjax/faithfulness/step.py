@@ -11,8 +11,9 @@ from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.batch import Batch
 from faithjax.faithfulness.objectives import Objective
-from faithjax.faithfulness.perturbations import can_perturb, perturb
+from faithjax.faithfulness.perturbations import perturb
 from faithjax.faithfulness.readers import Reader, Reading
+from faithjax.faithfulness.stress import tested_tokens
 from faithjax.models.interface import Heads, Model, Params, Trace
 
 RANKS = 8
@@ -85,7 +86,7 @@ class Step:
 
     @property
     def tested(self) -> Bool[Array, "batch target"]:
-        return self.batch.target_mask & can_perturb(self.batch.perturbable)[:, None]
+        return tested_tokens(self.batch)
 
     @functools.cached_property
     def stops(self) -> Bool[Array, "batch target"]:
