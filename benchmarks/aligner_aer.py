@@ -1,54 +1,71 @@
-"""Scores t5-small's aligner on three sets of human links, after calibrating it on one other.
+"""Scores a model's shipped calibration on three sets of human links.
 
-    python -m benchmarks.aligner_aer $DATA > aligner.json
+    python -m benchmarks.aligner_aer $DATA > aligner.t5-small.json
+    python -m benchmarks.aligner_aer $DATA --model=google-t5/t5-base --only_shipped
 
-The first pairs of two sets were in view while the method was designed, so the rest is also scored
-apart.
+Beside it stand a calibration on the same text without its links, and the fixed rule. The first
+pairs of two sets were in view while the method was designed, so the rest is also scored apart.
 """
 
+import argparse
 import logging
-import sys
 from pathlib import Path
 
-import faithjax
+from benchmarks.labelled import MODEL, from_english
 from faithjax.alignment.aer import alignment_error_rate
-from faithjax.alignment.formats import parse_gold
+from faithjax.alignment.aligner import Aligner, FixedRule, Rule, links_above
+from faithjax.alignment.formats import parse_gold, swapped
+from faithjax.analysis.calibration import calibrate
+from faithjax.analysis.examine import Direction, Texts, read_chunks
+from faithjax.analysis.probes.scores import read_evidence
 from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.files import Json, to_json
 from faithjax.text.reading import read_lines
 
-MODEL = "google-t5/t5-small"
 # The folder, the languages in the order of the gold links, and the pairs that were in view.
 SETS = (("hansards", "en-fr", 0), ("europarl", "de-en", 100), ("wpt03-ro-en", "ro-en", 50))
 
 
-def main(data: Path) -> Json:
-    model = faithjax.load(MODEL, languages="en-fr")
-    english, french = (read_lines(data / f"hansards/dev.{side}") for side in ("en", "fr"))
-    aligners = {
-        "gold": model.calibrate(english, french, gold=data / "hansards/dev.gold", gold_base=1),
-        "no gold": model.calibrate(english, french),
-        "fixed rule": None,
-    }
-    scores: Json = {name: {} for name in aligners}
+def main(data: Path, model: str, *, only_shipped: bool) -> Json:
+    direction = from_english("fr", model)
+    rules: dict[str, Rule] = {"gold": direction.rule}
+    if not only_shipped:
+        texts = (read_lines(data / f"hansards/dev.{side}") for side in ("en", "fr"))
+        rules |= {"no gold": calibrate(direction, *texts, None), "fixed rule": FixedRule()}
+    scores: Json = {name: {} for name in rules}
     for folder, languages, seen in SETS:
-        first, second = languages.split("-")
-        swap = first != "en"  # The model translates only from English.
-        model = faithjax.load(MODEL, languages=f"en-{first if swap else second}")
-        sources, targets = (read_lines(data / folder / f"test.{side}") for side in (first, second))
+        other = languages.replace("en", "").strip("-")  # The model translates only from English.
+        texts = Texts(*(read_lines(data / folder / f"test.{side}") for side in ("en", other)))
         gold = parse_gold(read_lines(data / folder / "test.gold"), folder, base=1)
-        for name, aligner in aligners.items():
-            links = model.align(sources, targets, aligner=aligner, swap=swap).links
+        gold = gold if languages.startswith("en") else list(map(swapped, gold))
+        direction = direction if other == "fr" else from_english(other, model)
+        for name, links in _links(direction, texts, rules).items():
             scores[name][languages] = {
                 "whole": alignment_error_rate(links, gold),
                 "rest": alignment_error_rate(links[seen:], gold[seen:]),
             }
             logging.info("%s, %s: %s", languages, name, scores[name][languages])
-    made = {name: {**a.about, **a.describe()} for name, a in aligners.items() if a}
+    made = {n: {**own.about, **own.describe()} for n, own in rules.items() if type(own) is Aligner}
     return {"calibrations": made, "scores": scores}
 
 
+def _links(direction: Direction, texts: Texts, rules: dict[str, Rule]) -> dict[str, list]:
+    """All rules read the same pass of the model."""
+    signals = sorted({signal for rule in rules.values() for signal in rule.signals})
+    links: dict[str, list] = {name: [()] * len(texts.sources) for name in rules}
+    for examples in read_chunks(direction, texts):
+        for example, evidence in read_evidence(direction.translator, examples, signals):
+            for name, rule in rules.items():
+                found = links_above(rule.probabilities(evidence), rule.threshold, evidence)
+                links[name][example.line - 1] = found
+    return links
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--only_shipped", action="store_true")
     reuse_freed_memory()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    print(to_json(main(Path(sys.argv[1]))))
+    print(to_json(main(**vars(parser.parse_args()))))

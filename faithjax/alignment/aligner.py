@@ -181,6 +181,12 @@ def links_above(probabilities: Grid, threshold: float, evidence: Evidence) -> di
     return dict(sorted(links.items()))
 
 
+def by_piece(probabilities: Grid, evidence: Evidence) -> Float[np.ndarray, "_target _source"]:
+    """A word's probability at each of its target pieces, and at its first source piece."""
+    source = evidence.source.pieces
+    return evidence.target.pieces @ probabilities @ (source & (source.cumsum(axis=0) == 1)).T
+
+
 def _choose(features: Features, weights: Weights) -> Grid:
     def along_rows(scores: Grid) -> Grid:
         return softmax(np.pad(scores, ((0, 0), (0, 1))), axis=1)[:, :-1]  # No partner scores 0.

@@ -117,22 +117,38 @@ def _fit_stages(features: Sequence[_Features], labels: Sequence[_Labels]) -> tup
     turned = [_Labels(sure.T, possible.T) for sure, possible in labels]
 
     def stage(grids: Sequence[_Features]) -> Weights:
-        by_source = _fit_choices([grid.swapaxes(0, 1) for grid in grids], turned)
-        return np.stack([_fit_choices(grids, labels), by_source])
+        by_source = _fit_links([grid.swapaxes(0, 1) for grid in grids], turned)
+        return np.stack([_fit_links(grids, labels), by_source])
 
     first = stage(features)
     return first, stage([with_neighbours(own, run_stages(own, [first])) for own in features])
 
 
-def _fit_choices(
+def _fit_links(
     features: Sequence[_Features], labels: Sequence[_Labels]
 ) -> Float[np.ndarray, " weights"]:
-    """Maximises the probability that each row chooses a right column, under a ridge penalty.
-
-    Right are its sure links, or failing those its possible ones, or failing those no link.
-    """
+    """Right for a row are its sure links, or failing those its possible ones, or else no link."""
     cells = np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in features])
     rows = [s if s.any() else p for sure, maybe in labels for s, p in zip(sure, maybe, strict=True)]
+    return fit_choices(cells, rows)
+
+
+def fit_choices(
+    cells: Float[np.ndarray, "option feature"],
+    rows: Sequence[Bool[np.ndarray, " _options"]],
+    ridge: float = _RIDGE,
+) -> Float[np.ndarray, " feature+1"]:
+    """Maximises the probability of a right choice in each row, under a ridge penalty.
+
+    Args:
+        cells: The features of the options of all rows, one row after the other.
+        rows: Which of each row's options are right. With none, it is right to choose none, which
+            scores 0. So with one option a row, this is logistic regression.
+        ridge: The weight of the penalty.
+
+    Returns:
+        The features' weights, and last the bias.
+    """
     right, sizes = np.concatenate(rows), np.array([len(row) for row in rows])
     starts = np.cumsum(sizes) - sizes
     unlinked = np.array([not row.any() for row in rows])
@@ -149,8 +165,8 @@ def _fit_choices(
         everything, chosen = normalize(scores, np.zeros(len(rows)))
         good, wanted = normalize(np.where(right, scores, -np.inf), np.where(unlinked, 0, -np.inf))
         error = (chosen - wanted).astype(cells.dtype)
-        gradient = np.append(error @ cells + _RIDGE * slopes, error.sum())
-        return everything - good + _RIDGE / 2 * slopes @ slopes, gradient
+        gradient = np.append(error @ cells + ridge * slopes, error.sum())
+        return everything - good + ridge / 2 * slopes @ slopes, gradient
 
     start = np.zeros(cells.shape[1] + 1)
     return scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x

@@ -12,6 +12,9 @@ HEADS, SPELLING = "heads", "spelling"
 
 GRADIENT = "attention_gradient"
 
+LIKELIHOOD = "likelihood"
+"""No signal of a link, but read in the same pass: the log-probabilities of the target's pieces."""
+
 
 class Units(NamedTuple):
     """A sentence's words as a model can tell them apart.
@@ -37,6 +40,13 @@ class Units(NamedTuple):
         texts = ["".join(words[index] for index in unit) for unit in members]
         return cls(members, texts, np.equal.outer(owners, range(len(units))))
 
+    def members(self, words: int) -> Float[np.ndarray, "word unit"]:
+        """1 where one of the sentence's words lies in a unit."""
+        found = np.zeros((words, len(self.words)))
+        for unit, own in enumerate(self.words):
+            found[own, unit] = 1
+        return found
+
 
 class Evidence(NamedTuple):
     """By signal, numbers from 0 to 1 for each pair of a target and a source unit."""
@@ -44,21 +54,23 @@ class Evidence(NamedTuple):
     source: Units
     target: Units
     signals: dict[str, Float[np.ndarray, "target source ..."]]
+    likelihood: Float[np.ndarray, "piece 2"] | None = None
 
 
 def gather(
-    source: Units, target: Units, shares: Mapping[str, Float[np.ndarray, "... target source"]]
+    source: Units, target: Units, shares: Mapping[str, Float[np.ndarray, "..."]]
 ) -> Evidence:
     """Adds up a source unit's pieces, and takes the largest over a target unit's.
 
     The largest lets each part of a compound point at a source word of its own.
     """
-    signals = {SPELLING: _spelling(source.texts, target.texts)}
+    signals, shares = {SPELLING: _spelling(source.texts, target.texts)}, dict(shares)
+    likelihood = shares.pop(LIKELIHOOD)[: len(target.pieces)] if LIKELIHOOD in shares else None
     for name, maps in shares.items():
         real = maps[..., : len(target.pieces), : len(source.pieces)]
         by_source = np.moveaxis(real @ source.pieces.astype(maps.dtype), (-2, -1), (0, 1))
         signals[name] = np.stack([by_source[own].max(axis=0) for own in target.pieces.T])
-    return Evidence(source, target, signals)
+    return Evidence(source, target, signals, likelihood)
 
 
 def _spelling(source: Sequence[str], target: Sequence[str]) -> Float[np.ndarray, "target source 2"]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from faithjax.alignment.aligner import Aligner, FixedRule, Rule
 from faithjax.alignment.formats import parse_gold
+from faithjax.alignment.shipped import shipped_aligner
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
 from faithjax.analysis.examine import Direction, Probe, Texts, describe_inputs, examine, to_record
 from faithjax.analysis.heads import attention_shape
@@ -104,8 +105,8 @@ def describe(
 def choose_rule(
     translator: Translator, name: str, given: Aligner | None, threshold: float | None = None
 ) -> Rule:
-    """The given calibration, or else the model's own, or else the fixed rule."""
-    rule: Rule = given or translator.aligner or FixedRule()
+    """The given calibration, the model's own, that shipped for its weights, or the fixed rule."""
+    rule: Rule = given or translator.aligner or shipped_aligner(translator.revision) or FixedRule()
     if isinstance(rule, Aligner):
         check_signals(rule.signals)
         if rule.heads != (shape := attention_shape(translator)):
