@@ -27,7 +27,7 @@ _INPUTS = (
     "aligner",
     "reverse_aligner",
 )
-_OUTPUTS = ("output", "records", "translations")
+_OUTPUTS = ("output", "records", "translations", "page", "kept_source", "kept_target")
 
 
 def open_inputs(flags: argparse.Namespace, *names: str) -> Sides:
@@ -108,3 +108,7 @@ def _is_part_of_run(path: Path) -> bool:
         and (part.parent / "models").exists()
         for part in (path, *path.parents)
     )
+
+
+def has_color(stream: TextIO) -> bool:
+    return bool(stream.isatty() or os.environ.get("FORCE_COLOR")) and not os.environ.get("NO_COLOR")

@@ -1,9 +1,14 @@
 """Translate a file."""
 
 import argparse
+import logging
 
 import faithjax
-from faithjax.cli import shared, streams
+from faithjax.cli import options, shared, streams
+from faithjax.options import ProjectOptions
+from faithjax.projection.placeholders import has_markup
+
+_log = logging.getLogger(__name__)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +21,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="end a beam search once as many hypotheses have ended as the beam is wide",
     )
+    parser.add_argument(
+        "--markup", action="store_true", help="keep inline tags, and placeholders such as {name}"
+    )
+    options.add_flag(parser, ProjectOptions, "skip_broken")
     shared.add_file_flags(parser, "the translations")
 
 
@@ -23,5 +32,8 @@ def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source")
     model = faithjax.load(flags.model, **shared.model_options(flags))
     sources = files.read(model.languages)["source"]
-    lines = model.translate_lazily(sources, beam=flags.beam, early_stopping=flags.early_stopping)
-    streams.emit(flags.output, lines)
+    marked = (number for number, line in enumerate(sources, 1) if has_markup(line))
+    if not flags.markup and (number := next(marked, None)):
+        _log.warning("Warning: line %d has a tag or a placeholder; --markup keeps those", number)
+    given = options.given(flags, "beam", "early_stopping", "markup", "skip_broken")
+    streams.emit(flags.output, model.translate_lazily(sources, **given))

@@ -35,7 +35,7 @@ def memory_rows(units: LineFile, wanted: Wanted) -> Rows:
     present: set[int] = set()
     for line, unit in map(json.loads, units):
         found.update(language for language, _, _ in unit if language)
-        texts = _texts(unit, labels, f"{units.name}, line {line}")
+        texts = choose_texts(unit, labels, f"{units.name}, line {line}")
         present.update(side for side, text in enumerate(texts) if text)
     needed = 0 if len(labels) == 1 else wanted.sides[0]
     is_other_pair = len(found) > 1 and not {*map(short_code, labels)} <= {*map(short_code, found)}
@@ -47,11 +47,11 @@ def memory_rows(units: LineFile, wanted: Wanted) -> Rows:
             f"{', '.join(sorted(found)[:20]) or 'none'}; choose with --languages or --columns"
         )
     for line, unit in map(json.loads, units):
-        texts = _texts(unit, labels, units.name)
+        texts = choose_texts(unit, labels, units.name)
         yield line, [texts[side] for side in sorted(present)]
 
 
-def _texts(unit: _Unit, labels: list[str], place: str) -> list[str]:
+def choose_texts(unit: _Unit, labels: list[str], place: str) -> list[str]:
     """A text is found by its exact code, its side, its language, or as the only one unnamed."""
     codes = [short_code(language) for language, _, _ in unit]
     texts = []

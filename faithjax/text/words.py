@@ -19,10 +19,15 @@ FORMAT = r"[\p{Cf}--\u200b]"
 LETTERS = rf"(?:[[\p{{L}}\p{{N}}_]--{UNSPACED}][\p{{M}}{FORMAT}]*+)++"
 
 _CHARACTER = rf"(?!\p{{Cf}})\X{FORMAT}*+"
+_LETTER = rf"[\p{{L}}--{UNSPACED}][\p{{M}}{FORMAT}]*+"
+_HUMP = r"(?<=\p{Ll})\p{Lu}"
 WORD_SPLITS = {
     "whitespace": None,
     "auto": regex.compile(
         rf"(?V1){ESCAPE.pattern}|{LETTERS}(?:(?:['’.,-]|&apos;){LETTERS})*+|{_CHARACTER}"
+    ),
+    "parts": regex.compile(
+        rf"(?V1){ESCAPE.pattern}|\p{{N}}++|{_LETTER}(?:(?!{_HUMP}){_LETTER})*+|{_CHARACTER}"
     ),
     "chars": regex.compile(rf"(?V1){ESCAPE.pattern}|{_CHARACTER}"),
 }
@@ -32,6 +37,8 @@ _UNSPACED = regex.compile(rf"(?V1){UNSPACED}\p{{M}}*")
 
 def link_words(line: str, mode: str = "whitespace") -> list[Span]:
     """The user's own words, or with punctuation and unspaced scripts apart, or characters.
+
+    `parts` also divides at hyphens and apostrophes, around digits, and as in `camel|Case`.
 
     Invisible characters between two spaces are a word in every mode.
     """

@@ -1,16 +1,22 @@
-"""Links from elsewhere: a model of the other direction, and people."""
+"""Links for other probes to build on, and links from a reverse model and from people."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+from jaxtyping import Float
+
+from faithjax.alignment.aligner import Grid, by_piece, links_above
+from faithjax.alignment.evidence import Evidence
 from faithjax.alignment.formats import Gold, Link
 from faithjax.alignment.symmetrize import symmetrize
 from faithjax.analysis.examine import Probe, Texts
-from faithjax.analysis.example import Example, Side
+from faithjax.analysis.example import Example, Scored, Side
 from faithjax.analysis.pairs import MAX_CHARACTERS
 from faithjax.analysis.probes.scores import Scoring
 from faithjax.analysis.translation import make_pairs
 from faithjax.errors import InputError
+from faithjax.options import ALIGNER
 from faithjax.records.parts import SYMMETRIZED, gold_entry, link_entries
 from faithjax.records.schema import Findings
 from faithjax.text.reference_links import ReferenceLinks
@@ -74,6 +80,22 @@ class GoldLinks(Probe[Gold]):
 
     def write(self, found: Gold, example: Example) -> Findings:
         return {"gold": gold_entry(found)}
+
+
+def aligned(probabilities: Grid, threshold: float, evidence: Evidence) -> Scored:
+    """The aligner's scores and links, as `align` records them."""
+    links = links_above(probabilities, threshold, evidence)
+    return Scored(by_piece(probabilities, evidence), links)
+
+
+def no_links() -> Findings:
+    return {"scores": {ALIGNER: []}, "word_scores": {ALIGNER: []}, "links": {ALIGNER: []}}
+
+
+def word_grid(probabilities: Grid, example: Example) -> Float[np.ndarray, "_target _source"]:
+    """The probabilities by word. Words that share a piece share its links."""
+    source, target = (s.units.members(len(s.words)) for s in (example.source, example.target))
+    return target @ probabilities @ source.T
 
 
 def links_of(example: Example, method: str, *, swap: bool) -> dict[Link, float]:

@@ -1,0 +1,163 @@
+"""Scores `check` with t5-small on three test sets, beside the ratio of the two sides' lengths.
+
+    python -m benchmarks.check_accuracy $DATA WORKDIR > check.json
+
+WORKDIR keeps each set's scores, so the study can be stopped and started again.
+"""
+
+import logging
+import random
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import faithjax
+from benchmarks.labelled import MODEL, auroc, read_set, share_cell
+from faithjax.analysis.resampling import RESAMPLES, interval
+from faithjax.checking.scoring import FAULTS, HALLUCINATION, OMISSION
+from faithjax.cli.allocator import reuse_freed_memory
+from faithjax.files import Json, read_json_lines, to_json, to_json_line, write_lines
+from faithjax.report.cells import Table, percent
+
+_SOUND_PARAGRAPHS = 250
+_WORDS = {HALLUCINATION: ("target", "hallucinated"), OMISSION: ("source", "omitted")}
+
+
+def checked(rows: Sequence[Json], path: Path, *, swap: bool = False) -> list[Json]:
+    """Each row with its `check`, its words and its length ratio, but for those over the limit."""
+    if not path.exists():
+        model = faithjax.load(MODEL, languages="en-de", skip_long=True)
+        texts = ([row[key] for row in rows] for key in ("src", "mt"))
+        kept = (
+            {"check": own["check"], **{side: own[side]["words"] for side in ("source", "target")}}
+            for own in model.check_lazily(*texts, swap=swap)
+        )
+        write_lines(path, map(to_json_line, kept))
+    ratios = np.log([len(row["src"]) / len(row["mt"]) for row in rows])
+    return [
+        row | own | {HALLUCINATION + " ratio": abs(ratio), OMISSION + " ratio": ratio}
+        for row, own, ratio in zip(
+            rows, read_json_lines(path), ratios - np.median(ratios), strict=True
+        )
+        if "unchecked" not in own["check"]["flags"]
+    ]
+
+
+def by_sentence(rows: Sequence[Json], fault: str, labels: Sequence[bool]) -> Json:
+    flagged, wrong = np.array([fault in row["check"]["flags"] for row in rows]), np.array(labels)
+    found = _with_ratio(rows, fault, [[r["check"][fault]] for r in rows], [[n] for n in labels])
+    right = int((flagged & wrong).sum())
+    return found | {"precision": right / max(flagged.sum(), 1), "recall": right / wrong.sum()}
+
+
+def by_word(rows: Sequence[Json], fault: str, spans: str) -> Json:
+    """A word is at fault if a span touches it. Each has its sentence's length ratio."""
+    side, key = _WORDS[fault]
+    labels = [
+        [any(a < word["end"] and word["start"] < b for a, b in row[spans]) for word in row[side]]
+        for row in rows
+    ]
+    scores = [row["check"][key] for row in rows]
+    marked, wrong = np.concatenate(scores) > 0.5, np.concatenate(labels)
+    right = int((marked & wrong).sum())
+    shares = {"precision": right / max(marked.sum(), 1), "recall": right / wrong.sum()}
+    return _with_ratio(rows, fault, scores, labels) | shares
+
+
+def guerreiro(data: Path, workdir: Path) -> Json:
+    rows = read_set(data, "hallucinations/guerreiro.de-en.test")
+    rows = checked(rows, workdir / "guerreiro.jsonl", swap=True)
+    rest = [row for row in rows if not row[HALLUCINATION]]
+    return {
+        f"Guerreiro de-en: {name}": by_sentence(own, fault, [bool(row[fault]) for row in own])
+        for name, fault, own in (
+            ("hallucinations", HALLUCINATION, rows),
+            ("omissions, among the rest", OMISSION, rest),
+        )
+    }
+
+
+def halomi(data: Path, workdir: Path) -> Json:
+    rows = checked(read_set(data, "hallucinations/halomi.en-de.test"), workdir / "halomi.jsonl")
+    rest = [row for row in rows if row["class_hall"] == 1]
+    found = {
+        "hallucinations": by_sentence(rows, HALLUCINATION, [r["class_hall"] > 1 for r in rows]),
+        "omissions, among the rest": by_sentence(
+            rest, OMISSION, [r["class_omit"] > 1 for r in rest]
+        ),
+        "hallucinated words": by_word(rows, HALLUCINATION, "hall_spans"),
+        "omitted words": by_word(rows, OMISSION, "omit_spans"),
+    }
+    return {f"HalOmi en-de: {name}": own for name, own in found.items()}
+
+
+def mqm(data: Path, workdir: Path) -> Json:
+    """The paragraphs in which two of three raters saw the fault, and a sample where none did."""
+    rows, found = read_set(data, "hallucinations/mqm-wmt23.en-de.test"), {}
+    votes = [max(row["addition_votes"], row["omission_votes"]) for row in rows]
+    sound = [row for row, own in zip(rows, votes, strict=True) if not own]
+    chosen = [row for row, own in zip(rows, votes, strict=True) if own > 1]
+    chosen += random.Random(0).sample(sound, _SOUND_PARAGRAPHS)
+    chosen = checked(chosen, workdir / "mqm.jsonl")
+    for fault, name in zip(FAULTS, ("addition", "omission"), strict=True):
+        own = [row for row in chosen if row[f"{name}_votes"] != 1]
+        labels = [row[f"{name}_votes"] > 1 for row in own]
+        found[f"MQM en-de paragraphs: {name}s"] = by_sentence(own, fault, labels)
+    return found
+
+
+def table(results: Json) -> Table:
+    rows = [
+        [
+            name,
+            f"{own['positives']:,} of {own['size']:,}",
+            *(share_cell(own[key]) for key in ("check", "length_ratio")),
+            *(percent(own[key]) for key in ("precision", "recall")),
+        ]
+        for name, own in results["tasks"].items()
+    ]
+    header = ["Set", "At fault", "`check`", "Length ratio", "Precision", "Recall"]
+    return Table(
+        "AUROC with 95% intervals, and precision and recall at 0.5, in percent", header, rows
+    )
+
+
+def signal_table(results: Json) -> Table:
+    rows = [[name, *(percent(own[f]) for f in FAULTS)] for name, own in results["signals"].items()]
+    return Table(
+        "AUROC on the dev set, in percent", ["Signals", "Hallucinations", "Omissions"], rows
+    )
+
+
+def corruption_table(results: Json) -> Table:
+    rows = [[name, *(percent(own[f]) for f in FAULTS)] for name, own in results["flagged"].items()]
+    header = ["Pairs", "As a hallucination", "As an omission"]
+    return Table("Dev pairs that are flagged, in percent", header, rows)
+
+
+def _with_ratio(rows: Sequence[Json], fault: str, scores: list, labels: list) -> Json:
+    """`scores` and `labels` have a list for each row, and the intervals resample rows."""
+    sizes, wrong = list(map(len, labels)), np.concatenate(labels)
+    owners, draws = np.repeat(np.arange(len(rows)), sizes), np.random.default_rng(0)
+    counts = draws.multinomial(len(rows), np.full(len(rows), 1 / len(rows)), RESAMPLES)
+    samples = [np.repeat(np.arange(len(wrong)), own[owners]) for own in counts]
+
+    def share(own: np.ndarray) -> Json:
+        resampled = np.array([auroc(own[drawn], wrong[drawn]) for drawn in samples])
+        return {"value": auroc(own, wrong), "interval": interval(resampled).tolist()}
+
+    return {
+        "size": len(wrong),
+        "positives": int(wrong.sum()),
+        "check": share(np.concatenate(scores)),
+        "length_ratio": share(np.repeat([row[f"{fault} ratio"] for row in rows], sizes)),
+    }
+
+
+if __name__ == "__main__":
+    reuse_freed_memory()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    paths = Path(sys.argv[1]), Path(sys.argv[2])
+    print(to_json({"model": MODEL, "tasks": guerreiro(*paths) | halomi(*paths) | mqm(*paths)}))

@@ -1,0 +1,91 @@
+"""How likely it is that a translation adds to its source, or leaves some of it out."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from faithjax.alignment.evidence import LIKELIHOOD
+from faithjax.alignment.shipped import shipped_weights
+from faithjax.analysis.examine import Direction, Probe
+from faithjax.analysis.example import Example, Scored
+from faithjax.analysis.probes.links import aligned, no_links
+from faithjax.analysis.probes.scores import read_evidence, write_scores
+from faithjax.checking.scoring import FAULTS, HALLUCINATION, OMISSION, WEIGHTS, judge
+from faithjax.options import ALIGNER
+from faithjax.records.parts import rounded, rounded_lists
+from faithjax.records.schema import Findings
+from faithjax.text.cleaning import clean_line
+
+UNCHECKED = "unchecked"
+"""The flag of a pair that is over the length limit."""
+
+
+class Checked(NamedTuple):
+    """The arrays are by word, of the model's sides. An unchecked pair has no `faults`."""
+
+    faults: dict[str, float]
+    read: Float[np.ndarray, " source"]
+    written: Float[np.ndarray, " target"]
+    log_probs: Float[np.ndarray, " _target"]
+    scores: dict[str, Scored]
+
+
+@dataclasses.dataclass
+class Checking(Probe[Checked]):
+    """A pair is flagged for each fault whose score is above the threshold."""
+
+    direction: Direction
+    threshold: float
+
+    def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, Checked]]:
+        translator, _, rule, swap = self.direction
+        waiting = {example.line: example for example in examples}
+        for example, evidence in read_evidence(translator, examples, (*rule.signals, LIKELIHOOD)):
+            assert evidence.likelihood is not None
+            links, source, target = rule.probabilities(evidence), example.source, example.target
+            faults, read, written = judge(evidence, links, shipped_weights(WEIGHTS), swap=swap)
+            shares = target.members / np.maximum(target.members.sum(axis=1, keepdims=True), 1)
+            found = Checked(
+                faults,
+                source.units.members(len(source.words)) @ read,
+                target.units.members(len(target.words)) @ written,
+                evidence.likelihood[:, 0] @ shares,
+                {ALIGNER: aligned(links, rule.threshold, evidence)},
+            )
+            yield waiting.pop(example.line), found
+        yield from ((example, self._unread(example)) for example in waiting.values())
+
+    def write(self, found: Checked, example: Example) -> Findings:
+        swap, faults = self.direction.swap, {n: rounded(own) for n, own in found.faults.items()}
+        omitted, hallucinated = (found.read, found.written)[:: -1 if swap else 1]
+        flags = [fault for fault, score in faults.items() if score > self.threshold]
+        return {
+            **write_scores(found.scores, example),
+            "check": {
+                "hallucination": faults.get(HALLUCINATION, 0.0),
+                "omission": faults.get(OMISSION, 0.0),
+                "hallucinated": rounded_lists(hallucinated),
+                "omitted": rounded_lists(omitted),
+                "log_probs": {"source" if swap else "target": rounded_lists(found.log_probs)},
+                "flags": flags if faults else [UNCHECKED],
+            },
+        }
+
+    def blank(self) -> Findings:
+        return no_links()
+
+    def _unread(self, example: Example) -> Checked:
+        """All that stands opposite an empty side is at fault."""
+        sides = example.source, example.target
+        has_text = [bool(clean_line(side.sentence.text)) for side in sides]
+        is_skipped = all(has_text)
+        read, written = (
+            np.full(len(side.words), float(own and not is_skipped))
+            for side, own in zip(sides, has_text, strict=True)
+        )
+        scores = map(float, has_text[:: 1 if self.direction.swap else -1])
+        faults = {} if is_skipped else dict(zip(FAULTS, scores, strict=True))
+        return Checked(faults, read, written, np.zeros(0), {})

@@ -1,0 +1,1 @@
+"""Finding hallucinations and omissions from links and log-probabilities."""

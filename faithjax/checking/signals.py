@@ -1,0 +1,135 @@
+"""What tells that a word or a sentence is at fault. docs/check.md explains the signals."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import expit
+
+from faithjax.alignment.aligner import Grid
+from faithjax.alignment.evidence import SPELLING, Evidence
+
+READ, WRITTEN = "read", "written"
+"""The two sides as the model has them."""
+
+UNSUPPORTED, SUBSTITUTED = "unsupported", "substituted"
+"""The two ways in which a word is at fault."""
+
+Signals: TypeAlias = dict[str, np.ndarray]
+
+_LOOP = 4
+"""A text loops as far as its runs of so many characters recur."""
+
+
+class Judged(NamedTuple):
+    """One side's units, with their signals and their log-odds of each way to be at fault."""
+
+    words: Sequence[str]
+    signals: Signals
+    odds: Signals
+
+
+def word_signals(evidence: Evidence, links: Grid) -> dict[str, Signals]:
+    """For each side, a value of each signal for each of its units."""
+    assert evidence.likelihood is not None
+    pieces, (own, best) = evidence.target.pieces, evidence.likelihood.T
+    first = pieces.argmax(axis=0)
+    written = {
+        "surprise": np.log1p(-(own[:, None] * pieces).min(axis=0)),
+        "regret": np.log1p(np.maximum(best - own, 0) @ pieces),
+        "doubt": -best[first],
+        "sure of another piece": (np.minimum(best - own, 12) * np.exp(best) * pieces.T).max(1) / 4,
+    }
+    shares = (links + 1e-3) / (links + 1e-3).sum(axis=0)
+    read = {name: values @ shares for name, values in written.items()}
+    letters, end = evidence.signals[SPELLING][..., 0], np.log1p(-own[-1])
+    sides = evidence.source.texts, evidence.target.texts
+    return {
+        READ: _side(links.T, letters.T, *sides, read, end),
+        WRITTEN: _side(links, letters, *sides[::-1], written, end),
+    }
+
+
+def sentence_signals(evidence: Evidence, original: Judged, translation: Judged) -> Signals:
+    """They mean the same, whichever of the two sides the model has read."""
+    assert evidence.likelihood is not None
+    found = {
+        "surprise": sum(own.signals["surprise"].mean() for own in (original, translation)),
+        "surprising end": np.log1p(-evidence.likelihood[-1, 0]),
+    }
+    loops = _loops(original.words) - _loops(translation.words)
+    for side, own, excess in (("original", original, loops), ("translation", translation, -loops)):
+        lengths = np.array([len(word) for word in own.words])
+        unsupported = expit(own.odds[UNSUPPORTED]) @ lengths
+        found |= {
+            f"{side}: unsupported share": np.log(unsupported / max(lengths.sum(), 1) + 0.01),
+            f"{side}: unsupported letters": np.log(unsupported / 6 + 0.1),
+            f"{side}: likeliest substitution": own.odds[SUBSTITUTED].max() / 3,
+            f"{side}: unlinked": 3 * own.signals["unlinked"].mean(),
+            f"{side}: second-best links": 5 * own.signals["partner has a better link"].mean(),
+            f"{side}: loops": 5 * np.maximum(excess, 0),
+        }
+    return found
+
+
+def _loops(words: Sequence[str]) -> float:
+    text = " ".join(words).lower()
+    runs = [text[at : at + _LOOP] for at in range(len(text) - _LOOP + 1)]
+    return (len(runs) - len(set(runs))) / max(len(text), 1)
+
+
+def _side(
+    links: Float[np.ndarray, "own other"],
+    letters: Float[np.ndarray, "own other"],
+    words: Sequence[str],
+    others: Sequence[str],
+    likelihood: Signals,
+    end: np.floating,
+) -> Signals:
+    strongest, partner = links.max(axis=1), links.argmax(axis=1)
+    unlinked, surprise = 1 - strongest, likelihood["surprise"]
+    numbers, other_numbers = ([_digits(word) for word in side] for side in (words, others))
+    every = np.ones(len(words))
+    return {
+        "unlinked": unlinked,
+        "faint link": np.log(strongest + 0.02),
+        "all links": np.minimum(links.sum(axis=1), 1),
+        "partner has a better link": links.max(axis=0)[partner] - strongest,
+        "unlinked neighbours": _around(unlinked, 1),
+        "unlinked surroundings": _around(unlinked, 3),
+        "unlinked sentence": every * unlinked.mean(),
+        "unlinked other side": every * (1 - links.max(axis=0).mean()),
+        **likelihood,
+        "surprise though linked": surprise * strongest,
+        "surprise though well linked around": surprise * (1 - _around(unlinked, 2)),
+        "surprising neighbours": _around(surprise, 1),
+        "surprising sentence": every * surprise.mean(),
+        "surprising end": end * unlinked * np.linspace(0, 1, len(words)),
+        "shared letters": letters.max(axis=1),
+        "other number": np.array([bool(own) and own not in other_numbers for own in numbers]),
+        "repeated": _repeated(words) * (1 - _repeated(others).mean()),
+        "punctuation": np.array([not any(map(str.isalnum, word)) for word in words]),
+        "length": np.log([min(len(word), 12) + 1 for word in words]),
+    }
+
+
+def _around(values: Float[np.ndarray, " word"], reach: int) -> Float[np.ndarray, " word"]:
+    """The mean over so many words on each side, without the word itself unless it is alone."""
+    window = np.ones(2 * reach + 1)
+    window[reach] = 1e-6
+    total, count = (np.convolve(own, window)[reach:-reach] for own in (values, values * 0 + 1))
+    return total / count
+
+
+def _digits(word: str) -> str:
+    return "".join(filter(str.isdecimal, word))
+
+
+def _repeated(words: Sequence[str]) -> Bool[np.ndarray, " word"]:
+    """The words of each two in a row that have stood so before."""
+    seen, found = set(), np.zeros(len(words), bool)
+    for n in range(1, len(words)):
+        found[n - 1 : n + 1] |= (pair := (words[n - 1].lower(), words[n].lower())) in seen
+        seen.add(pair)
+    return found

@@ -1,0 +1,1 @@
+"""Carrying tags and labelled spans from a text to its translation."""
