@@ -7,6 +7,11 @@ inseq needs transformers 4, so give this an environment of its own:
 
 The first run trains the Multi30k LSTM in the work folder. Run nothing else meanwhile.
 If the output exists, it keeps the jobs that are there, and measures the others.
+
+To see whether a change slowed a job, race it against an earlier version:
+
+    pip install --no-deps --target=earlier git+file://$PWD@COMMIT
+    python -m benchmarks.speed $DATA --against=earlier --every=8 --jobs greedy stress
 """
 
 import argparse
@@ -44,28 +49,32 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="+", choices=[*RACES, *LIMITS], default=[*RACES, *LIMITS])
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side")
     parser.add_argument("--output", type=Path, help="also write the figures as JSON")
+    parser.add_argument("--against", type=Path, help="the folder of a version to be the peer")
+    parser.add_argument("--every", type=int, default=1, help="thin the Hansards text so much")
     flags = parser.parse_args()
     # Both sides hold a GPU at once, and every compilation is to be counted.
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_COMPILATION_CACHE_DIR": ""}
-    setup = Setup(flags.data, flags.workdir)
+    setup = Setup(flags.data, flags.workdir, flags.every)
     if {"cross_entropy", "all", "guarded", "stress", "scaling"} & {*flags.jobs}:
         lstm.train_models(setup)
 
     with Worker(describe_machine, setup) as worker:
         results = {"machine": worker.run()["value"], "rounds": flags.rounds, "races": {}}
+    results |= {"against": bool(flags.against), "every": flags.every}
     if flags.output and flags.output.exists():
         earlier = read_json(flags.output)
         if _conditions(earlier) != _conditions(results):
-            parser.error(f"{flags.output} is from another machine, other versions or other rounds")
+            parser.error(f"{flags.output} is from another machine, other versions or other flags")
         results = earlier
     for name in flags.jobs:
         if name in results or name in results["races"]:
             continue
         print(f"Measuring {name}", file=sys.stderr)
         if name in RACES:
-            results["races"][name] = race(
-                *RACES[name], setup, 1 if name in ONE_ROUND else flags.rounds
-            )
+            ours, peer = RACES[name]
+            rounds = 1 if name in ONE_ROUND and flags.every == 1 else flags.rounds
+            peer = ours if flags.against else peer
+            results["races"][name] = race(ours, peer, setup, rounds, flags.against)
         else:
             results[name] = LIMITS[name](setup)
         if flags.output:
@@ -74,7 +83,8 @@ def main() -> None:
 
 
 def _conditions(results: Json) -> Json:
-    return {**results.get("machine", {}), "flops_per_second": None, "rounds": results.get("rounds")}
+    given = results.get("rounds"), results.get("against", False), results.get("every", 1)
+    return {**results.get("machine", {}), "flops_per_second": None, "flags": given}
 
 
 if __name__ == "__main__":

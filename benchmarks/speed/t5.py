@@ -19,7 +19,8 @@ EVERY = {"saliency": 1, "greedy": 1, "beam": 3}
 def _pairs(setup: Setup, job: str) -> tuple[list[str], list[str]]:
     """Sorted by length, which spares the peers padding."""
     sides = (
-        read_lines(setup.data / f"hansards/test.{side}")[:: EVERY[job]] for side in ("en", "fr")
+        read_lines(setup.data / f"hansards/test.{side}")[:: EVERY[job] * setup.every]
+        for side in ("en", "fr")
     )
     pairs = sorted(zip(*sides, strict=True), key=lambda pair: len(pair[0]) + len(pair[1]))
     return [source.strip() for source, _ in pairs], [target.strip() for _, target in pairs]
