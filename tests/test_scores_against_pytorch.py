@@ -83,7 +83,8 @@ def assert_row(found, row, expected):
 def test_every_method(build, usual, batch):
     model, params = build()
     options = {"key": KEY, "samples": SAMPLES, "steps": STEPS, "baseline_id": BASELINE}
-    found = jax.jit(lambda: faithjax.attribute(model, params, batch, list(METHODS), **options))()
+    methods = [name for name in METHODS if name != "alti"]  # It has test_alti.py.
+    found = jax.jit(lambda: faithjax.attribute(model, params, batch, methods, **options))()
     keys = randomness.sentence_keys(KEY, batch.source, batch.source_mask)
     clean = model.embed_source(params, batch.source), batch.source_mask
     copies = [add_noise(*clean, 0.15, randomness.fold(keys, n)) for n in range(SAMPLES)]
@@ -92,7 +93,7 @@ def test_every_method(build, usual, batch):
         noisy = torch.tensor(np.array(copies, float)[:, row, : len(source)])
         expected = by_attention(peer, source, target, read, torch.ones_like(read))
         expected |= by_input(peer, source, target, noisy, read)
-        assert expected.keys() == METHODS.keys()
+        assert expected.keys() == set(methods)
         assert_row(found, row, expected)
 
 

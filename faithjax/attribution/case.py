@@ -23,8 +23,9 @@ class Scores(struct.PyTreeNode):
         signed: The score itself; for a smoothed method, its mean over the samples.
         shares: Each sample clamped at 0 and normalised over the source, then averaged. Links are
             read from these. A row with no positive score is all 0.
-        prefix: On request, a gradient method's scores for the earlier target tokens.
+        prefix: On request, the scores of `alti` or a gradient method for the earlier tokens.
         source_share: With `prefix`, the source's part of all absolute scores of each token.
+            `alti` always gives it, as the sum of the token's scores.
         foils: For `contrastive`, the token that each target token was held against.
         error: For `integrated_gradients`, a token's sum of scores less what it should add up to.
     """

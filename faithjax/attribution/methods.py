@@ -1,14 +1,15 @@
 """The table of score methods, and the one function that runs any of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from faithjax.attribution import attention, deletion, gradients
+from faithjax.attribution import alti, attention, deletion, gradients
 from faithjax.attribution.case import Case, Scores
 from faithjax.attribution.noise import NOISE_SCALES
 from faithjax.batch import Batch
+from faithjax.errors import InputError
 from faithjax.models.interface import Heads, Model, Params
 from faithjax.options import ScoreOptions
 
@@ -21,12 +22,14 @@ class Method(NamedTuple):
         options: Those of `ScoreOptions` that it reads, and `contrast` if it takes foils.
         by_word: It takes a pass for each word, and not one for the sentence.
         whole_gradient: It reads the gradient itself, and not only its product with the embedding.
+        supports: Whether it works on a model.
     """
 
     score: Callable[[Case], Scores]
     options: frozenset[str] = frozenset()
     by_word: bool = False
     whole_gradient: bool = False
+    supports: Callable[[Model], bool] = lambda model: True
 
     def passes(self, length: int, options: ScoreOptions) -> int:
         """Roughly how many runs of the model a sentence costs."""
@@ -55,12 +58,28 @@ METHODS = {
     ),
     "contrastive": Method(gradients.contrastive, _PREFIX | {"contrast"}, by_word=True),
     "occlusion": Method(deletion.occlusion, by_word=True),
+    "alti": Method(alti.alti, _PREFIX, supports=alti.has_blocks),
 }
 
 
 def methods_with(option: str) -> list[str]:
     """The names of the methods that read this option."""
     return [name for name, method in METHODS.items() if option in method.options]
+
+
+def is_supported(model: Model, name: str) -> bool:
+    """Whether a method works on this model. A name that is none of `METHODS` has no such needs."""
+    return name not in METHODS or METHODS[name].supports(model)
+
+
+def check_supported(model: Model, names: Iterable[str]) -> None:
+    for name in names:
+        if not is_supported(model, name):
+            others = ", ".join(other for other in METHODS if is_supported(model, other))
+            raise InputError(
+                f"the method {name} does not work on the architecture {type(model).__name__}; "
+                f"choose from {others}"
+            )
 
 
 def attribute(
@@ -99,7 +118,7 @@ def attribute(
             keep. By default each perturbable position is a word.
         foils: For `contrastive`, the token to hold each target token against. By default, and
             where it is -1, the most probable other token.
-        prefix: Whether the gradient methods also score the earlier target tokens. The path of
+        prefix: Whether `alti` and the gradient methods also score the earlier tokens. The path of
             `integrated_gradients` then starts with those at the baseline too.
 
     >>> found = faithjax.attribute(model, params, batch, ["attention", "occlusion"], key=key)
@@ -108,6 +127,7 @@ def attribute(
     """
     if unknown := [name for name in methods if name not in METHODS]:
         raise ValueError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
+    check_supported(model, methods)
     if noise not in NOISE_SCALES:
         raise ValueError(f"unknown noise {noise!r}; choose from {', '.join(NOISE_SCALES)}")
     if min(samples, steps) < 1:

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from faithjax import __version__, hosts
 from faithjax.analysis.heads import choose_heads
+from faithjax.attribution.methods import check_supported
 from faithjax.errors import InputError
 from faithjax.experiment import inputs
 from faithjax.experiment.evaluation import calibrate_model, evaluate, evaluate_on, validate
@@ -128,6 +129,7 @@ def _open_job(config: ConfigDict, workdir: PathLike, command: str) -> Iterator[_
     more_tests = load_more_tests(config) if command == "experiment" else {}
     start, data = inputs.starting_point(config, corpus)
     inputs.check_lengths(start, {**corpus.splits, **more_tests})
+    check_supported(start.model, plan.attribution.methods)
     for heads in (plan.stress.heads, *(stage.heads for stage in plan.runs)):
         choose_heads(start, heads)
     if not start.word_classes.available:

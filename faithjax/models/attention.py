@@ -58,21 +58,23 @@ def attend_to_past(
     past: Table,
     behind: Int[Array, "span past"],
     bias: Float[Array, "1 head span past"] | float,
-) -> PerHead:
+) -> tuple[PerHead, Float[Array, "batch head span past"]]:
     """Causal attention in which a step finds itself in `own`, and all earlier steps in `past`.
 
     Teacher forcing passes one table as both. Decoding passes its cache as `past`, and `replay`
-    the clean pass, so that no perturbed step is seen by a later one.
+    the clean pass, so that no perturbed step is seen by a later one. It gives the context and
+    the weights.
     """
     behind = behind[None, None]
     to_past = jnp.einsum("bhtd,bhpd->bhtp", queries, past.keys)
     if past is own:
-        return jax.nn.softmax(jnp.where(behind >= 0, to_past + bias, MASKED)) @ own.values
+        weights = jax.nn.softmax(jnp.where(behind >= 0, to_past + bias, MASKED))
+        return weights @ own.values, weights
     to_self = jnp.sum(queries * own.keys, axis=-1, keepdims=True)
     scores = jnp.where(behind == 0, to_self, to_past) + bias
     weights = jax.nn.softmax(jnp.where(behind >= 0, scores, MASKED))
     on_self = jnp.sum(weights * (behind == 0), axis=-1, keepdims=True)
-    return (weights * (behind > 0)) @ past.values + on_self * own.values
+    return (weights * (behind > 0)) @ past.values + on_self * own.values, weights
 
 
 def split_heads(rows: Float[Array, "batch length inner"], heads: int) -> PerHead:

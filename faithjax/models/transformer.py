@@ -8,7 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from faithjax.models.attention import Override, Table, attend_to_past, log_weights, step_override
+from faithjax.models.attention import (
+    Override,
+    PerHead,
+    Table,
+    Weights,
+    attend_to_past,
+    log_weights,
+    step_override,
+)
+from faithjax.models.blocks import Block, Blocks
 from faithjax.models.interface import Heads, Params, Trace
 from faithjax.models.layers import dropout_scale
 from faithjax.models.transformer_layers import States, TransformerLayers
@@ -37,11 +46,21 @@ class _History(NamedTuple):
     past: tuple[Table, ...]
 
 
+class _Reading(NamedTuple):
+    """An attention sublayer's name, input, weights and values."""
+
+    name: str
+    states: States
+    weights: Weights
+    values: PerHead
+
+
 class _Pass(NamedTuple):
     features: States
     attention: Float[Array, "batch layer head span source"]
     log_attention: Float[Array, "batch layer head span source"]
     tables: tuple[Table, ...]
+    readings: list[_Reading]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -65,21 +84,7 @@ class Transformer(TransformerLayers):
         *,
         key: Key[Array, " batch"] | None = None,
     ) -> _Memory:
-        sites = range(1 + 2 * self.encoder_layers)
-        keep = (dropout_scale(key, 2 * site, self.dropout, embeddings) for site in sites)
-        positions = jnp.arange(embeddings.shape[1])
-        bias = self._distance_bias(params, "encoder", positions[:, None] - positions[None])
-        states = self._with_positions(embeddings) * next(keep)
-        for layer in range(self.encoder_layers):
-            name = f"encoder.{layer}.self"
-            inputs = self._enter(params, name, states)
-            keys, values = self._keys_and_values(params, name, inputs)
-            weights = jnp.exp(log_weights(self._queries(params, name, inputs), keys, mask, bias))
-            states = self._add_context(params, name, states, weights @ values, next(keep))
-            states = self._feed_forward(params, f"encoder.{layer}.forward", states, next(keep))
-        states = self._enter(params, "encoder", states)
-        names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
-        return _Memory(tuple(self._keys_and_values(params, name, states) for name in names), mask)
+        return self._run_encoder(params, embeddings, mask, key)[0]
 
     def decode(
         self,
@@ -90,11 +95,8 @@ class Transformer(TransformerLayers):
         key: Key[Array, " batch"] | None = None,
         value_norms: bool = False,
     ) -> Trace:
-        skip, embeddings = len(self.prompt_ids), target_embeddings
-        if skip:
-            prompt = jnp.tile(jnp.array([self.prompt_ids]), (len(embeddings), 1))
-            embeddings = jnp.concatenate([self.embed_target(params, prompt), embeddings], axis=1)
-        inputs = self._inputs(embeddings, key)
+        skip = len(self.prompt_ids)
+        inputs = self._inputs(self._after_prompt(params, target_embeddings), key)
         run = self._run_decoder(params, memory, inputs, 0, None, Override())
         return Trace(
             features=run.features[:, skip:],
@@ -145,10 +147,64 @@ class Transformer(TransformerLayers):
     ) -> Float[Array, "batch target source"]:
         return attention[:, -1].mean(axis=1)
 
+    def blocks(
+        self,
+        params: Params,
+        source_embeddings: Float[Array, "batch source width"],
+        mask: Bool[Array, "batch source"],
+        target_embeddings: Float[Array, "batch target width"],
+    ) -> Blocks:
+        """The positions are the source's, those of `prompt_ids`, and the target's."""
+        memory, encoder = self._run_encoder(params, source_embeddings, mask, None)
+        inputs = self._inputs(self._after_prompt(params, target_embeddings))
+        decoder = self._run_decoder(params, memory, inputs, 0, None, Override()).readings
+
+        def stack(readings: list[_Reading], first_query: int, first_key: int) -> Block:
+            layers = (self._block(params, *own, first_query, first_key) for own in readings)
+            return jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
+
+        after = mask.shape[1]
+        stacks = [
+            (stack(encoder, 0, 0),),
+            (stack(decoder[::2], after, after), stack(decoder[1::2], after, 0)),
+        ]
+        return Blocks(stacks, 0, after + len(self.prompt_ids))
+
+    def _after_prompt(self, params: Params, embeddings: States) -> Float[Array, "batch all width"]:
+        if not self.prompt_ids:
+            return embeddings
+        prompt = jnp.tile(jnp.array([self.prompt_ids]), (len(embeddings), 1))
+        return jnp.concatenate([self.embed_target(params, prompt), embeddings], axis=1)
+
     def _inputs(self, embeddings: States, key: Key[Array, " batch"] | None = None) -> _Inputs:
         sites = range(1 + 3 * self.decoder_layers)  # Odd numbers: the encoder has the even ones.
         masks = [dropout_scale(key, 2 * site + 1, self.dropout, embeddings) for site in sites]
         return _Inputs(embeddings, masks)
+
+    def _run_encoder(
+        self,
+        params: Params,
+        embeddings: States,
+        mask: Bool[Array, "batch source"],
+        key: Key[Array, " batch"] | None,
+    ) -> tuple[_Memory, list[_Reading]]:
+        sites = range(1 + 2 * self.encoder_layers)
+        keep = (dropout_scale(key, 2 * site, self.dropout, embeddings) for site in sites)
+        positions = jnp.arange(embeddings.shape[1])
+        bias = self._distance_bias(params, "encoder", positions[:, None] - positions[None])
+        states, readings = self._with_positions(embeddings) * next(keep), []
+        for layer in range(self.encoder_layers):
+            name = f"encoder.{layer}.self"
+            inputs = self._enter(params, name, states)
+            keys, values = self._keys_and_values(params, name, inputs)
+            weights = jnp.exp(log_weights(self._queries(params, name, inputs), keys, mask, bias))
+            readings.append(_Reading(name, states, weights, values))
+            states = self._add_context(params, name, states, weights @ values, next(keep))
+            states = self._feed_forward(params, f"encoder.{layer}.forward", states, next(keep))
+        states = self._enter(params, "encoder", states)
+        names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
+        tables = tuple(self._keys_and_values(params, name, states) for name in names)
+        return _Memory(tables, mask), readings
 
     def _run_decoder(
         self,
@@ -170,7 +226,7 @@ class Transformer(TransformerLayers):
         behind = positions[:, None] - jnp.arange(limit)[None]
         bias = self._distance_bias(params, "decoder", behind)
         states = self._with_positions(span.embeddings, start) * next(keep)
-        used, logs, tables = [], [], []
+        used, logs, tables, readings = [], [], [], []
         for layer, source in enumerate(memory.tables):
             name = f"decoder.{layer}.self"
             inputs = self._enter(params, name, states)
@@ -182,7 +238,8 @@ class Transformer(TransformerLayers):
                 )
                 earlier = jax.tree.map(write, earlier, own)
             queries = self._queries(params, name, inputs)
-            context = attend_to_past(queries, own, earlier, behind, bias)
+            context, weights = attend_to_past(queries, own, earlier, behind, bias)
+            readings.append(_Reading(name, states, weights, own.values))
             states = self._add_context(params, name, states, context, next(keep))
             tables.append(earlier if store else own)
 
@@ -190,12 +247,14 @@ class Transformer(TransformerLayers):
             queries = self._queries(params, name, self._enter(params, name, states))
             logs.append(log_weights(queries, source.keys, memory.mask))
             used.append(override.apply(layer, jnp.exp(logs[-1])))
+            readings.append(_Reading(name, states, used[-1], source.values))
             states = self._add_context(params, name, states, used[-1] @ source.values, next(keep))
             states = self._feed_forward(params, f"decoder.{layer}.forward", states, next(keep))
         features = self._enter(params, "decoder", states)
         if self.scale_features:
             features *= self.width**-0.5
-        return _Pass(features, jnp.stack(used, axis=1), jnp.stack(logs, axis=1), tuple(tables))
+        attention = jnp.stack(used, axis=1), jnp.stack(logs, axis=1)
+        return _Pass(features, *attention, tuple(tables), readings)
 
     def _value_norms(
         self, params: Params, memory: _Memory

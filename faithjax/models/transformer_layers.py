@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from faithjax.models.attention import PerHead, Table, join_heads, split_heads
+from faithjax.models.attention import PerHead, Table, Weights, join_heads, split_heads
 from faithjax.models.base import EncoderDecoder, LayerTable
+from faithjax.models.blocks import Block
 from faithjax.models.interface import Params
 from faithjax.models.positions import RelativeBias, add_sinusoids
 
@@ -123,6 +125,30 @@ class TransformerLayers(EncoderDecoder):
     ) -> States:
         update = self._rows(params, f"{name}.out", join_heads(context))
         return self._leave(params, name, states + keep * update)
+
+    def _block(
+        self,
+        params: Params,
+        name: str,
+        states: States,
+        weights: Weights,
+        values: Float[Array, "batch head source size"],
+        first_query: int,
+        first_key: int,
+    ) -> Block:
+        """`_add_context` as a sum of terms. A norm's centring is linear, so each term takes it."""
+        total = states + self._rows(params, f"{name}.out", join_heads(weights @ values))
+        output, gain = self._leave(params, name, total), jnp.ones_like(total)
+        kernel = params[f"{name}.out"]["kernel"].astype(total.dtype)
+        if not self.pre_norm:
+            if not self.rms_norm:
+                kernel, states, total = (
+                    x - x.mean(axis=-1, keepdims=True) for x in (kernel, states, total)
+                )
+            variance = jnp.mean(total**2, axis=-1, keepdims=True) + self.norm_epsilon
+            gain = params[f"{name}.norm"]["scale"][None, None] / jnp.sqrt(variance)
+        by_head = kernel.reshape(self.heads, self._head_width, self.width)
+        return Block(weights, values, by_head, gain, gain * states, output, first_query, first_key)
 
     def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
         inputs = self._enter(params, name, states)
