@@ -177,7 +177,7 @@ class ScoreOptions(Linking, Seeded, Decoding):
         int, Option("the points on the path of integrated gradients", 1, _MOST_PASSES)
     ] = 50
     target_prefix: Annotated[
-        bool, Option("gradient methods also score the earlier target pieces, in the records")
+        bool, Option("alti and gradient methods also score earlier target pieces, in the records")
     ] = False
 
 

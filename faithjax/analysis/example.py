@@ -79,6 +79,7 @@ class Scored(NamedTuple):
     prefix: Float[np.ndarray, "target target"] | None = None
     error: Float[np.ndarray, " target"] | None = None
     foils: list[schema.Foil] | None = None
+    source_share: Float[np.ndarray, " target"] | None = None
 
 
 @dataclasses.dataclass

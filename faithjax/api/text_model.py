@@ -16,7 +16,7 @@ from faithjax.analysis.examine import Direction, Texts, examine
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.stress import stress
 from faithjax.api.arguments import checked
-from faithjax.attribution.methods import methods_with
+from faithjax.attribution.methods import is_supported, methods_with
 from faithjax.batch import Batch, with_stops
 from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, local_path
@@ -284,7 +284,7 @@ class TextModel:
         Args:
             sources: The sentences.
             targets: The translations to examine. Without them, the model's own.
-            methods: By default all.
+            methods: By default all that work on the model.
             reverse_model: A model that translates the other way. It adds the AER of that direction
                 and of each way to symmetrise.
             reverse_aligner: Its calibration.
@@ -301,7 +301,9 @@ class TextModel:
             options, ["top"] * (options.get("erasure_tokens") == 0), "with nothing to erase"
         )
         erasing, links = take(ErasureOptions, options), take(ReferenceLinks, options)
-        methods = all_methods() if methods is None else methods
+        if methods is None:
+            models = [own.model for own in (self, reverse_model) if own]
+            methods = [n for n in all_methods() if all(is_supported(m, n) for m in models)]
         settings, records = _settings(methods, options, targets, seeded=True), list[Json]()
         reverse = self._reverse(settings, reverse_model, reverse_aligner)
         if not links:

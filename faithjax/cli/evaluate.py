@@ -11,7 +11,7 @@ from faithjax.options import ErasureOptions
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_analysis_flags(parser)
     shared.add_file_flags(parser, "the totals as JSON")
-    text = "any of {}, with commas (default: all)"
+    text = "any of {}, with commas (default: all that work on the model)"
     options.add_methods_flag(parser, "--methods", text, type=shared.names_of)
     options.add_flags(parser, ErasureOptions)
     scoring.add_reference_flags(parser)

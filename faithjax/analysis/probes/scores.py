@@ -18,7 +18,7 @@ from faithjax.analysis.example import Example, Scored
 from faithjax.analysis.heads import attention_shape, choose_heads
 from faithjax.attribution import attention
 from faithjax.attribution.case import Scores
-from faithjax.attribution.methods import METHODS, attribute, methods_with
+from faithjax.attribution.methods import METHODS, attribute, check_supported, methods_with
 from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -69,6 +69,9 @@ class Scoring(Probe[dict[str, Scored]]):
     direction: Direction
     settings: AttributionSettings
 
+    def __post_init__(self) -> None:
+        check_supported(self.direction.translator.model, self.settings.methods)
+
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, dict[str, Scored]]]:
         translator, _, rule, _ = self.direction
         if methods := [name for name in self.settings.methods if name in METHODS]:
@@ -105,22 +108,24 @@ class Scoring(Probe[dict[str, Scored]]):
             prefix=None if scores.prefix is None else scores.prefix[:length, :length],
             error=None if scores.error is None else scores.error[:length],
             foils=[{"id": i, "text": piece(i)[0], "given": False} for i in foils],
+            source_share=None if scores.source_share is None else scores.source_share[:length],
         )
 
 
 def write_scores(found: dict[str, Scored], example: Example) -> Findings:
     members = example.source.members, example.target.members
     written: Findings = {"scores": {}, "word_scores": {}, "links": {}}
-    for method, (signed, links, prefix, error, foils) in found.items():
+    for method, (signed, links, prefix, error, foils, share) in found.items():
         written["scores"][method] = rounded_lists(signed)
         written["word_scores"][method] = rounded_lists(by_word(signed, *members))
         written["links"][method] = link_entries(links)
         if prefix is not None:
             source, earlier = (np.abs(side).sum(axis=1) for side in (signed, prefix))
             total = source + earlier
+            share = source / np.where(total > 0, total, 1) if share is None else share
             written.setdefault("target_prefix", {})[method] = {
                 "scores": [row[:t] for t, row in enumerate(rounded_lists(prefix))],
-                "source_share": rounded_lists(source / np.where(total > 0, total, 1)),
+                "source_share": rounded_lists(share),
             }
         if error is not None:
             written["integration_error"] = rounded_lists(error)
