@@ -24,6 +24,9 @@ _COMPILATION = 15_000
 Compiling takes as long as about 25,000, but later runs can use the program again.
 """
 
+_SPARE = 1_500
+"""The padding, in those positions, that a small job takes on to share its shape with others."""
+
 
 def inference_groups(
     lengths: Sequence[_Sizes],
@@ -46,8 +49,7 @@ def inference_groups(
         return []
     work = np.broadcast_to(passes, len(lengths))
     longest = _rounded(max(16, *(max(lengths[index]) for index in real)), 2)
-    members: dict[_Sizes, list[int]] = {(longest, longest): real}
-    # A small job takes one of a few square shapes, which later small jobs are likely to share.
+    members = {_shared_shape(longest, work[real].sum(), known): real}
     if work[real].sum() * longest > _COMPILATION:
         cells: dict[_Sizes, list[int]] = {}
         for index in real:
@@ -69,6 +71,14 @@ def inference_groups(
         starts = range(0, len(indices), rows := known[sizes])
         groups += [Group(indices[start : start + rows], (rows, *sizes)) for start in starts]
     return groups
+
+
+def _shared_shape(longest: int, work: float, known: Collection[_Sizes]) -> _Sizes:
+    """A square for a small job: one that is compiled, or else one that later jobs will fit."""
+    roomy = _rounded(max(32, longest), 1)
+    squares = sorted(source for source, target in known if source == target >= longest)
+    size = next(own for own in (*squares, roomy, longest) if 2 * work * (own - longest) <= _SPARE)
+    return size, size
 
 
 def _cheapest_shapes(work: Mapping[_Sizes, float], known: Collection[_Sizes]) -> list[_Sizes]:
