@@ -126,6 +126,7 @@ KINDS: dict[str, _Kind] = {
     "free": _of_one(alignment_tables.free_table),
     "eflomal": _of_one(eflomal_aer.table),
     "races": _of_one(speed.race_table),
+    "waiting": _of_one(speed.waiting_table),
     "memory": _of_one(speed.memory_table),
     "scaling": _of_one(speed.scaling_table),
 }

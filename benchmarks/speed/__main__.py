@@ -19,7 +19,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.speed import limits, lstm, t5
+from benchmarks.speed import limits, lstm, t5, waiting
 from benchmarks.speed.machine import describe_machine
 from benchmarks.speed.race import Setup, Worker, race
 from benchmarks.speed.tables import tables
@@ -38,6 +38,9 @@ RACES = {
 ONE_ROUND = {"saliency"}
 """A run of these takes minutes."""
 LIMITS = {"memory": limits.memory, "scaling": limits.scaling}
+LIMITS |= {
+    job.__name__: job for job in (waiting.sentences, waiting.explain, waiting.process, waiting.demo)
+}
 
 
 def main() -> None:

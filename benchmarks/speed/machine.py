@@ -1,11 +1,8 @@
 """The hardware, its rate of matrix products, and the arithmetic in a model."""
 
-import contextlib
 import importlib.metadata
 import os
-import platform
 import time
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,6 +10,7 @@ import numpy as np
 
 from benchmarks.speed.race import Setup, Task
 from faithjax.files import Json
+from faithjax.machine import processor
 
 _PACKAGES = ("jax", "torch", "transformers", "inseq")
 
@@ -57,16 +55,9 @@ def _measure() -> Json:
             seconds[name].append(time.perf_counter() - start)
     installed = {dist.name.lower(): dist.version for dist in importlib.metadata.distributions()}
     return {
-        "processor": _processor(),
+        "processor": processor(),
         "cores": os.cpu_count(),
         "device": jax.devices()[0].device_kind,
         "versions": {name: installed.get(name) for name in _PACKAGES},
         "flops_per_second": {name: 2 * size**3 / np.median(own) for name, own in seconds.items()},
     }
-
-
-def _processor() -> str:
-    with contextlib.suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        return next(line for line in lines if line.startswith("model name")).partition(": ")[2]
-    return platform.processor()

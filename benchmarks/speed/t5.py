@@ -7,23 +7,23 @@ import numpy as np
 
 import faithjax
 from benchmarks.speed.machine import position_flops, torch_device
+from benchmarks.speed.peer_inseq import MODEL, PREFIX, saliency
 from benchmarks.speed.race import Setup, Task, best_size
 from faithjax.text.reading import read_lines
 
-MODEL, PREFIX = "google-t5/t5-small", "translate English to French: "
 BEAM = 4
 EVERY = {"saliency": 1, "greedy": 1, "beam": 3}
 """Each job takes one Hansards test sentence in so many, since the peers are slow."""
 
 
-def _pairs(setup: Setup, job: str) -> tuple[list[str], list[str]]:
+def pairs(setup: Setup, job: str) -> tuple[list[str], list[str]]:
     """Sorted by length, which spares the peers padding."""
     sides = (
         read_lines(setup.data / f"hansards/test.{side}")[:: EVERY[job] * setup.every]
         for side in ("en", "fr")
     )
-    pairs = sorted(zip(*sides, strict=True), key=lambda pair: len(pair[0]) + len(pair[1]))
-    return [source.strip() for source, _ in pairs], [target.strip() for _, target in pairs]
+    own = sorted(zip(*sides, strict=True), key=lambda pair: len(pair[0]) + len(pair[1]))
+    return [source.strip() for source, _ in own], [target.strip() for _, target in own]
 
 
 def _load(sources: list[str], targets: list[str]) -> tuple[faithjax.TextModel, Any, Any, Any]:
@@ -39,7 +39,7 @@ def _load(sources: list[str], targets: list[str]) -> tuple[faithjax.TextModel, A
 
 
 def our_saliency(setup: Setup) -> Task:
-    sources, targets = _pairs(setup, "saliency")
+    sources, targets = pairs(setup, "saliency")
     model, s, t, (source, target, output) = _load(sources, targets)
     flops = ((1 + t) * (s * source + t * target) + 2 * t * output).sum()
 
@@ -51,22 +51,16 @@ def our_saliency(setup: Setup) -> Task:
 
 
 def inseq_saliency(setup: Setup) -> Task:
-    import inseq
-
-    sources, targets = _pairs(setup, "saliency")
-    peer = inseq.load_model(MODEL, "input_x_gradient", device=torch_device())
-    peer.model.requires_grad_(False).get_input_embeddings().requires_grad_(True)
-    texts, tokens = [PREFIX + line for line in sources], peer.tokenizer(targets).input_ids
+    (sources, targets), peer = pairs(setup, "saliency"), saliency()
 
     def run(size: int, part: slice = slice(None)) -> None:
-        options = {"attributed_fn_args": {"logprob": True}, "show_progress": False}
-        peer.attribute(texts[part], targets[part], batch_size=size, **options)
+        peer(sources[part], targets[part], size)
 
-    peer.attribute(texts[0], targets[0], show_progress=False)
-    middle = slice(len(texts) // 2 - 32, len(texts) // 2 + 32)  # Sentences of the median length.
+    run(1, slice(1))
+    middle = slice(len(sources) // 2 - 32, len(sources) // 2 + 32)  # Those of the median length.
     size, tried = best_size((16, 32, 64), functools.partial(run, part=middle))
     about = {"batch_size": size, "seconds_by_batch_size": tried}
-    return Task(functools.partial(run, size), sum(map(len, tokens)), about=about, warm=True)
+    return Task(functools.partial(run, size), about=about, warm=True)
 
 
 def _letters(lines: list[str]) -> list[str]:
@@ -76,7 +70,7 @@ def _letters(lines: list[str]) -> list[str]:
 
 def _ours(job: str, beam: int, setup: Setup, early_stopping: bool = False) -> Task:
     """The work is counted by the references, which are about as long as the outputs."""
-    sources, references = _pairs(setup, job)
+    sources, references = pairs(setup, job)
     model, s, t, (source, target, output) = _load(sources, references)
 
     def run() -> list[str]:
@@ -91,7 +85,7 @@ def _transformers(job: str, beam: int, setup: Setup) -> Task:
     import torch
     import transformers
 
-    texts = [PREFIX + line for line in _pairs(setup, job)[0]]
+    texts = [PREFIX + line for line in pairs(setup, job)[0]]
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(MODEL).to(torch_device()).eval()
     options = {"num_beams": beam, "early_stopping": beam > 1, "do_sample": False}

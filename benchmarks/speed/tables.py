@@ -17,10 +17,16 @@ _MEMORY = {
     "paper_step": "An `all` step of the paper's model, 64 sentences of 50 tokens",
     "long_smoothgrad": "SmoothGrad on t5-small, 200 pieces a side",
 }
+_WAITS = {
+    "sentences": ("Saliency of twelve sentences, one call each", "inseq"),
+    "process": ("Saliency of 96 pairs, the whole process", "inseq"),
+    "explain": ("The first default `explain`", "The same call again"),
+    "demo": ("The demo", "The same less compiling"),
+}
 
 
 def tables(results: Json) -> list[Table]:
-    found = [race_table(results), memory_table(results), scaling_table(results)]
+    found = [table(results) for table in (race_table, waiting_table, memory_table, scaling_table)]
     return [table for table in found if table.rows]
 
 
@@ -37,15 +43,27 @@ def race_table(results: Json) -> Table:
             [
                 *labels,
                 f"{race['ratio']:.2f}" + f" [{low:.2f}, {high:.2f}]" * (low < high),
+                f"{race['ratio'] * _running_share(ours) / _running_share(peer):.2f}",
                 " / ".join(f"{ours['tokens'] / side['seconds']:,.0f}" for side in (ours, peer)),
                 f"{ours['flops'] / ours['seconds'] / rate:.0%}" if ours["flops"] else MISSING,
                 f"{ours['compile_seconds']:.0f}",
                 f"{_gib(ours)} / {_gib(peer)}",
             ]
         )
-    header = ["Job", "Peer", "Speed ratio", "Tokens/s", "Share of rate", "Compiling, s", "Peak GiB"]
+    header = ["Job", "Peer", "Speed ratio", "With compiling", "Tokens/s", "Share of rate"]
+    header += ["Compiling, s", "Peak GiB"]
     title = f"faithjax / peer, where a large matrix product reaches {rate / 1e9:.0f} GFLOP/s"
     return Table(title, header, rows, labels=2)
+
+
+def waiting_table(results: Json) -> Table:
+    rows = [
+        [*labels, f"{own['ours']:.1f} / {own['peer']:.1f}", f"{own['peer'] / own['ours']:.2f}"]
+        for name, labels in _WAITS.items()
+        if (own := results.get(name))
+    ]
+    header = ["Job", "Beside", "Seconds", "Speed ratio"]
+    return Table("From an empty cache, with compiling", header, rows, labels=2)
 
 
 def memory_table(results: Json) -> Table:
@@ -68,6 +86,10 @@ def scaling_table(results: Json) -> Table:
     ]
     header = ["Command", "Lines", "Running, s", "Compiling, s", "Compilations", "Peak GiB"]
     return Table("Ten times the corpus, with the LSTM", header, rows)
+
+
+def _running_share(side: Json) -> float:
+    return side["seconds"] / (side["seconds"] + side["compile_seconds"])
 
 
 def _gib(run: Json) -> str:
