@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.corruptions import Corrupted, corrupt
+from benchmarks.corruptions import NEAR_MISS, Corrupted, corrupt, near_misses
 from benchmarks.labelled import MODEL, auroc, fit, from_english, read_set
 from faithjax.alignment.aligner import Grid, links_above
 from faithjax.alignment.evidence import HEADS, LIKELIHOOD, Evidence
@@ -35,6 +35,7 @@ from faithjax.checking.scoring import (
 from faithjax.checking.signals import (
     READ,
     SUBSTITUTED,
+    UNRELATED,
     UNSUPPORTED,
     WRITTEN,
     Signals,
@@ -47,7 +48,7 @@ from faithjax.text.words import link_words
 
 FITTED_ON = "every fourth pair of Guerreiro, Voita and Martins (2023), and corruptions of those"
 LABELS = ("hallucination", "omission", "repetitions", "named_entities")
-FALSE_ALARMS = {"detached": 0.02, "added": 0.005, "substituted": 0.005, "omitted": 0.04}
+FALSE_ALARMS = {"detached": 0.02, "added": 0.01, "substituted": 0.005, "omitted": 0.04}
 """For each way to be at fault, the share of the dev pairs without the fault that it may flag."""
 
 _FOLDS = 5
@@ -77,8 +78,10 @@ class Pair(NamedTuple):
         return np.array(self.corrupted.wrong[side])[chunks]
 
     @property
-    def is_substituted(self) -> bool:
-        return self.corrupted is not None and self.corrupted.kind == "word"
+    def way(self) -> str:
+        """How its words are at fault, if they are."""
+        kind = self.corrupted.kind if self.corrupted else ""
+        return {NEAR_MISS: SUBSTITUTED, "word": UNRELATED}.get(kind, UNSUPPORTED)
 
 
 class Sentences(NamedTuple):
@@ -89,7 +92,7 @@ class Sentences(NamedTuple):
     real: np.ndarray
     hallucination: np.ndarray
     omission: np.ndarray
-    substituted: np.ndarray
+    way: np.ndarray
 
 
 def read(direction: Direction, texts: Texts, words: str) -> list[Pair]:
@@ -108,15 +111,22 @@ def good_pairs(rows: Sequence[Json], dev: Iterable[Pair]) -> list[Pair]:
 
 
 def corruptions(direction: Direction, good: Sequence[Pair]) -> list[Pair]:
-    """Two of each pair, to be read with punctuation attached and apart."""
+    """Two of each pair and its near misses, in turn read with punctuation attached and apart."""
     draws, found = random.Random(0), list[Pair]()
     texts = [(p.example.source.sentence.text, p.example.target.sentence.text) for p in good]
     links = [links_above(p.links, direction.rule.threshold, p.evidence) for p in good]
-    for words in ("whitespace", "auto"):
-        made = [corrupt(*own, draws.choice(texts), draws) for own in zip(texts, links, strict=True)]
-        sides = ([" ".join(own.words[side]) for own in made] for side in (0, 1))
-        pairs = read(direction, Texts(*sides), words)
-        found += [p._replace(row=good[p.row].row, corrupted=made[p.row]) for p in pairs]
+    every = [
+        (pair.row, corrupted)
+        for pair, *own in zip(good, texts, links, strict=True)
+        for corrupted in (
+            *(corrupt(*own, draws.choice(texts), draws) for _ in range(2)),
+            *near_misses(*own, draws),
+        )
+    ]
+    for words, made in (("whitespace", every[::2]), ("auto", every[1::2])):
+        sides = ([" ".join(own.words[side]) for _, own in made] for side in (0, 1))
+        for pair in read(direction, Texts(*sides), words):
+            found.append(pair._replace(row=made[pair.row][0], corrupted=made[pair.row][1]))
     return found
 
 
@@ -126,10 +136,10 @@ def fit_words(pairs: Sequence[Pair]) -> Json:
         every = {n: np.concatenate([own[side][n] for own in signals]) for n in signals[0][side]}
         by_pair = [pair.wrong(index) for pair in pairs]
         wrong = np.concatenate(by_pair)
-        single = np.repeat([pair.is_substituted for pair in pairs], list(map(len, by_pair)))
+        ways = np.repeat([pair.way for pair in pairs], list(map(len, by_pair)))
         weights[side] = {
-            UNSUPPORTED: _logistic(every, wrong & ~single, ~wrong, _WORD_RIDGE),
-            SUBSTITUTED: _logistic(every, wrong & single, ~wrong, _WORD_RIDGE),
+            way: _logistic(every, wrong & (ways == way), ~wrong, _WORD_RIDGE)
+            for way in (UNSUPPORTED, UNRELATED, SUBSTITUTED)
         }
         weights[side][SUBSTITUTED][BIAS] += _SUBSTITUTION_PRIOR
     return weights
@@ -144,29 +154,32 @@ def sentences(rows: Sequence[Json], pairs: Sequence[Pair], weights: Json) -> Sen
             signals.append(sentence_signals(pair.evidence, sides[1 - side], sides[side]))
             put_in = pair.wrong(side).any(), pair.wrong(1 - side).any()
             labels = put_in if pair.corrupted else (bool(rows[pair.row][n]) for n in LABELS[:2])
-            facts.append((pair.row, not pair.corrupted, *labels, pair.is_substituted))
+            facts.append((pair.row, not pair.corrupted, *labels, pair.way))
     columns = {name: np.array([own[name] for own in signals]) for name in signals[0]}
     return Sentences(columns, *map(np.array, zip(*facts, strict=True)))
 
 
 def fit_sentences(found: Sentences, used: np.ndarray) -> Json:
     """Each way's bias is moved, so that it passes one half on its share of false alarms."""
-    signals, row, real, adds, omits, substituted = found
-    sound, whole = ~adds & ~substituted, ~omits & ~substituted & ~(real & adds)
+    signals, row, real, adds, omits, way = found
+    substituted, in_runs = way == SUBSTITUTED, way == UNSUPPORTED
+    sound, whole = ~adds & in_runs, ~omits & in_runs & ~(real & adds)
+    single = {name: own for name, own in signals.items() if "substitution" in name}
+    rest = {name: own for name, own in signals.items() if name not in single}
     ways = {
         HALLUCINATION: {
-            "detached": (real & adds, sound & (real | (row % _STRIDE == 0))),
-            "added": (~real & adds & ~substituted, sound),
-            "substituted": (substituted & adds, real & sound),
+            "detached": (rest, real & adds, sound & (real | (row % _STRIDE == 0))),
+            "added": (rest, ~real & adds & ~substituted, sound),
+            "substituted": (single, substituted & adds, real & sound),
         },
-        OMISSION: {"omitted": (omits & ~substituted, whole)},
+        OMISSION: {"omitted": (rest, omits & in_runs, whole)},
     }
     weights: Json = {fault: {} for fault in ways}
     for fault, own in ways.items():
-        for way, (positive, negative) in own.items():
-            weights[fault][way] = fitted = _logistic(signals, positive & used, negative & used)
+        for name, (chosen, positive, negative) in own.items():
+            weights[fault][name] = fitted = _logistic(chosen, positive & used, negative & used)
             alarms = weigh(signals, fitted)[negative & real & used]
-            fitted[BIAS] = round(fitted[BIAS] - np.quantile(alarms, 1 - FALSE_ALARMS[way]), 4)
+            fitted[BIAS] = round(fitted[BIAS] - np.quantile(alarms, 1 - FALSE_ALARMS[name]), 4)
     return weights
 
 
@@ -237,7 +250,8 @@ def study(rows: Sequence[Json], found: Sentences, alti: Signals) -> Json:
                 "No fault": good,
                 "Words added": ~found.real & found.hallucination & ~found.omission,
                 "Words left out": ~found.real & found.omission & ~found.hallucination,
-                "One word substituted": found.substituted,
+                "One word for an unrelated one": found.way == UNRELATED,
+                "A number or a word for one of its kind": found.way == SUBSTITUTED,
             }.items()
         },
     }

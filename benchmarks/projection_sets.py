@@ -12,7 +12,7 @@ from faithjax.projection.tags import TAG, parse, tagged_item
 
 
 class Case(NamedTuple):
-    """`names` has a label or a start tag for each mark, and `gold` those with their `solid` span."""
+    """`names` has a label or a start tag for each mark, and `gold` those with a `solid` span."""
 
     item: Item
     names: Sequence[str]

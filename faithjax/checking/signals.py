@@ -13,8 +13,8 @@ from faithjax.alignment.evidence import SPELLING, Evidence
 READ, WRITTEN = "read", "written"
 """The two sides as the model has them."""
 
-UNSUPPORTED, SUBSTITUTED = "unsupported", "substituted"
-"""The two ways in which a word is at fault."""
+UNSUPPORTED, UNRELATED, SUBSTITUTED = "unsupported", "unrelated", "substituted"
+"""A word is at fault in a run that has no counterpart, alone, or in place of one of its kind."""
 
 Signals: TypeAlias = dict[str, np.ndarray]
 
@@ -65,6 +65,7 @@ def sentence_signals(evidence: Evidence, original: Judged, translation: Judged) 
         found |= {
             f"{side}: unsupported share": np.log(unsupported / max(lengths.sum(), 1) + 0.01),
             f"{side}: unsupported letters": np.log(unsupported / 6 + 0.1),
+            f"{side}: likeliest unrelated word": own.odds[UNRELATED].max() / 3,
             f"{side}: likeliest substitution": own.odds[SUBSTITUTED].max() / 3,
             f"{side}: unlinked": 3 * own.signals["unlinked"].mean(),
             f"{side}: second-best links": 5 * own.signals["partner has a better link"].mean(),
@@ -90,7 +91,8 @@ def _side(
     strongest, partner = links.max(axis=1), links.argmax(axis=1)
     unlinked, surprise = 1 - strongest, likelihood["surprise"]
     numbers, other_numbers = ([_digits(word) for word in side] for side in (words, others))
-    every = np.ones(len(words))
+    lone, other_lone = _lone(numbers, other_numbers), _lone(other_numbers, numbers)
+    every, rival = np.ones(len(words)), likelihood["sure of another piece"]
     return {
         "unlinked": unlinked,
         "faint link": np.log(strongest + 0.02),
@@ -106,8 +108,11 @@ def _side(
         "surprising neighbours": _around(surprise, 1),
         "surprising sentence": every * surprise.mean(),
         "surprising end": end * unlinked * np.linspace(0, 1, len(words)),
+        "linked, but sure of another": rival * strongest,
+        "the only such word": rival * strongest * np.exp(-(rival.sum() - rival) / 2),
         "shared letters": letters.max(axis=1),
-        "other number": np.array([bool(own) and own not in other_numbers for own in numbers]),
+        "other number": lone,
+        "linked to another number": 3 * lone * (links @ other_lone),
         "repeated": _repeated(words) * (1 - _repeated(others).mean()),
         "punctuation": np.array([not any(map(str.isalnum, word)) for word in words]),
         "length": np.log([min(len(word), 12) + 1 for word in words]),
@@ -120,6 +125,10 @@ def _around(values: Float[np.ndarray, " word"], reach: int) -> Float[np.ndarray,
     window[reach] = 1e-6
     total, count = (np.convolve(own, window)[reach:-reach] for own in (values, values * 0 + 1))
     return total / count
+
+
+def _lone(numbers: Sequence[str], others: Sequence[str]) -> Bool[np.ndarray, " word"]:
+    return np.array([bool(own) and own not in others for own in numbers])
 
 
 def _digits(word: str) -> str:

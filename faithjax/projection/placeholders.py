@@ -15,7 +15,7 @@ _ONE = (
     r"\{\{[^{}]*+\}\}|[$%#]?\{(?:\w[\w.\[\]]*+(?:[:!][^{}\s]*+)?)?\}"
     r"|(?<![\d%])%(?:\d++\$|\(\w++\))?[-+0#]?\d*+(?:\.\d++)?l{0,2}[sdifuxXeEgG@](?![^\W\d_])"
     r"|(?<![\d%])%\d++(?![\w$])|%[A-Za-z_]\w*+%|&lt;"
-    rf"|&(?!(?:{'|'.join(html.entities.name2codepoint)}|apos);)[^\W\d][\w.-]*+;"
+    rf"|(?<!\w)&(?!(?:{'|'.join(html.entities.name2codepoint)}|apos);)[^\W\d][\w.-]*+;"
 )
 PLACEHOLDER = re.compile(rf"(?:{_ONE})++")
 """Those of Python, Java, C, Qt, Ruby, shells and templates, and entities that no model writes."""

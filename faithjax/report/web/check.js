@@ -1,0 +1,53 @@
+// The list of checked lines, and the scores of the one that the explorer shows.
+
+const SHADED = 0.2;
+const twoDecimals = (score) => score.toFixed(2);
+const packed = new Map(data.sentences.map((sentence) => [sentence.id, sentence]));
+
+function shadedText(row, side) {
+  const word = (text, score) =>
+    el("mark", { class: score > data.marked ? `${side} marked` : side, style: `--score: ${score}`, title: twoDecimals(score) }, text);
+  return row[side].map(([space, text, score]) => [space, score < SHADED ? text : word(text, score)]);
+}
+
+const sideColumn = (side, name) => ({
+  id: side,
+  name,
+  kind: "text",
+  searched: true,
+  value: (row) => row[side].map(([space, text]) => space + text).join(""),
+  draw: (row) => shadedText(row, side),
+});
+
+const checked = list("lines", {
+  rows: () => data.lines,
+  columns: () => [
+    { id: "line", name: "Line", kind: "number", searched: true, value: (row) => row.line, open: (row) => row.id && (() => openLine(row)) },
+    { id: "worst", name: "Worst", kind: "number", value: (row) => Math.max(row.hallucination, row.omission), show: twoDecimals },
+    { id: "hallucination", name: "Hallucination", kind: "number", value: (row) => row.hallucination, show: twoDecimals },
+    { id: "omission", name: "Omission", kind: "number", value: (row) => row.omission, show: twoDecimals },
+    { id: "flags", name: "Flags", searched: true, value: (row) => row.flags.join(", ") },
+    sideColumn("source", "Source"),
+    sideColumn("target", "Translation"),
+  ],
+  sort: () => "-worst",
+});
+
+async function openLine(row) {
+  await visit(packed.get(row.id));
+  document.getElementById("verdict").scrollIntoView();
+}
+
+function drawVerdict() {
+  const row = data.lines.find((own) => own.id === sentenceShown().id);
+  redraw(
+    document.getElementById("verdict"),
+    el("p", { class: "hint" }, `Line ${row.line}: hallucination ${twoDecimals(row.hallucination)}, omission ${twoDecimals(row.omission)}`),
+    ["source", "target"].map((side) => el("p", {}, isolated(shadedText(row, side)))),
+  );
+}
+
+if (data.sentences.length) {
+  watch(["line"], drawVerdict);
+  watch(["line", ...checked.keys], () => drawSteps(checked.found().flatMap((row) => packed.get(row.id) ?? [])));
+}
