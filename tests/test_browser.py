@@ -1,15 +1,23 @@
 """Both pages in Chromium: what they show is what the JSON holds."""
 
+import io
 import json
 import os
+import re
 import shutil
+import zlib
 
+import matplotlib.image
 import numpy as np
 import pytest
+from helpers import ROOT
+from lxml import etree
 from playwright.sync_api import expect, sync_playwright
 
 import faithjax
-from faithjax.files import read_json, read_json_lines
+from faithjax.files import read_json, read_json_lines, write_json
+from faithjax.report import views
+from faithjax.report.experiments import Report
 
 pytestmark = pytest.mark.xdist_group("trained")
 
@@ -53,6 +61,64 @@ def heatmap(panel, method):
     return np.array(panel.locator(f"[data-method={method}] tr[data-row]").evaluate_all(script))
 
 
+def saved(page, within, kind):
+    with page.expect_download() as download:
+        within.get_by_role("button", name=f"Save {kind}").click()
+    return download.value.path().read_bytes()
+
+
+def texts_of(svg):
+    return [node.text for node in etree.fromstring(svg).iter("{*}text")]
+
+
+def made_up(source, target, seed=0):
+    """A record in which `|` parts a word's pieces, with two layers of four heads."""
+    random, record = np.random.default_rng(seed), {"format_version": 1, "line": 1}
+    for side, text in (("source", source), ("target", target)):
+        words, place = [word.split("|") for word in text.split()], {"start": 0, "end": 0}
+        pieces = [(piece, [n]) for n, word in enumerate(words) for piece in word] + [("</s>", [])]
+        record[side] = {
+            "text": text.replace("|", ""),
+            "words": [{"text": "".join(word), **place} for word in words],
+            "pieces": [{"text": piece, "words": own, **place} for piece, own in pieces],
+        }
+    columns, rows = (len(record[side]["pieces"]) for side in ("source", "target"))
+    heads = random.dirichlet(np.full(columns, 0.3), (2, 4, rows))
+    attention, saliency = heads[1].mean(axis=0), 1e-6 * random.normal(size=(rows, columns))
+    record["attention_by_head"] = heads.tolist()
+    record["scores"] = {"attention": attention.tolist(), "saliency": saliency.tolist()}
+    outcome = {"passed": True, "token": {"id": 0, "text": ""}, "probability": 2e-4}
+    tests = dict.fromkeys([*TESTS.values(), "all"], outcome | {"attention": attention[0].tolist()})
+    tests["uniform"] = tests["uniform"] | {"token": {"id": 0, "text": "", "word": "Katze"}}
+    record["tokens"] = [
+        {"log_prob": -0.1, "predicted": {"id": 0, "text": piece["text"]}, "tests": tests}
+        for piece in record["target"]["pieces"]
+    ]
+    return record | {"settings": {"model": "made up"}}
+
+
+SOURCE = "the old man did not see the black dog in the large green gar|den behind the house"
+ONE = made_up(
+    SOURCE, "der alte Mann sah den |schwarz|en Hund im großen Garten hinter dem Haus nicht"
+)
+OTHER = made_up(SOURCE, "den Hund im Garten sah der Greis nicht", seed=1)
+
+
+@pytest.fixture
+def panels(page, tmp_path):
+    records = {"/home/me/runs/a/models/all": [ONE], "/home/me/runs/b/models/all": [OTHER]}
+    faithjax.Explanation(records).save(tmp_path / "page.html")
+    return visit(page, tmp_path / "page.html")
+
+
+def selected(panel):
+    return panel.locator(".output [aria-pressed=true]")
+
+
+def output(panel, word):
+    return panel.locator(".output").get_by_role("button", name=word)
+
+
 def assert_tests_are_shown(panel, record, t):
     token = record["tokens"][t]
     rows = {
@@ -83,13 +149,13 @@ def test_the_explorer_by_mouse_and_keyboard(page, trained, workdir, tmp_path):
         assert marks == ["✗✓"[token["tests"]["all"]["passed"]] for token in record["tokens"][:-1]]
         dots = panel.locator("[data-method=attention] td[title]").all_inner_texts()
         assert {n: dot for n, dot in enumerate(dots) if dot} == {0: "●", 6: "●", 12: "○"}
-        panel.locator("[data-method=saliency] tr[data-row='1'] th").click()
+        panel.locator("[data-method=saliency] tr[data-row='1'] th").first.click()
         assert_tests_are_shown(panel, record, 1)
         shown = panel.locator("[data-test=saliency] [data-score]").all_inner_texts()
         saliency = np.array(record["word_scores"]["saliency"][1])
         np.testing.assert_allclose([*map(float, shown)], saliency, 0, 0.06 * abs(saliency).max())
 
-    page.locator("[name=right]").focus()
+    panels.first.locator(".input button").last.focus()
     page.keyboard.press("Tab")
     for key in ("End", "ArrowLeft"):
         page.keyboard.press(key)
@@ -138,7 +204,11 @@ def test_heads_and_long_sentences_in_any_script_in_a_narrow_window(page, cli, tm
 def test_the_explorer_works_in_a_notebooks_frame(page, trained):
     page.set_content(trained.explain("der Hund sieht ihn .", methods=["saliency"])._repr_html_())
     page.frame_locator("iframe").get_by_role("button", name="dog").click()
-    expect(page.frame_locator("iframe").get_by_text("Why “dog”?")).to_be_visible()
+    frame = page.frame_locator("iframe")
+    expect(frame.get_by_text("Why “dog”?")).to_be_visible()
+    frame.get_by_role("button", name="ihn").click()
+    expect(frame.locator(".pointing")).to_contain_text("If “dog” looks only at “ihn”")
+    assert "Hund" in texts_of(saved(page, frame, "SVG"))
 
 
 def test_the_report(page, workdir):
@@ -163,7 +233,7 @@ def test_the_report(page, workdir):
     )
 
     def share(record):
-        return np.mean([token["tests"]["all"]["passed"] for token in record["tokens"]])
+        return np.mean([token["tests"]["all"]["passed"] for token in record["tokens"][:-1]])
 
     gaps = [abs(share(a) - share(b)) for a, b in zip(*records.values(), strict=True)]
     top = page.locator("#sentences tbody tr").first
@@ -180,12 +250,232 @@ def test_the_report(page, workdir):
     lines = [r["line"] for r in records["all"] if "katze" in r["source"]["text"].lower()]
     assert page.locator("#sentences td:first-child").all_inner_texts() == [*map(str, lines[:12])]
 
-    page.select_option("#words [name=run]", "baseline")
+    page.select_option("#words select", "baseline")
     (word := page.locator("#words tbody button").first).click()
-    selected = panels.first.locator("[aria-pressed=true]")
+    selected = panels.first.locator(".output [aria-pressed=true]")
     expect(selected).to_be_focused()
     expect(selected).to_have_text(f"{word.inner_text()} ✗")
 
     page.select_option("#controls [name=second]", "all, on the reference")
     page.select_option("#controls [name=right]", "aligner")
     assert "●" in panels.last.locator("[data-method=aligner]").inner_text()
+
+
+def test_the_address_restores_the_view(page, panels):
+    chosen = {"left": "saliency", "right": "attention", "shape": "lines", "layer": "0", "head": "3"}
+    for name, value in chosen.items():
+        page.select_option(f"[name={name}]", value)
+    output(panels.last, "Greis").click()
+    before = page.locator("#panels").inner_text()
+    page.reload()
+    expect(selected(panels.last)).to_have_text("Greis ✓")
+    assert {name: page.input_value(f"[name={name}]") for name in chosen} == chosen
+    assert page.locator("#panels").inner_text() == before
+
+    start = page.url.partition("#")[0]
+    for nonsense in ("piece=999&run=x&line=7", "first=x&second=&layer=9&head=-1&source=NaN&by=%"):
+        page.goto(f"{start}#{nonsense}")
+        expect(selected(panels.first)).to_have_text("der ✓")
+
+
+def test_the_view_is_saved_as_svg_and_png(page, panels):
+    page.emulate_media(color_scheme="dark")
+    page.select_option("[name=second]", "")
+    page.select_option("[name=by]", "pieces")
+    page.select_option("[name=layer]", "0")
+    page.select_option("[name=head]", "3")
+    svg = saved(page, page, "SVG")
+    assert {"a/all", "attention, layer 0, head 3", "schwarz ✓", "gar"} <= {*texts_of(svg)}
+    root, head = etree.fromstring(svg), np.array(ONE["attention_by_head"][0][3])
+    cells = [float(c.get("fill-opacity")) for c in root.iterfind(".//{*}rect[@width='20']")]
+    np.testing.assert_allclose(cells[: head.size], (head.T / head.max(axis=1)).T.ravel(), 0, 1e-3)
+
+    pixels = matplotlib.image.imread(io.BytesIO(saved(page, page, "PNG")))
+    assert pixels.shape[:2] == (3 * int(root.get("height")), 3 * int(root.get("width")))
+    assert (pixels[0, 0] == 1).all()
+    assert np.isclose(255 * pixels[..., :3], views.BLUE, atol=1).all(axis=-1).sum() > 50**2 * 10
+    page.select_option("[name=shape]", "lines")
+    drawn = etree.fromstring(saved(page, page, "SVG")).findall(".//{*}line")
+    assert len(drawn) == page.locator("#panels line").count() > 0
+
+
+def test_printing_keeps_the_maps_colours(page, panels):
+    page.emulate_media(color_scheme="dark")
+    streams = re.findall(rb"stream\n(.*?)\nendstream", page.pdf(), re.DOTALL)
+    drawing = b"".join(zlib.decompress(own) for own in streams if own.startswith(b"x"))
+    fills = np.array(re.findall(rb"([\d.]+) ([\d.]+) ([\d.]+) rg", drawing), float)
+    for ink in (views.BLUE, views.ORANGE):
+        assert np.isclose(255 * fills, ink, atol=1).all(axis=1).any()
+
+
+def test_a_head_has_its_heading_and_its_numbers(page, panels):
+    page.select_option("[name=by]", "pieces")
+    page.select_option("[name=layer]", "0")
+    page.select_option("[name=head]", "3")
+    output(panels.first, "Mann").click()
+    expect(panels.first.locator("h4").first).to_have_text("attention, layer 0, head 3")
+    real = panels.first.locator("[data-test=Real]")
+    expect(real.locator("th")).to_contain_text("layer 0, head 3")
+    shown = [*map(float, real.locator("[data-score]").all_inner_texts())]
+    assert shown == pytest.approx(ONE["attention_by_head"][0][3][2], abs=0.0051)
+    assert panels.first.locator("[data-test=Uniform] [data-score]").count() == 0
+
+
+def test_the_selection_stays_and_moves(page, panels):
+    page.select_option("[name=by]", "pieces")
+    for piece, word in (("schwarz", "schwarzen"), ("</s>", "nicht")):
+        output(panels.first, piece).click()
+        page.select_option("[name=by]", "words")
+        expect(selected(panels.first)).to_have_text(f"{word} ✓")
+        page.select_option("[name=by]", "pieces")
+        expect(selected(panels.first)).to_have_text(f"{piece} ✓")
+    panels.first.locator("[data-method=saliency] tr[data-row='1'] td").first.click()
+    page.keyboard.press("ArrowDown")
+    expect(selected(panels.first)).to_have_text("Mann ✓")
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 700), (1366, 650)])
+def test_a_words_numbers_are_in_view_with_their_names(page, panels, width, height):
+    def is_seen(locator):
+        """Nothing covers its middle, and that lies in the window."""
+        return locator.evaluate("""node => {
+            const { x, y, width, height } = node.getBoundingClientRect();
+            return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+        }""")
+
+    page.set_viewport_size({"width": width, "height": height})
+    for panel in panels.all():
+        for target in (output(panel, "Garten"), panel.locator("tr[data-row] th[scope=row]").last):
+            target.click()
+            assert is_seen(panel.locator("[data-test=Real] .top"))
+            panel.locator(".details .scroll").evaluate("node => { node.scrollLeft = 9999 }")
+            assert all(map(is_seen, panel.locator("[data-test] th").all()))
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_other_model_follows_the_selection(panels):
+    output(panels.first, "Hund").click()
+    expect(selected(panels.last)).to_have_text("Hund ✓")
+    output(panels.last, "sah").click()
+    expect(selected(panels.first)).to_have_text("sah ✓")
+    output(panels.first, "Mann").click()  # The other has no such word.
+    ours, theirs = (views.grid(record, "attention") for record in (ONE, OTHER))
+    nearest = theirs.targets[theirs.scores[:, ours.scores[2].argmax()].argmax()]
+    expect(selected(panels.last)).to_have_text(f"{nearest} ✓")
+
+
+def test_a_newcomer_gets_names_keys_words_and_marks(page, panels):
+    assert panels.locator("h3").all_inner_texts() == ["a/all", "b/all"]
+    assert "/home/me" not in page.content()
+    panel = panels.first
+    attention, saliency = (views.grid(ONE, method).scores for method in ("attention", "saliency"))
+    differs = panel.locator("[data-method=saliency] tr[data-row] .end").all_inner_texts()
+    assert ["≠" in text for text in differs] == list(attention.argmax(1) != saliency.argmax(1))
+    assert "✓" not in panel.locator("[data-method=saliency]").inner_text()
+    page.select_option("[name=scale]", "all")
+    keys = [" ".join(text.split()) for text in panel.locator(".key").all_inner_texts()]
+    top = f"{abs(saliency).max():.1e}".replace("-0", "-")
+    assert keys[0] == f"Share of attention 0 {attention.max():.2f}"
+    assert keys[1].endswith(f"in nats −{top} {top}")
+    shown = panel.locator("[data-test=saliency] [data-score]").all_inner_texts()
+    assert [*map(float, shown[:-1])] == pytest.approx(saliency[0], rel=0.05)
+    for test, word in (("ZeroOutMax", "a new word"), ("Uniform", "Katze")):
+        assert panel.locator(f"[data-test={test}] td").all_inner_texts()[:2] == [word, "2.0e-4"]
+
+    def brightness():
+        return matplotlib.image.imread(io.BytesIO(page.screenshot()))[..., :3].mean()
+
+    assert brightness() > 0.8
+    page.emulate_media(color_scheme="dark")
+    assert brightness() < 0.25
+
+
+def test_the_page_steers_and_shows_a_contrast(page, trained, tmp_path):
+    source, asked = "der Hund sieht ihn .", {"contrast": "the cat sees him .", "steer": {3: 1}}
+    found = trained.explain(source, "the dog sees him .", methods=[], **asked)
+    found.save(tmp_path / "page.html")
+    panel, ((record,),) = visit(page, tmp_path / "page.html"), found.records.values()
+    expect(selected(panel)).to_contain_text("dog")
+    expect(panel.locator("[data-method=contrastive]")).to_be_visible()
+    shown = re.findall(r"(\w+) \(p = (.+?)\)", panel.locator(".contrast").inner_text())
+    expected = (record["contrasts"][0][side] for side in ("target", "foil"))
+    assert {word: float(p) for word, p in shown} == {
+        own["text"]: pytest.approx(own["probability"], rel=0.05, abs=0.005) for own in expected
+    }
+    expect(panel.locator(".steering")).to_contain_text(record["steering"]["after"])
+
+    steered = trained.steer(source, {3: 1}, translation="the dog sees him .")
+    likeliest = steered["steering"]["edits"][0]["likeliest"][0]
+    output(panel, "him").click()
+    panel.locator(".input").get_by_role("button", name="Hund").click()
+    page.reload()
+    expect(panel.locator(".pointing")).to_have_text(
+        f"If “him” looks only at “Hund”, the model says {likeliest['text']} "
+        f"(p = {likeliest['probability']:.2f}): {steered['target']['text']}"
+    )
+
+
+def test_back_returns_to_the_list_as_it_was(page, workdir):
+    panels, lines = visit(page, workdir / "report.html"), page.locator("#sentences td:first-child")
+    page.get_by_label("Search sentences").fill("katze")
+    page.locator("#sentences").get_by_role("button", name="Source").click()
+    page.select_option("#sentences [name=second]", "")
+    listed = lines.all_inner_texts()
+    lines.nth(1).get_by_role("button").click()
+    heading = panels.locator("h3")
+    expect(heading).to_have_text(f"baseline, line {listed[1]}")
+    for button, place in (("Next", 2), ("Previous", 1), ("Previous", 0)):
+        page.get_by_role("button", name=button).click()
+        expect(heading).to_have_text(f"baseline, line {listed[place]}")
+    expect(page.get_by_role("button", name="Previous")).to_be_disabled()
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_label("Search sentences").fill("hund")
+
+    page.go_back()
+    page.go_back()
+    expect(lines.nth(1)).to_be_in_viewport()
+    page.goto("about:blank")
+    page.go_back()
+    expect(lines).to_have_text(listed)
+    expect(page.get_by_label("Search sentences")).to_have_value("katze")
+    expect(page.locator("#sentences [name=second]")).to_have_value("")
+
+
+def test_the_lists_agree_with_what_they_show(page, workdir):
+    panels = visit(page, workdir / "report.html")
+    words = [entry["word"] for entry in json.loads(page.locator("#data").text_content())["words"]]
+    page.get_by_label("Search words").fill("on")  # As in "function" and "content".
+    count = sum("on" in word for word in words)
+    expect(page.locator("#words [role=status]")).to_have_text(f"{min(count, 12)} of {count} words")
+    assert count < len(words)
+
+    for row in page.locator("#sentences tbody tr").all()[:3]:
+        line, _, _, first, _, second, _ = row.locator("td").all_inner_texts()
+        row.get_by_role("button").click()
+        expect(panels.first.locator("h3")).to_have_text(f"baseline, line {line}")
+        for panel, shown in zip(panels.all(), (first, second), strict=True):
+            marks = [text[-1] for text in panel.locator(".output button").all_inner_texts()]
+            assert float(shown) == pytest.approx(100 * marks.count("✓") / len(marks), abs=0.5)
+            expect(panel.locator(".tally")).to_have_text(f"{marks.count('✓')} of {len(marks)} pass")
+
+
+def test_the_report_opens_with_its_result_and_each_runs_warnings(page, workdir, tmp_path):
+    results = read_json(ROOT / "docs/results/multi30k.guarded.json")
+    write_json(tmp_path / "results.json", results)
+    for name in results["runs"]:
+        (tmp_path / "evaluation" / name).mkdir(parents=True)
+        lines = (workdir / "evaluation/all/test.stress.jsonl").read_text().splitlines()
+        (tmp_path / "evaluation" / name / "test.stress.jsonl").write_text("\n".join(lines[:3]))
+    (tmp_path / "report.html").write_text(Report([tmp_path]).html(), "utf-8")
+    visit(page, tmp_path / "report.html")
+    result, runs = page.locator(".result"), results["runs"]
+    expect(result).to_be_in_viewport()
+    for name, run in runs.items():
+        expect(result).to_contain_text(f"{run['faithfulness']['overall']['all']:.0%}")
+        if name != "baseline":
+            expect(result).to_contain_text(f"cost of {runs['baseline']['bleu'] - run['bleu']:.1f}")
+        own = [note for note in results["notes"] if note.startswith(f"Warning: {name} ")]
+        shown = page.locator(f".run[data-name={name}] li").all_inner_texts()
+        assert shown == [note.replace(f"Warning: {name}", "It") for note in own]
+    expect(page.locator(".run[data-name=guarded]")).to_contain_text("junk words earn nothing")
+    assert {"BLEU", "AvgEnt", "All", "Steering"} <= {*page.locator("dt").all_inner_texts()}

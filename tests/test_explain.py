@@ -101,7 +101,9 @@ def test_a_page_that_would_be_large_keeps_the_least_faithful_sentences(stored, m
     data = page.pack_sentences({"all": records}, 3)
     assert len(json.dumps(data["sentences"])) < 20_100
     assert 0 < len(data["sentences"]) < data["total"] == len(records)
-    shares = sorted(np.mean([t["tests"]["all"]["passed"] for t in r["tokens"]]) for r in records)
+    shares = sorted(
+        np.mean([t["tests"]["all"]["passed"] for t in r["tokens"][:-1]]) for r in records
+    )
     kept = sorted(s["outputs"]["all"][1] / s["outputs"]["all"][2] for s in data["sentences"])
     assert kept == pytest.approx(shares[: len(kept)])
 
@@ -164,7 +166,9 @@ def test_plots_show_the_numbers_and_the_text(trained, workdir):
     faithjax.plot_scores(scores, record, "saliency")
     assert [label.get_text() for label in scores.get_xticklabels()] == [f"{w} ⁇" for w in ODD]
     expected, image = np.array(record["word_scores"]["saliency"]), scores.images[0].get_array()
-    assert ((image[..., 2] > image[..., 0]) == (expected > 0)).all()
+    image = scores.images[0].to_rgba(image)[..., :3]
+    strong = np.abs(expected) > 0.01 * np.abs(expected).max(axis=1, keepdims=True)
+    assert ((image[..., 2] > image[..., 0]) == (expected > 0))[strong].all()
     strongest = image[range(2), np.abs(expected).argmax(axis=1)]
     assert all(tuple(np.round(255 * ink)) in (views.BLUE, views.ORANGE) for ink in strongest)
 

@@ -6,7 +6,8 @@ import os
 import sys
 
 import faithjax
-from faithjax.cli import options, scoring, shared, streams
+from faithjax.cli import options, scoring, shared, streams, table
+from faithjax.cli.edits import read_edits
 from faithjax.errors import InputError
 from faithjax.files import Json, printable
 from faithjax.options import EXPLAINED, ScoreOptions, StressSettings, warn_unused
@@ -23,10 +24,24 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--translation", help="the one to examine (default: the model's own)")
     parser.add_argument("--gold_links", help="human links to overlay, from 0, such as '0-0 2p1'")
     parser.add_argument("--contrast_text", help="another translation: why this word, and not that?")
+    parser.add_argument(
+        "--steer",
+        action="append",
+        metavar="OUTPUT:SOURCE",
+        help="point an output word at a source word, by number from 0 or by text, such as 1:4, or "
+        "give weights, such as Hund:man=0.7,dog=0.3; repeatable",
+    )
+    parser.add_argument(
+        "--hide", action="append", metavar="OUTPUT:SOURCE", help="hide source words from it instead"
+    )
+    parser.add_argument(
+        "--skip_pointing", action="store_true", help="a quicker page, in which you cannot steer"
+    )
     text = f"any of {{}} (default: {','.join(EXPLAINED)})"
     options.add_methods_flag(parser, "--methods", text, type=shared.names_of)
     options.add_flag(parser, StressSettings, "k")
     options.add_flags(parser, ScoreOptions, but=["swap", "target_prefix"])
+    table.add_table_flags(parser, "scores")
     stored = parser.add_argument_group("with no model")
     stored.add_argument("--records", action="append", help="from --records; once for each model")
     stored.add_argument("--line", type=int, action="append", help="show only this line; repeatable")
@@ -35,7 +50,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from faithjax.report.explanation import Explanation, file_kind
+    from faithjax.report.explanation import PAGE_KINDS, Explanation, file_kind
 
     streams.check_outputs(flags, records=flags.records or ())
     kind = flags.output and file_kind(flags.output)
@@ -43,14 +58,15 @@ def run(flags: argparse.Namespace) -> None:
     of_model = flags.model, flags.other_model, flags.text, flags.translation, flags.gold_links
     if not links:
         warn_unused(shared.changed(flags), ["encoding"], "without links to read")
-    if flags.records and not any((*of_model, flags.contrast_text, flags.methods)):
-        unused = *ScoreOptions.described(), "k", *shared.model_options(flags)
+    questions = flags.contrast_text, flags.methods, flags.steer, flags.hide
+    if flags.records and not any((*of_model, *questions)):
+        unused = *ScoreOptions.described(), "k", "skip_pointing", *shared.model_options(flags)
         warn_unused(vars(flags), unused, "with --records, as no model is run")
         found = Explanation(
-            {printable(path): _read(path, flags.line, links) for path in flags.records}
+            _by_model({printable(path): _read(path, flags.line, links) for path in flags.records})
         )
     elif flags.model and flags.text is not None and not (flags.records or flags.line or links):
-        found = _explain(flags)
+        found = _explain(flags, for_page=kind in PAGE_KINDS)
     else:
         raise InputError(
             "give --model and --text (with any --gold_links), "
@@ -58,13 +74,18 @@ def run(flags: argparse.Namespace) -> None:
         )
     if kind:
         found.save(flags.output)
+    with table.writer(flags, None) as write:
+        for name, records in found.records.items():
+            for record in records:
+                write(record, name)
     wanted = sys.stdout.isatty() or os.environ.get("FORCE_COLOR")
     streams.emit(None, [found.text(color=bool(wanted and not os.environ.get("NO_COLOR")))])
     news = f"Wrote {flags.output}" if kind else "Add --output=F.html for a page to explore"
     logging.getLogger(__name__).info(news)
 
 
-def _explain(flags: argparse.Namespace) -> "faithjax.Explanation":
+def _explain(flags: argparse.Namespace, *, for_page: bool) -> "faithjax.Explanation":
+    steer, hide = read_edits("steer", flags.steer), read_edits("hide", flags.hide)
     loading = shared.model_options(flags)
     model, other = faithjax.load(flags.model, **loading), None
     if flags.other_model:  # A commit belongs to one repository, and a folder knows its own task.
@@ -77,8 +98,17 @@ def _explain(flags: argparse.Namespace) -> "faithjax.Explanation":
         gold=flags.gold_links,
         contrast=flags.contrast_text,
         other=other,
+        steer=steer,
+        hide={word: list(sources) for word, sources in hide.items()},
+        pointing=for_page and not flags.skip_pointing,
         **options.given(flags, ScoreOptions, "methods", "k"),
     )
+
+
+def _by_model(records: dict[str, list[Json]]) -> dict[str, list[Json]]:
+    """Files under the names of their models, if these tell them apart."""
+    named = {own[0]["settings"]["model"]: own for own in records.values()}
+    return named if len(named) == len(records) else records
 
 
 def _read(path: str, lines: list[int] | None, links: ReferenceLinks) -> list[Json]:

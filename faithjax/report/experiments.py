@@ -13,10 +13,12 @@ from faithjax.errors import InputError
 from faithjax.faithfulness.head_map import HEAD_TESTS
 from faithjax.files import Json, read_json
 from faithjax.records.reading import read_records
-from faithjax.report import figures, tables
+from faithjax.report import figures, meanings, tables
 from faithjax.report.cells import Table
 from faithjax.report.comparison_tables import baseline_table
 from faithjax.report.figures import Figure
+from faithjax.report.headline import headline, run_cards
+from faithjax.report.lettering import set_title
 from faithjax.report.page import pack_sentences, render
 from faithjax.report.words import failing_words, word_table
 
@@ -39,11 +41,9 @@ class Report:
                 self._stressed[own] = list(read_records(evaluation / "test.stress.jsonl"))
                 if (aligned := evaluation / "test.align.jsonl").exists():
                     self._aligned[own] = list(read_records(aligned))
-        self.notes = [
-            f"{label}: {note}" if label else note
-            for label, results in self.results.items()
-            for note in results["notes"]
-        ]
+        opening = [run_cards(label, results) for label, results in self.results.items()]
+        self._cards = [card for cards, _ in opening for card in cards]
+        self.notes = [note for _, notes in opening for note in notes]
         self._comparisons = self._compare()
 
     def tables(self) -> dict[str, Table]:
@@ -66,7 +66,7 @@ class Report:
     def figures(self) -> dict[str, Figure]:
         def head_map(name: str, test: str, ax: Any) -> None:
             figures.plot_head_map(ax, self.runs[name], test)
-            figures.set_title(ax, f"{name}: {tables.heading(test)}")
+            set_title(ax, f"{name}: {tables.heading(test)}")
 
         found = {
             "faithfulness": Figure(
@@ -110,8 +110,11 @@ class Report:
             "report.html.jinja",
             data,
             languages=", ".join(dict.fromkeys(pairs)),
-            notes=self.notes,
-            tables=self.tables(),
+            headline=headline(self.runs),
+            cards=self._cards,
+            notes=dict.fromkeys(self.notes),
+            tables=(own := self.tables()),
+            terms={name: meanings.terms_of(table) for name, table in own.items()},
             figures={
                 name: (figure.caption, base64.b64encode(figure.render("svg")).decode())
                 for name, figure in self.figures().items()

@@ -10,12 +10,15 @@ from faithjax.errors import InputError
 from faithjax.files import Json, PathLike, local_path, staged
 from faithjax.report import figures, terminal, views
 from faithjax.report.figures import Figure
+from faithjax.report.lettering import set_title
 from faithjax.report.page import pack_sentences, render
-from faithjax.text.words import SIDES
+from faithjax.report.page_view import opening
+
+PAGE_KINDS = ("html", "htm")
 
 
 def file_kind(path: Path) -> str:
-    if (kind := path.suffix.lower().removeprefix(".")) not in ("html", "htm", "svg", "pdf", "png"):
+    if (kind := path.suffix.lower().removeprefix(".")) not in (*PAGE_KINDS, *figures.FIGURE_KINDS):
         raise InputError(
             f"an explanation is saved as .html, .svg, .pdf or .png, not as {path.name}"
         )
@@ -41,7 +44,11 @@ class Explanation:
         '<!doctype html>'
         """
         several = max(map(len, self.records.values())) > 1
-        return render("explain.html.jinja", pack_sentences(self.records, 3 if several else 5))
+        names = views.short_names(self.records)
+        records = {names[label]: own for label, own in self.records.items()}
+        data = pack_sentences(records, 3 if several else 5)
+        label, first = next(iter(self._firsts().items()))
+        return render("explain.html.jinja", data | {"opening": opening(names[label], first)})
 
     def text(self, *, color: bool = False) -> str:
         """Each output word of the first sentence, with its mark and its strongest source words.
@@ -57,8 +64,10 @@ class Explanation:
             parts + [views.UNKNOWN_NOTE] * any(map(views.has_unknown, firsts.values()))
         )
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, by: str = "words", scale: str | float = "row") -> None:
         """Writes the page, or for `.svg`, `.pdf` and `.png` the first sentence's heatmaps.
+
+        `by` and `scale` are for those, as in `plot_scores`.
 
         >>> loaded.explain("der Hund", "the dog", methods=[]).save(folder / "dog.html")
         """
@@ -66,8 +75,8 @@ class Explanation:
         kind = file_kind(path)
         content = (
             self.html().encode(errors="replace")
-            if kind.startswith("htm")
-            else self._figure().render(kind)
+            if kind in PAGE_KINDS
+            else self._figure(by, scale).render(kind)
         )
         with staged(path) as draft:
             draft.write_bytes(content)
@@ -79,8 +88,8 @@ class Explanation:
         """In a frame, the page and the notebook cannot reach each other."""
         style = "width: 100%; height: 900px; border: 0; resize: vertical"
         return (
-            f'<iframe title="faithjax explanation" sandbox="allow-scripts" style="{style}" '
-            f'srcdoc="{html.escape(self.html())}"></iframe>'
+            f'<iframe title="faithjax explanation" sandbox="allow-scripts allow-downloads" '
+            f'style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
         )
 
     def _firsts(self) -> dict[str, Json]:
@@ -93,19 +102,25 @@ class Explanation:
         ]
         return {label: record for label, record in scored if record["line"] == scored[0][1]["line"]}
 
-    def _figure(self) -> Figure:
+    def _figure(self, by: str, scale: str | float) -> Figure:
         def draw(label: str, method: str, ax: Any) -> None:
-            figures.plot_scores(ax, firsts[label], method)
-            figures.set_title(ax, f"{label}\n{method}")
+            figures.plot_scores(ax, firsts[label], method, by=by, scale=scale)
+            set_title(ax, f"{names[label]}\n{method}")
 
-        firsts = self._firsts()
-        panels = [
-            functools.partial(draw, label, method)
+        firsts, names = self._firsts(), views.short_names(self.records)
+        shown = [
+            (label, method, views.grid(record, method, by))
             for label, record in firsts.items()
-            for method in record["scores"]
+            for method, rows in record["scores"].items()
+            if any(rows)
         ]
-        width, height = (
-            2 + 0.22 * max(len(record[side]["words"]) for record in firsts.values())
-            for side in SIDES
-        )
-        return Figure("", panels, (width, height), -(-len(panels) // len(firsts)))
+        sources = [grid.sources for *_, grid in shown]
+        targets = [grid.targets for *_, grid in shown]
+        width, height = _inches(sources, targets), _inches(targets, sources)
+        panels = [functools.partial(draw, label, method) for label, method, _ in shown]
+        return Figure("", panels, (2 + width, 1.3 + height), -(-len(panels) // len(firsts)))
+
+
+def _inches(cells: Sequence[Sequence[str]], labels: Sequence[Sequence[str]]) -> float:
+    """The room for the most cells of any map, and the longest label beside them."""
+    return 0.22 * max(6, *map(len, cells)) + 0.1 * max(len(text) for own in labels for text in own)

@@ -31,7 +31,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 def to_csv(table: Table) -> str:
     """Numbers have full precision. A bound or a deviation gets a column of its own."""
     columns = [
-        [_inert(name + ending), *values]
+        [inert(name + ending), *values]
         for name, *cells in zip(table.header, *table.rows, strict=True)
         for ending, values in _parts(cells).items()
         if not ending or any(value is not None for value in values)
@@ -43,14 +43,14 @@ def to_csv(table: Table) -> str:
 def _parts(cells: Sequence[Cell]) -> dict[str, Sequence[object]]:
     numbers = [cell if isinstance(cell, Number) else Number(None) for cell in cells]
     return {
-        "": [cell.value if isinstance(cell, Number) else _inert(cell) for cell in cells],
+        "": [cell.value if isinstance(cell, Number) else inert(cell) for cell in cells],
         " deviation": [number.deviation for number in numbers],
         " low": [number.interval[0] if number.interval else None for number in numbers],
         " high": [number.interval[1] if number.interval else None for number in numbers],
     }
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Text such as `=1` gets a `'`, lest a spreadsheet run it."""
     start = text.lstrip()
     return f"'{text}" if len(start) > 1 and start[0] in "=+@-" else text

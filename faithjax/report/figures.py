@@ -1,19 +1,23 @@
-"""Plots on a matplotlib axis. Users' text is never read as mathematics."""
+"""Plots on a matplotlib axis."""
 
-import functools
 import io
+import math
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from faithjax.analysis.totals import GROUPS
 from faithjax.errors import InputError
 from faithjax.files import Json
-from faithjax.report import views
+from faithjax.report import meanings, views
+from faithjax.report.lettering import lettering, set_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
 
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 """Okabe and Ito's, for colour-blind readers."""
@@ -39,38 +43,89 @@ class Figure(NamedTuple):
         rows = -(-len(self.panels) // columns)
         inches = self.size[0] * columns, self.size[1] * rows
         with matplotlib.rc_context({"svg.hashsalt": "faithjax", "pdf.fonttype": 42}):
-            figure = matplotlib.figure.Figure(inches, layout="constrained")
+            figure = matplotlib.figure.Figure(inches, layout="compressed")
             for number, draw in enumerate(self.panels, 1):
                 draw(figure.add_subplot(rows, columns, number))
-            figure.savefig(found := io.BytesIO(), format=kind, dpi=200, metadata=_NO_DATE[kind])
+            saving: Json = {"dpi": 200, "bbox_inches": "tight", "metadata": _NO_DATE[kind]}
+            figure.savefig(found := io.BytesIO(), format=kind, **saving)
         return found.getvalue()
 
 
-def plot_scores(ax: "Axes", record: Json, method: str = "attention", *, by: str = "words") -> None:
-    """A record's heatmap by `words` or `pieces`, with each row scaled to its largest score.
+def plot_scores(
+    ax: "Axes",
+    record: Json,
+    method: str = "attention",
+    *,
+    by: str = "words",
+    scale: str | float = "row",
+    colorbar: bool = True,
+) -> "AxesImage":
+    """A record's heatmap. Blue is above 0 and orange below, and a dot is a sure gold link.
 
-    Blue is above 0 and orange below. Attention that fails a stress test is grey. A dot is a sure
-    gold link.
+    On attention, each output has its mark from the stress tests, and one that fails is grey.
+
+    Args:
+        ax: Where to draw.
+        record: One that has the method's scores.
+        method: Its name.
+        by: `words` or `pieces`.
+        scale: `row` divides each row by its largest score. `all` puts the scores themselves on one
+            scale, and a number does so up to that score, for several maps to share.
+        colorbar: Whether to draw one. The image that is returned serves for one of your own.
 
     >>> (record,) = loaded.attribute(sources[:1], targets[:1], methods=["attention"])
-    >>> faithjax.plot_scores(ax, record, "attention")
+    >>> faithjax.plot_scores(ax, record, "attention", scale=1).get_clim()
+    (0.0, 1.0)
     """
     grid = views.grid(record, method, by)
-    scores = grid.scores / np.maximum(np.abs(grid.scores).max(axis=1, keepdims=True), 1e-30)
-    ink = np.where(scores[..., None] < 0, views.ORANGE, views.BLUE)
-    if method == "attention":
-        ink[np.array(grid.marks) == views.FAILED] = views.GREY
-    ax.imshow(1 - np.abs(scores)[..., None] * (1 - ink / 255), interpolation="none")
+    scores, top = _scaled(grid.scores, scale)
+    is_signed = bool((scores < 0).any())
+    look: Json = {"vmin": -top * is_signed, "vmax": top, "interpolation": "none"}
+    image = ax.imshow(scores, _ramp(views.BLUE, views.ORANGE if is_signed else None), **look)
+    marks = grid.marks if method == "attention" else [views.UNTESTED] * len(grid.marks)
+    if views.FAILED in marks:
+        failed = np.where(np.array(marks)[:, None] == views.FAILED, scores, np.nan)
+        ax.imshow(failed, _ramp(views.GREY, views.GREY if is_signed else None), **look)
     if grid.gold:
         columns, rows = zip(*grid.gold, strict=True)
         ax.scatter(columns, rows, s=14, color="black", edgecolors="white")
-    style = _plain([*grid.sources, *grid.targets, method])
-    marked = [f"{text} {mark}".strip() for text, mark in zip(grid.targets, grid.marks, strict=True)]
-    ax.set_xticks(range(len(grid.sources)), grid.sources, rotation=90, **style)
-    ax.set_yticks(range(len(marked)), marked, **style)
-    ax.set_title(method, **style)
-    if views.has_unknown(record):
-        ax.set_xlabel(f"{views.UNKNOWN} holds the unknown token", fontsize="small")
+
+    marked = [f"{text} {mark}".strip() for text, mark in zip(grid.targets, marks, strict=True)]
+    own = lettering([*grid.sources, *marked])
+    ax.set_xticks(
+        range(len(grid.sources)), [*map(own.shown, grid.sources)], rotation=90, **own.style
+    )
+    ax.set_yticks(range(len(marked)), [*map(own.shown, marked)], **own.style)
+    unknown = f" ({views.UNKNOWN} unknown)" * views.has_unknown(record)
+    tested = f"\n{views.PASSED} faithful, {views.FAILED} not (grey)" * any(marks)
+    ax.set(xlabel=f"Source {by}{unknown}", ylabel=f"Output {by}{tested}")
+    if colorbar:
+        unit = "Share of the row's largest" if scale == "row" else meanings.unit(method)
+        bar = ax.figure.colorbar(image, ax=ax)
+        bar.set_label(textwrap.fill(unit, 26))
+        bar.ax.ticklabel_format(axis="y", scilimits=(-2, 4), useMathText=False)
+    set_title(ax, method)
+    return image
+
+
+def _scaled(
+    scores: Float[np.ndarray, "target source"], scale: str | float
+) -> tuple[Float[np.ndarray, "target source"], float]:
+    """What to draw, and the value that gets the full colour."""
+    if scale == "row":
+        return scores / np.maximum(np.abs(scores).max(axis=1, keepdims=True), 1e-30), 1.0
+    if scale == "all":
+        return scores, float(np.abs(scores).max()) or 1.0
+    if isinstance(scale, str | None) or not 0 < scale < math.inf:
+        raise InputError(f"the scale is `row`, `all` or a number above 0, not {scale!r:.40}")
+    return scores, float(scale)
+
+
+def _ramp(above: Sequence[int], below: Sequence[int] | None) -> Any:
+    from matplotlib.colors import LinearSegmentedColormap
+
+    inks = [ink for ink in (below, (255, 255, 255), above) if ink]
+    return LinearSegmentedColormap.from_list("faithjax", np.array(inks) / 255, N=255)
 
 
 def plot_faithfulness(ax: "Axes", runs: Mapping[str, Json], test: str = "all") -> None:
@@ -137,10 +192,6 @@ def plot_head_map(ax: "Axes", summary: Json, test: str = "zero_out_max") -> None
     ax.set(xlabel="Head", xticks=range(shares.shape[1]), ylabel="Layer", yticks=range(len(shares)))
 
 
-def set_title(ax: "Axes", text: str) -> None:
-    ax.set_title(text, **_plain([text]))
-
-
 def _color(number: int) -> str:
     return _COLORS[number % len(_COLORS)]
 
@@ -151,28 +202,5 @@ def _legend(ax: "Axes", handles: list[Any], names: Iterable[str]) -> None:
     columns = 3 if max(map(len, names)) < 12 else 1
     legend = ax.legend(handles, ["name"] * len(handles), ncols=columns, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **_plain([name]))
-
-
-def _plain(texts: Iterable[str]) -> dict[str, Any]:
-    """Options for literal text, with further installed fonts for what the usual one lacks."""
-    import matplotlib
-    from matplotlib.font_manager import FontProperties, findfont, fontManager
-
-    families = list(matplotlib.rcParams["font.family"])
-    missing = set(map(ord, "".join(texts))) - _characters(findfont(FontProperties()))
-    for font in sorted(fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)):
-        if missing and "Last Resort" not in font.name and missing & _characters(font.fname):
-            missing -= _characters(font.fname)
-            families.append(font.name)
-    return {"parse_math": False, "usetex": False, "family": families}
-
-
-@functools.cache
-def _characters(path: str) -> frozenset[int]:
-    from matplotlib.ft2font import FT2Font
-
-    try:
-        return frozenset(FT2Font(path).get_charmap())
-    except (OSError, RuntimeError):  # It was removed, or holds only bitmaps.
-        return frozenset()
+        own = lettering([name])
+        text.set(text=own.shown(name), **own.style)

@@ -1,6 +1,7 @@
 """A page that needs no network and no server, and the sentences that it carries."""
 
 import base64
+import collections
 import gzip
 import importlib.resources
 import json
@@ -10,11 +11,12 @@ from typing import Any
 import jinja2
 
 from faithjax.files import Json, to_json_line
-from faithjax.report import views
+from faithjax.report import meanings, views
+from faithjax.report.page_view import for_page
 from faithjax.text.cleaning import clean_line
 
-SENTENCE_BYTES = 8_000_000
-"""The most that the sentences add to a page."""
+SENTENCE_BYTES = 7_200_000
+"""The most that the sentences add to a page. With the rest, a report then stays under 8 MB."""
 
 
 def render(template: str, data: Json, **values: Any) -> str:
@@ -29,7 +31,11 @@ def render(template: str, data: Json, **values: Any) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     folder = importlib.resources.files("faithjax.report") / "web"
     return environment.get_template(template).render(
-        data=data, source=lambda name: (folder / name).read_text("utf-8"), views=views, **values
+        data=data,
+        source=lambda name: (folder / name).read_text("utf-8"),
+        views=views,
+        meanings=meanings,
+        **values,
     )
 
 
@@ -53,7 +59,7 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
     kept: list[Json] = []
     size = 0
     for key in sorted(sentences, key=interest):
-        shown = {label: views.for_page(own, digits) for label, own in sentences[key].items()}
+        shown = {label: for_page(own, digits) for label, own in sentences[key].items()}
         packed = gzip.compress(to_json_line(shown).encode(), 6, mtime=0)
         outputs = {
             label: [clean_line(record["target"]["text"]), *_passed(record)]
@@ -65,9 +71,15 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
             break
         kept.append(entry)
     kept.sort(key=lambda entry: entry["line"])
-    return {"labels": list(records), "sentences": kept, "total": len(sentences)}
+    seen = collections.Counter[int]()
+    for entry in kept:  # In a sweep over several test sets, sentences share their line.
+        entry["id"] = f"{entry['line']}{'-' * seen[entry['line']]}"
+        seen[entry["line"]] += 1
+    tested = any(output[2] for entry in kept for output in entry["outputs"].values())
+    return {"labels": list(records), "sentences": kept, "total": len(sentences), "tested": tested}
 
 
 def _passed(record: Json) -> tuple[int, int]:
-    tests = [token["tests"] for token in record.get("tokens", ()) if token["tests"]]
-    return sum(own["all"]["passed"] for own in tests), len(tests)
+    """The words that are marked as passed, and all that are marked."""
+    marks = views.word_marks(record)
+    return marks.count(views.PASSED), len(marks) - marks.count(views.UNTESTED)

@@ -41,7 +41,14 @@ def describe(label: str, record: Json, *, color: bool) -> str:
     if contrasts := record.get("contrasts"):
         lines += ["", *(_contrast(own, first.sources) for own in contrasts)]
         lines.append("By `contrastive`, each other word is held against the model's runner-up.")
+    if steering := record.get("steering"):
+        lines += ["", *map(_edit, steering["edits"]), f"Steered: {_safe(steering['after'])}"]
     return "\n".join(lines)
+
+
+def _edit(edit: Json) -> str:
+    words = (f"{own['text']} (p = {own['probability']:.3g})" for own in edit["likeliest"])
+    return _safe(f"{views.describe_edit(edit)}: {', '.join(words)}")
 
 
 def _contrast(contrast: Json, words: list[str]) -> str:

@@ -1,16 +1,17 @@
 """A record as people see it: rows and columns of words or pieces, each output with its mark."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from faithjax.errors import InputError
-from faithjax.faithfulness.perturbations import TESTS, named_tests
 from faithjax.files import Json
 from faithjax.records.parts import word_scores
 from faithjax.text.cleaning import clean_word
+from faithjax.text.vocabulary import WORD_START
 from faithjax.text.words import SIDES
 
 PASSED, MIXED, FAILED, UNTESTED = "✓", "◐", "✗", ""
@@ -20,6 +21,8 @@ NO_VERDICT = "This is about the attention, and no verdict on the translation."
 
 BLUE, ORANGE, GREY = (33, 102, 172), (217, 95, 2), (110, 110, 110)
 """For scores above and below 0, which colour-blind readers tell apart, and unfaithful attention."""
+
+INK = {"blue": BLUE, "orange": ORANGE, "grey": GREY}
 
 
 class Grid(NamedTuple):
@@ -55,16 +58,15 @@ def grid(record: Json, method: str, by: str = "words") -> Grid:
     ]
     if by == "pieces":
         return Grid(sources, targets, scores, [mark(record, [t]) for t in range(len(rows))], gold)
-    marks = [mark(record, pieces_of(record, word)) for word in range(len(rows))]
-    return Grid(sources, targets, word_scores(record, scores), marks, gold)
+    return Grid(sources, targets, word_scores(record, scores), word_marks(record), gold)
 
 
-def labels(side: Json, by: str) -> list[str]:
+def labels(side: Json, by: str, blank: str = WORD_START) -> list[str]:
     """The texts of a side's words or pieces, with a sign on each that the model cannot read."""
     unknown = {n for n, piece in enumerate(side["pieces"]) if piece.get("unknown")}
     if by == "words":
         unknown = {word for n in unknown for word in side["pieces"][n]["words"]}
-    texts = (clean_word(unit["text"]) for unit in side[by])
+    texts = (clean_word(unit["text"]) or blank for unit in side[by])
     return [
         f"{text} {UNKNOWN}" if n in unknown and UNKNOWN not in text else text
         for n, text in enumerate(texts)
@@ -86,9 +88,8 @@ def mark(record: Json, pieces: Iterable[int]) -> str:
     return UNTESTED if not passed else PASSED if all(passed) else MIXED if any(passed) else FAILED
 
 
-def headings() -> dict[str, str]:
-    """The names of the tests that the explorer shows."""
-    return {name: TESTS[name].heading for name in named_tests("paper")}
+def word_marks(record: Json) -> list[str]:
+    return [mark(record, pieces_of(record, word)) for word in range(len(record["target"]["words"]))]
 
 
 def has_scores(record: Json) -> bool:
@@ -96,42 +97,30 @@ def has_scores(record: Json) -> bool:
     return any(map(any, record["scores"].values()))
 
 
-def for_page(record: Json, digits: int) -> Json:
-    """What explorer.js reads. Each row of scores keeps so many digits of its largest."""
+def describe_edit(edit: Json) -> str:
+    """One entry of a record's `steering.edits`, in words."""
+    sources = edit["sources"]
+    names = [
+        f"“{own['text']}”" + f" {own['weight']:.2g}" * (len(sources) > 1 and own["weight"] > 0)
+        for own in sources
+    ]
+    verb = "looks at" if any(own["weight"] for own in sources) else "cannot see"
+    return f"Word {edit['word']}, “{edit['text']}”, {verb} {', '.join(names)}"
 
-    def short(scores: list) -> list:
-        rows = np.array(scores, float)
-        largest = np.maximum(np.abs(rows).max(axis=-1, keepdims=True), 1e-12)
-        unit = 10.0 ** (digits - 1 - np.floor(np.log10(largest)))
-        return (np.round(rows * unit) / unit).tolist()
 
-    def token(entry: Json) -> Json:
-        own = {
-            name: entry["tests"][name] for name in named_tests("paper") if name in entry["tests"]
-        }
-        return {
-            "probability": round(float(np.exp(min(entry["log_prob"], 0))), digits),
-            "predicted": entry["predicted"]["text"],
-            "tests": {
-                name: [t["passed"], t["token"]["text"], t.get("probability"), t.get("attention")]
-                for name, t in own.items()
-                if "token" in t
-            },
-        }
-
-    view = {
-        side: {
-            "words": labels(record[side], "words"),
-            "pieces": labels(record[side], "pieces"),
-            "members": [piece["words"] for piece in record[side]["pieces"]],
-        }
-        for side in SIDES
+def short_names(labels: Collection[str]) -> dict[str, str]:
+    """Paths without their folders, but for those that tell two of one name apart."""
+    parts = {label: PurePath(label).parts or (label,) for label in labels}
+    shared = {
+        part for own in parts.values() for part in own if all(part in o for o in parts.values())
     }
-    return {
-        **view,
-        "scores": {name: short(rows) for name, rows in record["scores"].items() if any(rows)},
-        "heads": short(record["attention_by_head"]) if record.get("attention_by_head") else None,
-        "tokens": list(map(token, record.get("tokens", ()))),
-        "gold": record.get("gold"),
-        "note": UNKNOWN_NOTE * has_unknown(record),
-    }
+    for names in (
+        {label: own[-1] for label, own in parts.items()},
+        {
+            label: "/".join([*(part for part in own[:-1] if part not in shared), own[-1]])
+            for label, own in parts.items()
+        },
+    ):
+        if len(set(names.values())) == len(names):
+            return names
+    return {label: label for label in labels}

@@ -1,6 +1,6 @@
 // Building elements. Text only ever becomes text nodes.
 
-function fill(node, attributes, children) {
+function fill(node, attributes, children = []) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = value;
     else if (value != null) node.setAttribute(name, value);
@@ -13,23 +13,17 @@ const el = (tag, attributes = {}, ...children) => fill(document.createElement(ta
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const isolated = (text) => el("bdi", {}, text);
+const quoted = (text) => ["“", isolated(text), "”"];
 const scrolling = (content) => el("div", { class: "scroll", tabindex: 0 }, content);
 const range = (length) => [...Array(length).keys()];
-
-// `options` are [value, text] pairs.
-function choice(name, label, options, current, change) {
-  const items = options.map(([value, text]) => el("option", { value }, text));
-  const select = el("select", { name, onchange: () => change(select.value) }, items);
-  select.value = current;
-  return el("label", {}, `${label} `, select);
-}
+const folded = (text) => `${text}`.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 // Replaces a container's content, and gives the focus back to the control that had it.
 function redraw(container, ...content) {
   const focused = container.contains(document.activeElement) && document.activeElement.name;
   container.replaceChildren();
   fill(container, {}, content);
-  if (focused) container.querySelector(`[name="${focused}"]`)?.focus();
+  if (focused) container.querySelector(`[name="${focused}"]`)?.focus({ preventScroll: true });
 }
 
 function direction(text) {

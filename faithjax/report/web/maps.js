@@ -1,79 +1,60 @@
-// One method's scores, as a heatmap or as lines between the words.
+// A chart on the page, as a heatmap or as lines between the words.
 
-const ROW_HEIGHT = 20;
-const LINE_SPAN = 130;
-const FAINTEST_LINE = 0.15;
-const MOST_LINES = 5;
+const rowLabel = (row) => [isolated(row.text), row.mark && ` ${row.mark}`];
+const rowEnd = (row) => `${number(row.largest)}${row.differs ? ` ${DIFFERS}` : ""}`;
 
-const labelled = (unit) => [isolated(unit.text), ` ${MARKS[unit.verdict]}`];
-
-function heatmap({ sources, targets, scores, scales, greys, gold }) {
-  const cell = (score, t, i) =>
+function heatmap({ sources, rows }) {
+  const cell = (row, { score, ink, strength, gold }, i) =>
     el(
       "td",
       {
-        title: `${targets[t].text} ← ${sources[i].text}: ${score.toFixed(decimals(scales[t], 3))}`,
-        style: `background:${color(score, Math.abs(score) / scales[t], greys[t])}`,
+        title: `${row.text} ← ${sources[i].text}: ${Math.abs(score) < 0.001 ? number(score) : +score.toPrecision(4)}`,
+        style: `background:${color(ink, strength)}`,
+        class: row.differs && i === row.peak ? "peak" : null,
+        "data-source": sources[i].words[0],
       },
-      { sure: "●", possible: "○" }[gold(sources[i], targets[t])],
+      DOTS[gold],
     );
+  const heads = sources.map((unit) => el("th", { scope: "col", "data-source": unit.words[0] }, isolated(unit.text)));
   return el(
     "table",
     { class: "map" },
-    el("tr", {}, el("td"), sources.map((unit) => el("th", { scope: "col" }, isolated(unit.text)))),
-    scores.map((row, t) =>
-      el("tr", { "data-row": t }, el("th", { scope: "row" }, labelled(targets[t])), row.map((s, i) => cell(s, t, i))),
+    el("tr", {}, el("td"), heads, el("th", { class: "end" }, "max")),
+    rows.map((row, t) =>
+      el(
+        "tr",
+        { "data-row": t, class: row.differs ? "differs" : null },
+        el("th", { scope: "row" }, rowLabel(row)),
+        row.cells.map((own, i) => cell(row, own, i)),
+        el("th", { class: "end" }, rowEnd(row)),
+      ),
     ),
   );
 }
 
-function lines({ sources, targets, scores, scales, greys, gold }) {
-  const line = (i, t, style) =>
-    svg("line", { x1: 0, x2: LINE_SPAN, y1: (i + 0.5) * ROW_HEIGHT, y2: (t + 0.5) * ROW_HEIGHT, ...style });
-  const groups = scores.map((row, t) => {
-    const strength = (i) => Math.abs(row[i]) / scales[t];
-    const strongest = range(row.length)
-      .filter((i) => strength(i) >= FAINTEST_LINE)
-      .sort((a, b) => strength(b) - strength(a))
-      .slice(0, MOST_LINES);
-    return svg(
-      "g",
-      { "data-row": t },
-      strongest.map((i) => line(i, t, { stroke: color(row[i], strength(i), greys[t]), "stroke-width": 1 + 3 * strength(i) })),
-      sources.map((unit, i) => {
-        const kind = gold(unit, targets[t]);
-        return kind && line(i, t, { class: "gold", stroke: "#000", "stroke-dasharray": kind === "sure" ? "6 3" : "1 3" });
-      }),
-    );
-  });
-  const height = ROW_HEIGHT * Math.max(sources.length, targets.length);
+function lines(chart) {
+  const { sources, rows } = chart;
+  const height = ROW_HEIGHT * Math.max(sources.length, rows.length);
   return el(
     "div",
     { class: "lines" },
-    el("div", {}, sources.map((unit) => el("div", {}, isolated(unit.text)))),
-    svg("svg", { width: LINE_SPAN, height, "aria-hidden": true }, groups),
-    el("div", {}, targets.map((unit, t) => el("div", { "data-row": t }, labelled(unit)))),
+    el("div", {}, sources.map((unit) => el("div", { "data-source": unit.words[0] }, isolated(unit.text)))),
+    svg("svg", { width: LINE_SPAN, height, "aria-hidden": true }, lineGroups(chart, color)),
+    el("div", {}, rows.map((row, t) => el("div", { "data-row": t }, rowLabel(row)))),
+    el("div", { class: "end" }, rows.map((row, t) => el("div", { "data-row": t }, rowEnd(row)))),
   );
 }
 
-function drawMap(view, method, sources, targets, options) {
-  const rows = scoresOf(view, method, options);
-  if (!rows) return el("div", {}, el("h4", {}, method), el("p", { class: "hint" }, "Not computed for this record."));
-  const scores = pooledMatrix(rows, sources, targets);
-  const tops = scores.map(largest);
-  const scales = tops.map((top) => (options.scale === "row" ? top : largest(tops)) || 1);
-  const greys = targets.map((unit) => method === "attention" && unit.verdict === "failed");
-
-  const hints = [];
-  const outside = method === "attention" ? 1 - sum(scores.map(sum)) / (scores.length || 1) : 0;
-  if (outside >= 0.01) hints.push(`${(100 * outside).toFixed(0)}% lies outside the words: see by piece.`);
-  if (view.gold) hints.push(options.shape === "lines" ? "Human links are dashed." : "Human links: ● sure, ○ possible.");
-  const draw = options.shape === "lines" ? lines : heatmap;
+function drawMap(chart) {
+  const title = el("h4", {}, chart.title);
+  if (!chart.rows) return el("div", {}, title, el("p", { class: "hint" }, "Not computed for this record."));
+  const { signed, low, high } = chart.key;
   return el(
     "div",
-    { "data-method": method },
-    el("h4", {}, method),
-    el("p", { class: "hint" }, hints.join(" ") || "\u00a0"),
-    scrolling(draw({ sources, targets, scores, scales, greys, gold: goldOf(view) })),
+    { "data-method": chart.method },
+    title,
+    el("p", { class: "key" }, chart.unit, el("br"), low, " ", el("span", { class: signed ? "ramp signed" : "ramp" }), " ", high),
+    scrolling(state.shape === "lines" ? lines(chart) : heatmap(chart)),
+    el("p", { class: "hint" }, chart.notes.join(" ")),
   );
 }

@@ -1,56 +1,90 @@
 // The selected output: its real attention beside each perturbed one, as in Figure 1 of the paper.
 
-const piece = (text) => isolated(text || "▁"); // One that only starts a word has no text.
+// A piece that only starts a word has no text, and stored records do not know which word.
+const said = (text) => (text ? isolated(text) : el("i", {}, "a new word"));
 
 function testTable(view, t, sources, methods) {
   const token = view.tokens[t];
   const inside = new Set(sources.flatMap((unit) => unit.pieces));
   const rest = range(view.source.pieces.length).filter((i) => !inside.has(i));
-  const columns = rest.length ? [...sources, { text: "(no word)", pieces: rest }] : sources;
-  const tests = Object.entries(token?.tests ?? {});
-  const weights = [view.scores.attention?.[t], ...tests.map(([, test]) => test[3])].filter(Boolean);
-  const mostWeight = largest(weights.flatMap((row) => pooled(row, sources)));
+  const columns = rest.length ? [...sources, { text: "(no word)", pieces: rest, words: [] }] : sources;
+  const real = scoresOf(view, "attention")?.[t];
+  // The perturbed weights are stored for the usual attention, and not for each head.
+  const tests = Object.entries(token?.tests ?? {}).map(([name, [changed, word, p, weights]]) => (
+    { name, changed, word, p, weights: headName(view) ? null : weights }
+  ));
+  const mostWeight = largest([real, ...tests.map((test) => test.weights)].flatMap((own) => (own ? pooled(own, sources) : [])));
 
   function bars(row, scale = largest(pooled(row, sources))) {
-    const digits = decimals(scale, 2);
+    const peak = highest(pooled(row, sources));
     return pooled(row, columns).map((score, i) => {
       const height = i < sources.length ? (100 * Math.abs(score)) / (scale || 1) : 0;
-      const style = `background-image:linear-gradient(to top,${color(score, 0.45)} ${height}%,transparent ${height}%)`;
-      const isZero = Math.abs(score) < 0.5 * 10 ** -digits;
-      return el("td", { "data-score": "", style, class: isZero ? "zero" : null }, (isZero ? 0 : score).toFixed(digits));
+      const style = `background-image:linear-gradient(to top,${color(inkOf(score), 0.4)} ${height}%,transparent ${height}%)`;
+      const text = number(score, i < sources.length ? scale : Math.max(scale, Math.abs(score)));
+      return el("td", { "data-score": "", style, class: i === peak ? "top" : +text ? null : "zero" }, text);
     });
   }
 
-  const row = (name, word, probability, result, cells) =>
-    el(
+  function row(name, { heading = name, meaning, word, p, changed }, cells) {
+    const result = changed != null && (changed ? `${MARKS.passed} changes` : `${MARKS.failed} stays`);
+    const outcome = () => [word != null && said(word), p != null && probability(p)];
+    const [output, chance] = outcome();
+    const below = el("div", { class: "narrow" }, [result && result[0], ...outcome()].map((part) => [part, " "]));
+    return el(
       "tr",
       { "data-test": name },
-      el("th", { scope: "row" }, name),
-      el("td", {}, word != null && piece(word)),
-      el("td", {}, probability?.toFixed(2)),
-      el("td", { class: result.startsWith(MARKS.failed) ? "kept" : null }, result),
+      el("th", { scope: "row", title: meaning }, heading, below),
+      el("td", { class: "wide" }, output),
+      el("td", { class: "wide" }, chance),
+      el("td", { class: changed === false ? "wide kept" : "wide" }, result),
       cells,
     );
+  }
 
-  const text = view.target.pieces[t];
-  const isOwn = !token || token.predicted === text;
-  const real = view.scores.attention && bars(view.scores.attention[t], mostWeight);
+  const word = view.target.members[t][0];
+  const own = { word: view.target.pieces[t] || view.target.words[word], p: token?.probability };
+  const pointed = (unit) => view.pointing[word][unit.words[0]]?.word;
   return el(
     "table",
     { class: "tests" },
-    el("caption", {}, "Why “", piece(text), "”?", !isOwn && [" The model itself would put “", piece(token.predicted), "”."]),
     el(
       "thead",
       {},
-      el("tr", {}, ["Attention", "Output", "p", ""].map((name) => el("th", {}, name)),
-        columns.map((unit) => el("th", { scope: "col", class: "source" }, isolated(unit.text)))),
+      el("tr", {}, el("th", { scope: "row" }, "Attention"), ["Output", "p", ""].map((name) => el("th", { class: "wide" }, name)),
+        columns.map((unit) => el("th", { scope: "col", class: "source", "data-source": unit.words[0] }, isolated(unit.text)))),
     ),
-    real && row("Real", text, token?.probability, "", real),
-    tests.map(([name, [changed, word, probability, attention]]) =>
-      row(TESTS[name], word, probability, changed ? "✓ changes" : "✗ stays", attention && bars(attention, mostWeight)),
+    real && row("Real", { ...own, heading: headName(view) ? `Real: ${headName(view)}` : "Real" }, bars(real, mostWeight)),
+    tests.map((test) =>
+      row(TESTS[test.name].heading, { ...test, meaning: TESTS[test.name].meaning },
+        test.weights ? bars(test.weights, mostWeight) : el("td", { class: "hint", colspan: columns.length }, "Tested on the heads together")),
     ),
-    [...new Set(methods)]
+    view.pointing?.[word] && row("Pointed here", { meaning: "What the model says when it looks at this source word alone" },
+      columns.map((unit) => el("td", { class: "said", title: pointed(unit), "data-source": unit.words[0] }, pointed(unit) != null && isolated(pointed(unit))))),
+    methods
       .filter((method) => method !== "attention" && view.scores[method])
-      .map((method) => row(method, null, null, "", bars(view.scores[method][t]))),
+      .map((method) => row(method, {}, bars(view.scores[method][t]))),
+  );
+}
+
+// A table that is too wide scrolls to its highest number, with the outcomes under the rows' names.
+function fitTable(scroller) {
+  if (scroller.scrollWidth <= scroller.clientWidth) return;
+  scroller.classList.add("compact");
+  const peak = scroller.querySelector(".top");
+  if (peak) scroller.scrollLeft = peak.offsetLeft + peak.offsetWidth / 2 - 0.7 * scroller.clientWidth;
+}
+
+// The question that the table answers. A word of several pieces has a button for each.
+function testHeading(view, t, unit, select) {
+  const token = view.tokens[t];
+  const button = (piece, n) =>
+    el("button", { name: `piece${n}`, class: "word", "aria-current": piece === t, onclick: () => select(piece) },
+      isolated(view.target.pieces[piece] || "▁"), ` ${MARKS[verdict(view, [piece])]}`);
+  return el(
+    "p",
+    {},
+    el("b", {}, "Why ", quoted(unit.text), "? "),
+    unit.pieces.length > 1 && ["Its pieces: ", unit.pieces.map((piece, n) => [button(piece, n), " "])],
+    token?.predicted != null && ["The model itself would put ", el("b", {}, said(token.predicted)), "."],
   );
 }

@@ -1,8 +1,9 @@
-// One record's numbers, by word or by piece. `for_page` in views.py makes the view.
+// One record's numbers, by word or by piece. `for_page` in page_view.py makes the view.
 
 const MARKS = { passed: "✓", mixed: "◐", failed: "✗", untested: "" };
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const largest = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+const highest = (values) => values.indexOf(Math.max(...values));
 
 function mean(rows, length) {
   return range(length).map((i) => sum(rows.map((row) => row[i])) / (rows.length || 1));
@@ -28,12 +29,18 @@ function pooledMatrix(rows, sources, targets) {
   return targets.map((unit) => pooled(mean(unit.pieces.map((t) => rows[t]), rows[0].length), sources));
 }
 
-function scoresOf(view, method, { layer, head }) {
-  if (method !== "attention" || !view.heads || layer === "") return view.scores[method];
-  const layers = layer === "all" ? view.heads : [view.heads[layer] ?? []];
-  const chosen = layers.flatMap((heads) => (head === "" ? heads : heads.slice(+head, +head + 1)));
-  if (!chosen.length) return undefined;
-  return chosen[0].map((row, t) => mean(chosen.map((rows) => rows[t]), row.length));
+// The chosen layer and head in words, or "" for the model's usual attention.
+function headName(view) {
+  if (!view.heads || state.layer === "") return "";
+  const layer = state.layer === "all" ? "mean of all layers" : `layer ${state.layer}`;
+  return `${layer}, ${state.head === "" ? "mean of all heads" : `head ${state.head}`}`;
+}
+
+function scoresOf(view, method) {
+  if (method !== "attention" || !headName(view)) return view.scores[method];
+  const layers = state.layer === "all" ? view.heads : [view.heads[+state.layer] ?? []];
+  const chosen = layers.flatMap((heads) => heads.filter((_, head) => state.head === "" || head === +state.head));
+  return chosen[0]?.map((row, t) => mean(chosen.map((rows) => rows[t]), row.length));
 }
 
 function verdict(view, pieces) {
@@ -53,11 +60,28 @@ function goldOf(view) {
   };
 }
 
-// At least `fewest`, and enough for two digits of `scale`: a confident word's saliency is tiny.
-function decimals(scale, fewest) {
-  return Math.min(Math.max(fewest, 1 - Math.floor(Math.log10(scale || 1))), 8);
+// Two decimals, unless the numbers beside it are as tiny as a confident word's saliency.
+function number(value, scale = Math.abs(value)) {
+  if (scale < 0.05) return value ? value.toExponential(1) : "0";
+  return (Math.abs(value) < 0.005 ? 0 : value).toFixed(2);
 }
 
-function color(score, strength, grey) {
-  return `rgba(${grey ? INK.grey : score < 0 ? INK.orange : INK.blue},${strength.toFixed(3)})`;
+const probability = (p) => number(p, p < 0.005 ? p : 1);
+
+// The piece of another model's translation that stands for piece `t` of this one. It lies in the
+// same word if there is one, and otherwise in the word that draws most on the same source word.
+function counterpart(view, t, other) {
+  const [ours, theirs] = [view, other].map((own) => unitsOf(own.target, "words"));
+  const word = view.target.members[t][0];
+  if (word == null || !theirs.length) return other.target.pieces.length - 1;
+  const bare = (unit) => folded(unit.text).replace(/\p{P}/gu, "") || unit.text;
+  const alike = (units) => units.filter((unit) => bare(unit) === bare(ours[word]));
+  let found = alike(theirs)[alike(ours).indexOf(ours[word])];
+  if (!found) {
+    const matrix = (own, targets) => pooledMatrix(Object.values(own.scores)[0], unitsOf(own.source, "words"), targets);
+    const source = highest(matrix(view, ours)[word]);
+    const candidates = alike(theirs).length ? alike(theirs) : theirs;
+    found = candidates[highest(matrix(other, candidates).map((row) => row[source] ?? 0))];
+  }
+  return found.pieces[ours[word].pieces.indexOf(t)] ?? found.pieces[0] ?? 0;
 }

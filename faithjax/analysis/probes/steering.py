@@ -1,0 +1,187 @@
+"""What the model would have said: under a user's edits, and with each word pointed at each."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from faithjax.analysis.continuations import (
+    Change,
+    Continuation,
+    Start,
+    Wording,
+    continue_from,
+    continuing,
+    word_at,
+)
+from faithjax.analysis.edits import WordEdit, change_of, find_word, pieces_of, read_edits
+from faithjax.analysis.examine import Probe
+from faithjax.analysis.example import Example, Side
+from faithjax.analysis.heads import choose_heads, describe_heads
+from faithjax.analysis.probes.stress import Stressing
+from faithjax.errors import InputError
+from faithjax.faithfulness.perturbations import named_tests
+from faithjax.faithfulness.steered_search import LIKELIEST
+from faithjax.options import ALL_HEADS
+from faithjax.records import schema
+from faithjax.records.parts import rounded
+from faithjax.translator import Translator
+
+MOST_PAIRS = 900
+"""`Pointing` decodes a translation for each pair of an output and a source word."""
+
+_log = logging.getLogger(__name__)
+
+
+class Step(NamedTuple):
+    """An edit, the word that stood there before it, and the words that it makes likeliest."""
+
+    edit: WordEdit
+    before: str
+    said: Wording
+    likeliest: dict[str, float]
+
+
+class Steered(NamedTuple):
+    steps: list[Step]
+    translation: Continuation
+
+
+@dataclasses.dataclass
+class Steering(Probe[Steered]):
+    """Makes the edits from left to right. Each counts the words as the earlier ones left them."""
+
+    translator: Translator
+    edits: Any
+    hide: Any = None
+    heads: str = ALL_HEADS
+
+    def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, Steered]]:
+        return ((example, self.steer(example)) for example in examples)
+
+    def steer(self, example: Example) -> Steered:
+        if example.is_empty:
+            raise InputError("there is nothing to steer, as a side has no words")
+        translator, source, target = self.translator, example.source, example.target
+        heads = choose_heads(translator, self.heads)
+        steps: list[Step] = []
+        changes: dict[int, Change] = {}
+        for edit in read_edits(example, self.edits, self.hide):
+            kind = "steered output" if steps else "output"
+            own = pieces_of(target, find_word(target, edit.word, kind))
+            if not own or own[0] in changes:
+                raise InputError(f"word {edit.word} of the {kind} has no piece of its own to steer")
+            first, change = own[0], change_of(source, edit.weights)
+            ids, ranks = target.sentence.ids[:first], range(LIKELIEST)
+            starts = [Start(ids, changes | {first: change}, rank) for rank in ranks]
+            found = continue_from(translator, source, starts, heads)
+            words = [word_at(translator, each, first) for each in found]
+            likeliest: dict[str, float] = {}
+            for text, _, probability in words:  # Other pieces may spell the same word.
+                likeliest[text] = likeliest.get(text, 0) + probability
+            steps.append(Step(edit, target.words[edit.word].text, words[0], likeliest))
+            changes |= dict.fromkeys(words[0].pieces, change)
+            target = Side(found[0].sentence, target.split)
+        return Steered(steps, found[0])
+
+    def write(self, found: Steered, example: Example) -> schema.Findings:
+        def entry(step: Step) -> schema.Edit:
+            return {
+                "word": step.edit.word,
+                "text": step.before,
+                "sources": [
+                    {"word": n, "text": example.source.words[n].text, "weight": rounded(weight)}
+                    for n, weight in step.edit.weights.items()
+                ],
+                "pieces": [step.said.pieces.start, step.said.pieces.stop],
+                "likeliest": [
+                    {"text": text, "probability": rounded(step.likeliest[text])}
+                    for text in sorted(step.likeliest, key=lambda text: -step.likeliest[text])
+                ],
+            }
+
+        steering: schema.Steering = {
+            "before": example.target.sentence.text,
+            "after": found.translation.sentence.text,
+            "heads": describe_heads(choose_heads(self.translator, self.heads)),
+            "edits": list(map(entry, found.steps)),
+        }
+        return {"steering": steering}
+
+
+@dataclasses.dataclass
+class Pointing(Probe[list[list[schema.Pointed | None]]]):
+    """Points each output word at each source word, for a page that has no model."""
+
+    translator: Translator
+    heads: str = ALL_HEADS
+
+    def run(
+        self, examples: Sequence[Example]
+    ) -> Iterator[tuple[Example, list[list[schema.Pointed | None]]]]:
+        for example in (own for own in examples if not own.is_empty):
+            if len(example.source.words) * len(example.target.words) <= MOST_PAIRS:
+                yield example, self._point(example.source, example.target)
+            else:
+                _log.warning(
+                    "Warning: the page cannot steer a sentence with over %d pairs of an output "
+                    "and a source word; use --steer",
+                    MOST_PAIRS,
+                )
+
+    def write(self, found: list[list[schema.Pointed | None]], example: Example) -> schema.Findings:
+        return {"pointing": found}
+
+    def _point(self, source: Side, target: Side) -> list[list[schema.Pointed | None]]:
+        """A word of which the model reads or says no piece gets None."""
+        rows, columns = range(len(target.words)), range(len(source.words))
+        firsts = {j: own[0] for j in rows if (own := pieces_of(target, j))}
+        changes = {i: change_of(source, {i: 1}) for i in columns if pieces_of(source, i)}
+        starts = {
+            (j, i): Start(target.sentence.ids[:first], {first: change})
+            for j, first in firsts.items()
+            for i, change in changes.items()
+        }
+        heads = choose_heads(self.translator, self.heads)
+        found = continue_from(self.translator, source, list(starts.values()), heads)
+        table: list[list[schema.Pointed | None]] = [[None for _ in columns] for _ in rows]
+        for (j, i), own in zip(starts, found, strict=True):
+            word, _, probability = word_at(self.translator, own, firsts[j])
+            table[j][i] = {
+                "word": word,
+                "probability": rounded(probability),
+                "text": own.sentence.text,
+            }
+        return table
+
+
+class WordedStressing(Stressing):
+    """Also finds the word that the model makes of each piece that it says at a word's start."""
+
+    def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, Any]]:
+        for example, found in super().run(examples):
+            yield example, (found, self._words(found.stress, example))
+
+    def write(self, found: Any, example: Example) -> schema.Findings:
+        written, words = super().write(found[0], example), found[1]
+        for t, token in enumerate(written["tokens"]):
+            tested = (own["token"] for own in token["tests"].values() if "token" in own)
+            for said in (token["predicted"], *tested):
+                if (word := words.get((t, said["id"]), said["text"])) != said["text"]:
+                    said["word"] = word
+        return written
+
+    def _words(self, result: Any, example: Example) -> dict[tuple[int, int], str]:
+        """By step and piece. The model goes on from the piece with its own attention."""
+        translator, ids = self._translator, example.target.sentence.ids
+        if not continuing(translator).any():
+            return {}
+        said = [result.predicted, *(result.outcomes[name].token for name in named_tests("paper"))]
+        places = sorted({(t, int(own[t])) for own in said for t in range(len(ids))})
+        places = [(t, index) for t, index in places if translator.target.vocabulary.piece(index)[1]]
+        starts = [Start([*ids[:t], index], {}) for t, index in places]
+        found = continue_from(translator, example.source, starts, self._heads)
+        return {
+            place: word_at(translator, own, place[0]).text
+            for place, own in zip(places, found, strict=True)
+        }

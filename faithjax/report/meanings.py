@@ -1,0 +1,107 @@
+"""What the scores, tests, measures and runs are, in words for a newcomer."""
+
+from faithjax.faithfulness.perturbations import TESTS, named_tests
+from faithjax.files import Json
+from faithjax.report.cells import Table
+
+_WEIGHT = "Share of attention"
+_GRADIENT = "Mean size of the gradient of log p"
+_SUPPORT = "Support for the output's log p, in nats"
+
+UNITS = {
+    "attention": _WEIGHT,
+    "smoothed_attention": f"{_WEIGHT}, under noise",
+    "shifted_attention": f"{_WEIGHT} at the next step",
+    "norm_attention": "Attention times the size of what it reads",
+    "attention_gradient": "Attention times the gradient of log p, in nats",
+    "li": _GRADIENT,
+    "li_smoothgrad": f"{_GRADIENT}, under noise",
+    "saliency": _SUPPORT,
+    "smoothgrad": _SUPPORT,
+    "integrated_gradients": _SUPPORT,
+    "contrastive": "Support for the output over its rival, in nats",
+    "occlusion": "Fall in log p without the word, in nats",
+    "alti": "Share of the contribution to the output",
+    "aligner": "Probability of a link",
+}
+"""What each method's numbers are. One that is not listed has plain scores."""
+
+_TESTS = {
+    "zero_out_max": "The most attended source word loses its attention.",
+    "uniform": "All source words get the same attention.",
+    "random_permute": "Attention is shuffled, in several tries.",
+    "only_max": "All attention goes to the most attended word, and the output should stay.",
+    "second_max": "All attention goes to the second most attended word.",
+    "random_position": "All attention goes to a random other word.",
+    "zero_out_average": "The word that the heads attend to most on average loses it in each head.",
+}
+
+_MEASURES = {
+    "All": "The share of output tokens that change under each of the three tests.",
+    "Words": "Content words carry the meaning. Function words are the rest, stops included.",
+    "stops": "The end token, and the punctuation that ends a sentence.",
+    "Run on": "Over ten words longer than the human translation.",
+    "Loop": "Repeats a word or a stretch of words many times.",
+    "Never end": "Cut by the limit on length.",
+    "Broken": "Runs on, loops or never ends.",
+    "Agrees with saliency": "The most attended word also has the largest gradient score.",
+    "Agrees with occlusion": "The most attended word is also the one whose deletion hurts most.",
+    "Steering": "With attention pointed at another word's source, the model says that word.",
+    "Rare before": "The share of the changed tokens that were rare words.",
+    "Rare after": "The share that became rare words. A high one means junk.",
+    "Unknown after": "The share that became the unknown word.",
+    "BLEU": "Overlap with human translations, from 0 to 100. Higher is better.",
+    "AvgEnt": "How widely attention is spread: its mean entropy, in nats.",
+    "AvgNormEnt": "The same, from 0 (on one word) to 1 (on all alike).",
+    "Selected step": "The step of fine-tuning whose model was kept.",
+    "p": "How often the choice of test sentences alone would give such a difference.",
+    "AER": "Alignment error rate, against links that people drew. Lower is better.",
+    "Precision": "The share of the method's links that people allow.",
+    "Recall": "The share of people's sure links that the method finds.",
+}
+
+
+def unit(method: str) -> str:
+    return UNITS.get(method, "Score")
+
+
+def paper_tests() -> Json:
+    """The tests that the explorer shows."""
+    return {
+        name: {"heading": TESTS[name].heading, "meaning": _TESTS.get(name, "")}
+        for name in named_tests("paper")
+    }
+
+
+def terms_of(table: Table) -> dict[str, str]:
+    """The meaning of each of a table's headings and labels that has one."""
+    known = {TESTS[name].heading: meaning for name, meaning in _TESTS.items()} | _MEASURES
+    labels = [*table.header, *(str(cell) for row in table.rows for cell in row[: table.labels])]
+    bare = (label.removesuffix(" keeps").removesuffix(" changes") for label in labels)
+    return {label: known[label] for label in bare if label in known}
+
+
+def describe_run(training: Json) -> str:
+    """By what its objective holds, so that a user's own runs are described too."""
+    objective = training["objective"]
+    tests = [TESTS[name].heading for name, weight in objective["lambdas"].items() if weight]
+    parts = {
+        f"a loss that rewards changing the output under {listed(tests)}": tests
+        and objective["weight"],
+        "a loss that sharpens attention": objective["entropy_weight"],
+        **{f"the term “{name}”": own for name, own in objective.get("terms", {}).items()},
+    }
+    exemptions = {
+        "the end of a sentence is left alone": objective.get("exempt_stops"),
+        "junk words earn nothing": objective.get("rivals") is not None,
+        "function words are left alone": training.get("exempt_function_words"),
+    }
+    added, guards = ([text for text, own in some.items() if own] for some in (parts, exemptions))
+    if not added:
+        return "Fine-tuned on translation alone, with no loss on attention."
+    guarded = f" {listed(guards).capitalize()}." if guards else ""
+    return f"Fine-tuned with {', and '.join(added)}.{guarded}"
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

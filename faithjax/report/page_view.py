@@ -1,0 +1,80 @@
+"""A record as the explorer's scripts read it."""
+
+import numpy as np
+
+from faithjax.attribution.methods import methods_with
+from faithjax.faithfulness.perturbations import named_tests
+from faithjax.files import Json
+from faithjax.report import views
+from faithjax.text.words import SIDES
+
+_AS_THEY_ARE = ("gold", "pointing")
+
+
+def for_page(record: Json, digits: int) -> Json:
+    """Each row of scores keeps so many digits of its largest. What is empty is left out."""
+    view: Json = {
+        side: {
+            "words": views.labels(record[side], "words"),
+            "pieces": views.labels(record[side], "pieces", blank=""),
+            "members": [piece["words"] for piece in record[side]["pieces"]],
+        }
+        for side in SIDES
+    }
+    view["scores"] = {m: _short(rows, digits) for m, rows in record["scores"].items() if any(rows)}
+    pairs = zip(record.get("tokens", ()), record["target"]["pieces"], strict=False)
+    view["tokens"] = [_token(entry, piece, digits) for entry, piece in pairs]
+    heads, steering = record.get("attention_by_head"), record.get("steering")
+    optional = {
+        **{key: record.get(key) for key in _AS_THEY_ARE},
+        "heads": heads and _short(heads, digits),
+        "note": views.UNKNOWN_NOTE * views.has_unknown(record),
+        "contrasts": record.get("contrasts"),
+        "foils": record.get("foils")
+        and {"method": _contrasting(), "texts": [foil["text"] for foil in record["foils"]]},
+        "steering": steering and steering | {"edits": [*map(_edit, steering["edits"])]},
+    }
+    return view | {key: value for key, value in optional.items() if value}
+
+
+def opening(label: str, record: Json) -> dict[str, str]:
+    """The page's first view, where the user asked about one word."""
+    if contrasts := record.get("contrasts"):
+        return {"run": label, "piece": str(contrasts[0]["pieces"][0]), "right": _contrasting()}
+    if edits := record.get("steering", {}).get("edits"):
+        return {"run": label, "piece": str(edits[0]["pieces"][0])}
+    return {}
+
+
+def _contrasting() -> str:
+    return methods_with("contrast")[0]
+
+
+def _edit(edit: Json) -> Json:
+    return {"description": views.describe_edit(edit), "likeliest": edit["likeliest"]}
+
+
+def _short(scores: list, digits: int) -> list:
+    rows = np.array(scores, float)
+    largest = np.maximum(np.abs(rows).max(axis=-1, keepdims=True), 1e-12)
+    unit = 10.0 ** (digits - 1 - np.floor(np.log10(largest)))
+    return (np.round(rows * unit) / unit).tolist()
+
+
+def _token(entry: Json, piece: Json, digits: int) -> Json:
+    tests = {name: entry["tests"].get(name, {}) for name in named_tests("paper")}
+    token = {
+        "probability": float(f"{np.exp(min(entry['log_prob'], 0)):.{digits}g}"),
+        "tests": {
+            name: [own["passed"], _said(own["token"]), own.get("probability"), own.get("attention")]
+            for name, own in tests.items()
+            if "token" in own
+        },
+    }
+    predicted = entry["predicted"]
+    is_own = predicted["id"] == piece["id"] if "id" in piece else predicted["text"] == piece["text"]
+    return token if is_own else token | {"predicted": _said(predicted)}
+
+
+def _said(token: Json) -> str:
+    return token.get("word", token["text"])
