@@ -21,7 +21,7 @@ from faithjax.text.tokenizer import Sentence
 from faithjax.text.words import space_characters
 from faithjax.translator import Translator
 
-_BATCH_TOKENS = 512
+_BATCH_TOKENS, _PASSES = 512, 2
 _ROOM = 10
 """However long the start is, so many tokens may follow it."""
 
@@ -73,8 +73,9 @@ def continue_from(
     }
     extras["rank"] = "target", [np.array([start.rank], np.int32) for start in starts]
     traced = {"heads": heads, "continuing": continuing(translator)}
-    # With no passes to weigh, all rows keep their order and share one compiled shape.
-    job = Job("steer", _search, {"generation": translator.generation}, traced, _BATCH_TOKENS, 0)
+    job = Job(
+        "steer", _search, {"generation": translator.generation}, traced, _BATCH_TOKENS, _PASSES
+    )
     sources, targets = [source.sentence.ids] * len(starts), [[*own.ids, 0] for own in starts]
     found = dict(map_ids(translator, job, sources, targets, extras))
     return [

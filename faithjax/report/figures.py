@@ -80,7 +80,7 @@ def plot_scores(
     grid = views.grid(record, method, by)
     scores, top = _scaled(grid.scores, scale)
     is_signed = bool((scores < 0).any())
-    look: Json = {"vmin": -top * is_signed, "vmax": top, "interpolation": "none"}
+    look: Json = {"vmin": -top if is_signed else 0, "vmax": top, "interpolation": "none"}
     image = ax.imshow(scores, _ramp(views.BLUE, views.ORANGE if is_signed else None), **look)
     marks = grid.marks if method == "attention" else [views.UNTESTED] * len(grid.marks)
     if views.FAILED in marks:
