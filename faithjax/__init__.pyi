@@ -2,6 +2,7 @@
 
 from .alignment.aligner import Aligner as Aligner
 from .api.comparing import compare as compare
+from .api.frames import table as table
 from .api.links import aer as aer
 from .api.loading import load as load
 from .api.text_model import TextModel as TextModel

@@ -13,7 +13,7 @@ from faithjax.analysis.probes.contrast import Contrasting
 from faithjax.analysis.probes.heads import ReadingHeads
 from faithjax.analysis.probes.links import Reversing
 from faithjax.analysis.probes.scores import AttributionSettings, Scoring, check_names, check_signals
-from faithjax.analysis.probes.stress import Stressing
+from faithjax.analysis.probes.steering import WordedStressing
 from faithjax.attribution.methods import methods_with
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -58,7 +58,12 @@ def score_text(
 
 
 def explain(
-    direction: Direction, texts: Texts, settings: AttributionSettings, k: int, gold: str | None
+    direction: Direction,
+    texts: Texts,
+    settings: AttributionSettings,
+    k: int,
+    gold: str | None,
+    more: Sequence[Probe] = (),
 ) -> Json:
     """All that the explorer shows of one sentence. `gold` has links counted from 0."""
     links = None
@@ -71,8 +76,8 @@ def explain(
         links = parse_gold([gold], "the gold links", base=0, lengths=lengths)
     heads = settings.heads or ALL_HEADS
     testing = StressSettings(k=k, seed=settings.seed, unseen=False, heads=heads)
-    stressing = Stressing(direction.translator, testing)
-    probes = stressing, ReadingHeads(direction.translator)
+    stressing = WordedStressing(direction.translator, testing)
+    probes = *more, stressing, ReadingHeads(direction.translator)
     (record,) = score_text(
         direction, texts.sources, texts.targets, settings, contrasts=texts.contrasts, before=probes
     )

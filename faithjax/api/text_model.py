@@ -1,7 +1,7 @@
 """A saved model at the level of text."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +14,11 @@ from faithjax.analysis.calibration import calibrate
 from faithjax.analysis.evaluation import evaluate_methods
 from faithjax.analysis.examine import Direction, Texts, examine
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
+from faithjax.analysis.probes.steering import Pointing, Steering
+from faithjax.analysis.steering import steer
 from faithjax.analysis.stress import stress
 from faithjax.api.arguments import checked
+from faithjax.api.ids import to_ids, to_texts
 from faithjax.attribution.methods import is_supported, methods_with
 from faithjax.batch import Batch, with_stops
 from faithjax.errors import InputError
@@ -23,6 +26,7 @@ from faithjax.files import Json, PathLike, local_path
 from faithjax.models.interface import Model, Params
 from faithjax.options import (
     ALIGNER,
+    ALL_HEADS,
     EXPLAINED,
     CalibrationOptions,
     Decoding,
@@ -98,6 +102,24 @@ class TextModel:
         pairs = list(examine(self._direction(), Texts(sources, targets)))
         ids = [e.source.sentence.ids for e in pairs], [e.target.sentence.ids for e in pairs]
         return jax.device_put(with_stops(self._translator.batch(*ids), self._translator.stop_ids))
+
+    @checked
+    def encode(self, texts: Sequence[str], *, side: str = "source") -> list[list[int]]:
+        """The ids that the model reads for each text, with any prompt and end token.
+
+        >>> loaded.encode(["the dog"], side="target")[0][-1] == loaded.model.end_id
+        True
+        """
+        return to_ids(self._translator, texts, side)
+
+    @checked
+    def decode(self, ids: Any, mask: Any = None, *, side: str = "target") -> list[str]:
+        """The text of each row of ids, up to its end token. `decode(*found)` reads a search's.
+
+        >>> loaded.decode(loaded.encode(["the dog"], side="target"))
+        ['the dog']
+        """
+        return to_texts(self._translator, ids, mask, side)
 
     @checked
     def translate(
@@ -321,6 +343,39 @@ class TextModel:
         return Report(summary, records)
 
     @checked
+    def steer(
+        self,
+        text: str,
+        edits: Mapping[Any, Any] | None = None,
+        *,
+        hide: Mapping[Any, Any] | None = None,
+        translation: str | None = None,
+        heads: str = ALL_HEADS,
+        words: str = ScoreOptions.words,
+    ) -> Json:
+        """The record of a translation that is decoded on from edits of attention.
+
+        A word is named by its number from 0, or by its text where that is unique.
+
+        Args:
+            text: The sentence.
+            edits: For an output word, the source word to look at, as in `{1: 4}`, or the weights of
+                several, as in `{1: {"man": 0.7, "dog": 0.3}}`.
+            hide: For an output word, a source word that it may not look at, or a list of them.
+            translation: The one to start from. Without it, the model's own.
+            heads: Those to edit, as for `stress`.
+            words: What counts as a word, as for `align`.
+
+        >>> record = loaded.steer("der Hund", {"dog": "der"}, translation="the dog")
+        >>> record["target"]["text"][:3], len(record["steering"]["edits"][0]["likeliest"])
+        ('the', 5)
+        """
+        texts = Texts([text], None if translation is None else [translation])
+        own = ScoreOptions(heads=heads, words=words)
+        probe = Steering(self._translator, edits, hide, own.heads or ALL_HEADS)
+        return steer(self._direction(), texts, probe, own.words)
+
+    @checked
     @taking(ScoreOptions)
     def explain(
         self,
@@ -332,6 +387,9 @@ class TextModel:
         contrast: str | None = None,
         other: "TextModel | None" = None,
         k: int = StressSettings.k,
+        steer: Mapping[Any, Any] | None = None,
+        hide: Mapping[Any, Any] | None = None,
+        pointing: bool = True,
         **options: Any,
     ) -> Explanation:
         """One sentence's scores and stress tests, to look at in a notebook, a page or a terminal.
@@ -343,7 +401,10 @@ class TextModel:
             gold: Human links to overlay, counted from 0, such as `0-0 1-2 2p1`.
             contrast: Another translation, to ask why each word that differs was preferred.
             other: A second model, to show beside this one.
-            k: As for `stress`. The `heads` are also those that the tests perturb.
+            k: As for `stress`. The `heads` are also those that the tests perturb and edits move.
+            steer: The `edits` of the method `steer`, whose outcome is shown too.
+            hide: As for that method.
+            pointing: Point each output word at each source word, so that the page can steer.
 
         >>> found = loaded.explain("der Hund", "the dog", methods=["attention"])
         >>> print(found.text().splitlines()[2])
@@ -357,7 +418,10 @@ class TextModel:
         records, texts = {}, Texts([text], targets, contrasts=contrasts)
         for model in filter(None, (self, other)):
             name = f"{model._name} (2)" if model._name in records else model._name
-            records[name] = [explain(model._for(settings), texts, settings, k, gold)]
+            own, heads = model._translator, settings.heads or ALL_HEADS
+            more = [Steering(own, steer, hide, heads)] if steer or hide else []
+            probes = [*more, Pointing(own, heads)] if pointing else more
+            records[name] = [explain(model._for(settings), texts, settings, k, gold, probes)]
         return Explanation(records)
 
     @checked

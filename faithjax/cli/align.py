@@ -4,13 +4,14 @@ import argparse
 import contextlib
 
 from faithjax.alignment.formats import format_links
-from faithjax.cli import directions, options, scoring, shared, streams
+from faithjax.cli import directions, options, scoring, shared, streams, table
 from faithjax.cli.symmetrize import add_heuristic_flag
 from faithjax.options import ALIGNER
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_analysis_flags(parser)
+    table.add_table_flags(parser, "scores")
     shared.add_file_flags(parser, "the links, as source-target pairs counted from 0")
     parser.add_argument(
         "--translations", type=shared.path_of, help="also write the target text that was aligned"
@@ -39,7 +40,7 @@ def run(flags: argparse.Namespace) -> None:
     )
     with contextlib.ExitStack() as stack:
         output = stack.enter_context(streams.open_output(flags.output))
-        write = stack.enter_context(streams.record_writer(flags.records))
+        write = stack.enter_context(table.writer(flags, flags.records))
         path = flags.translations
         translations = path and stack.enter_context(streams.open_output(path))
         for links, record in aligned:

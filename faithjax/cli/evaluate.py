@@ -3,13 +3,14 @@
 import argparse
 import logging
 
-from faithjax.cli import directions, options, scoring, shared, streams
+from faithjax.cli import directions, options, scoring, shared, streams, table
 from faithjax.files import to_json
 from faithjax.options import ErasureOptions
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_analysis_flags(parser)
+    table.add_table_flags(parser, "scores")
     shared.add_file_flags(parser, "the totals as JSON")
     text = "any of {}, with commas (default: all that work on the model)"
     options.add_methods_flag(parser, "--methods", text, type=shared.names_of)
@@ -22,7 +23,7 @@ def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target")
     model, swap = directions.load_either_way(flags)
     lines = files.read(directions.in_users_order(model, swap), second="target")
-    with streams.record_writer(flags.records) as write:
+    with table.writer(flags, flags.records) as write:
         summary, _ = model.evaluate(
             lines["source"],
             lines.get("target"),
@@ -37,6 +38,6 @@ def run(flags: argparse.Namespace) -> None:
 
     from faithjax.report.method_tables import agreement_table, direction_table, method_table
 
-    for table in (make(summary) for make in (method_table, agreement_table, direction_table)):
-        if table.rows:
-            logging.getLogger(__name__).info("%s\n", table.markdown())
+    for own in (make(summary) for make in (method_table, agreement_table, direction_table)):
+        if own.rows:
+            logging.getLogger(__name__).info("%s\n", own.markdown())

@@ -27,7 +27,7 @@ _INPUTS = (
     "aligner",
     "reverse_aligner",
 )
-_OUTPUTS = ("output", "records", "translations")
+_OUTPUTS = ("output", "records", "translations", "table")
 
 
 def open_inputs(flags: argparse.Namespace, *names: str) -> Sides:

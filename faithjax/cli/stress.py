@@ -4,13 +4,14 @@ import argparse
 import logging
 
 import faithjax
-from faithjax.cli import options, shared, streams
+from faithjax.cli import options, shared, streams, table
 from faithjax.files import to_json
 from faithjax.options import StressSettings
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_analysis_flags(parser)
+    table.add_table_flags(parser, "outputs")
     shared.add_file_flags(parser, "the totals as JSON")
     parser.add_argument("--reference", help="human translations, for BLEU and outputs that run on")
     options.add_flags(parser, StressSettings, but=["renormalize", "unseen"])
@@ -41,7 +42,7 @@ def run(flags: argparse.Namespace) -> None:
     )
     lines = files.read(model.languages, second="target")
     flags.renormalize = flags.zero_out_max and flags.zero_out_max == "renormalized"
-    with streams.record_writer(flags.records) as write:
+    with table.writer(flags, flags.records) as write:
         summary, _ = model.stress(
             lines["source"],
             lines.get("target"),
@@ -53,5 +54,5 @@ def run(flags: argparse.Namespace) -> None:
 
     from faithjax.report.tables import stress_tables
 
-    for table in stress_tables({flags.model: summary}):
-        logging.getLogger(__name__).info("%s\n", table.markdown())
+    for own in stress_tables({flags.model: summary}):
+        logging.getLogger(__name__).info("%s\n", own.markdown())

@@ -39,6 +39,7 @@ class Said(TypedDict):
 
     id: int
     text: str
+    word: NotRequired[str]
     rare: NotRequired[bool]
     unknown: NotRequired[bool]
 
@@ -120,6 +121,36 @@ class Contrast(TypedDict):
     word_scores: list[Number]
 
 
+class Weight(TypedDict):
+    word: Index
+    text: str
+    weight: Number
+
+
+class Likely(TypedDict):
+    text: str
+    probability: Number
+
+
+class Edit(TypedDict):
+    word: Index
+    text: str
+    sources: list[Weight]
+    pieces: IndexPair
+    likeliest: list[Likely]
+
+
+class Steering(TypedDict):
+    before: str
+    after: str
+    heads: str
+    edits: list[Edit]
+
+
+class Pointed(Likely):
+    word: str
+
+
 class Erasure(TypedDict):
     pieces: list[Index]
     methods: dict[str, dict[str, list[Number]]]
@@ -148,6 +179,8 @@ class Findings(TypedDict, total=False):
     integration_error: list[Number]
     foils: list[Foil]
     contrasts: list[Contrast]
+    steering: Steering
+    pointing: list[list[Pointed | None]]
     erasure: Erasure
     agreement: Agreement
 
