@@ -27,7 +27,7 @@ _INPUTS = (
     "aligner",
     "reverse_aligner",
 )
-_OUTPUTS = ("output", "records", "translations", "page", "kept_source", "kept_target")
+_OUTPUTS = ("output", "records", "translations", "table", "page", "kept_source", "kept_target")
 
 
 def open_inputs(flags: argparse.Namespace, *names: str) -> Sides:
