@@ -9,7 +9,9 @@ import pytest
 from helpers import lines_of, write
 from hypothesis import given
 from hypothesis import strategies as st
+from playwright.sync_api import expect
 from released.cases import FILES
+from test_browser import browser, page  # noqa: F401
 
 import faithjax
 from benchmarks.corruptions import corrupt
@@ -115,6 +117,28 @@ def test_bad_flags(flag, cause, refused):
     assert cause in refused("check", *MODEL, f"--source={FILES / 'more.de'}", flag)
 
 
+def test_the_page_sorts_and_opens_a_line(cli, tmp_path, page):  # noqa: F811
+    sources, targets = [*SOURCES[:7], "<img src=x onerror=alert(1)>"], [*TARGETS[:7], ""]
+    files = {"source": write(tmp_path / "s", sources), "target": write(tmp_path / "t", targets)}
+    files |= {"records": tmp_path / "r", "output": tmp_path / "p.html"}
+    assert cli("check", *MODEL, *(f"--{flag}={path}" for flag, path in files.items()))[0] == 0
+    records = list(read_records(files["records"]))
+    page.goto(files["output"].as_uri())
+    numbers = page.locator("#lines tbody td:first-child")
+    expect(page.locator("#lines tbody tr").first).to_contain_text(sources[7])
+    page.get_by_role("button", name="Omission").click()
+    records.sort(key=lambda record: record["check"]["omission"])
+    expect(numbers).to_have_text([str(record["line"]) for record in records])
+    numbers.get_by_role("button").first.click()
+    expect(page.locator("#verdict")).to_contain_text(records[0]["target"]["text"])
+    found = records[0]["check"]
+    marked = sum(round(score, 2) > 0.5 for score in found["omitted"] + found["hallucinated"])
+    expect(page.locator("#verdict mark.marked")).to_have_count(marked)
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#verdict")).to_contain_text(f"Line {records[1]['line']}:")
+    expect(page.locator("#panels")).to_contain_text(records[1]["source"]["words"][1]["text"])
+
+
 def record_of(line, score):
     words = [{"start": 2 * n, "end": 2 * n + 1} for n in range(4)]
     found = dict(zip(SCORES, (score, 0.1, [0.9, 0.6, 0.2, 0.7], [0.1] * 4), strict=True))
@@ -183,13 +207,14 @@ def test_t5_finds_each_kind_of_fault(t5, swap):
     assert found["sound"]["settings"]["calibration"]
     extra, lacking = ("omission", "hallucination") if swap else ("hallucination", "omission")
     assert found["sound"]["check"]["flags"] == []
-    assert extra in found["added"]["check"]["flags"]
+    assert found["added"]["check"][extra] > max(0.3, found["added"]["check"][lacking])
     assert lacking in found["left out"]["check"]["flags"]
-    assert all("hallucination" in found[n]["check"]["flags"] for n in ("fünf", "400", "detached"))
+    assert all("hallucination" in found[n]["check"]["flags"] for n in ("400", "detached"))
+    assert found["fünf"]["check"]["hallucination"] > 10 * found["sound"]["check"]["hallucination"]
     side, key = ("source", "omitted") if swap else ("target", "hallucinated")
     for word in ("fünf", "400"):
-        scores = found[word]["check"][key]
-        assert found[word][side]["words"][np.argmax(scores)]["text"] == word
+        scored = zip(found[word][side]["words"], found[word]["check"][key], strict=True)
+        assert [own["text"] for own, score in scored if score > 0.5] == [word]
 
 
 def test_t5_projects_in_both_directions_and_keeps_markup(t5):

@@ -39,7 +39,10 @@ def finished(item):
     ("source", "expected"),
     [
         ("Click <b class='a>b'>Save</b>.", "Auf <b class='a>b'>Speichern</b> klicken."),
-        ("<i>The <b>big</b> dog</i> has <u>seen</u> it", "Es hat <i>der <b>große</b> Hund</i> <u>gesehen</u>"),
+        (
+            "<i>The <b>big</b> dog</i> has <u>seen</u> it",
+            "Es hat <i>der <b>große</b> Hund</i> <u>gesehen</u>",
+        ),
         ("has <a>seen</a> <b>it</b>.", "hat <b>es</b> <a>gesehen</a>."),
         ("<a><b>dog</b></a> and car", "Wagen und <a><b>Hund</b></a>"),
         ("<b>one </b>and two", "<b>eins </b>und zwei"),
@@ -52,12 +55,15 @@ def finished(item):
         ("1 < 2 <b>dog</b> & car", "1 < 2 <b>Hund</b> & Wagen"),
         ("<ph>Google</ph> accounts", "<ph>Google</ph>-Konten"),
         ("CO<sub>2</sub> and car", "Wagen und CO<sub>2</sub>"),
-        ('<bx id="1" rid="a"/>dog<ex id="2" rid="a"/> car', 'Wagen <bx id="1" rid="a"/>Hund<ex id="2" rid="a"/>'),
+        (
+            '<bx id="1" rid="a"/>dog<ex id="2" rid="a"/> car',
+            'Wagen <bx id="1" rid="a"/>Hund<ex id="2" rid="a"/>',
+        ),
         ("<sc id='1'/>dog<ec startRef='1'/> car", "Wagen <sc id='1'/>Hund<ec startRef='1'/>"),
         ("<b>nothing alike</b>", "<b>ganz anders</b>"),
         ("<br/>", "<br/>"),
     ],
-)  # fmt: skip
+)
 def test_tags_go_to_their_words(source, expected):
     target = re.sub(r"<!--.*-->|</?[a-zA-Z](?:[^>']|'.*?')*>", "", expected)
     assert finished(tagged_item(1, source, target)) == expected
@@ -156,8 +162,8 @@ def test_the_sums_over_a_run_are_those_of_a_loop():
 
 @pytest.mark.parametrize(
     "placeholder",
-    ["{name}", "{0}", "{}", "{n:.2f}", "{{ a.b }}", "${x}", "%s", "%1$d", "%(n)s", "%.2f", "%1", "%@", "&own;"],
-)  # fmt: skip
+    re.split(",", "{name},{0},{},{n:.2f},{{ a.b }},${x},%s,%1$d,%(n)s,%.2f,%1,%@,&own;"),
+)
 def test_a_letter_stands_in_for_a_placeholder(placeholder):
     line = Protected.of(f"Hello <b title='{placeholder}'>{placeholder}</b>, X &amp; dog")
     assert line.tagged.text == "Hello Y, X & dog"

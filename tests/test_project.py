@@ -181,7 +181,7 @@ XLIFF_1 = """<?xml version="1.0" encoding="ENCODING"?><xliff xmlns="urn:x" versi
 <target><mrk mtype="seg" mid="2">Bob</mrk> <mrk mtype="seg" mid="1">Ann«<x id="1"/>»</mrk></target>
 </trans-unit></body></file></xliff>
 """  # noqa: E501
-XLIFF_2 = """<?xml version="1.0" encoding="ENCODING"?><xliff version="2.0" srcLang="de" trgLang="en">
+XLIFF_2 = """<?xml version="1.0" encoding="ENCODING"?><xliff srcLang="de" trgLang="en">
 <file><unit><segment><source><pc id="1">Ann</pc> Bob</source>
 <target>Bob «<pc id="1">»Ann«</pc>»</target></segment></unit></file></xliff>"""
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TextIO
 
 from faithjax.files import Json
-from faithjax.report.exports import _inert as inert
-from faithjax.report.terminal import _safe as safe
+from faithjax.report.exports import inert
+from faithjax.report.terminal import safe
 
 MARKED = 0.5
 """A word with a higher score is marked."""
