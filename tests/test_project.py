@@ -112,6 +112,12 @@ def test_conll(project, target):
     assert project("a", CONLL, target)[0] == TOKENS
 
 
+def test_conll_that_numbers_its_tokens(project):
+    source = ["#\thttp://a", "1\tAnn\tB-PER", "2\tgeht\tO"]
+    output, _ = project("a.tsv", source, ["1\tso", "2\t\u200eAnn"])
+    assert output == ["so\tO", "\u200eAnn\tB-PER", ""]
+
+
 def test_conll_with_confidences_or_as_json(project, tmp_path):
     source, target = ["Ann\tS-PER", "Bob\tS-PER", "geht\tO"], ["so Ann Bob"]
     output, _ = project("a", source, target, "--confidences")
@@ -138,6 +144,8 @@ def test_json_lines_keep_their_form(project):
     }
     assert second["label"] == [[3, 10, "PER"], [7, 10, "NAME"]]
     assert len(second["confidences"]) == 2
+    as_array = json.dumps(rows, indent=1).replace('"end": 3', '"end": 3.0').splitlines()
+    assert project("a.json", as_array, ["😀 only Ann", "so Ann Lee"])[0] == output
     (own,), _ = project("b", [json.dumps(rows[1] | {"target": "so Ann Lee"})])
     assert json.loads(own).items() > (rows[1] | {"target_label": second["label"]}).items()
 
@@ -146,9 +154,11 @@ def test_json_lines_keep_their_form(project):
     ("name", "source", "cause"),
     [
         ("a.conll", ["Ann B-PER", "Lee PER"], "line 1: 'Lee PER' does not end with a label"),
+        ("a", ["", "", *["Ann O"] * 600], "a, line 3: over the limit of 512 tokens"),
         ("a", ["Ann B-PER", "", "Lee O"], "has 2 sentences, but"),
         ("a", ['{"text": "Ann", "spans": [[0, 4, "X"]]}'], "line 1: the span 0 to 4 is not within"),
         ("a", ['{"text": "Ann", "spans": [{"from": 0}]}'], "is no span with a start and an end"),
+        ("a", ['{"text": "😀Ann", "spans": [{"start": 2, "end": 4, "text": "An"}]}'], "has 'nn'"),
         ("a", ['{"words": "Ann", "spans": []}'], "line 1: it has no text under"),
         ("a.tmx", ["<tmx/>"], "holds its own targets"),
     ],
@@ -208,6 +218,7 @@ def test_a_memory_gains_its_tags_and_no_other_byte(text, encoding, cli, tmp_path
         ),
         (XLIFF_2.replace("</pc>", "", 1), "not well-formed XML: mismatched tag: line 2"),
         ('<!DOCTYPE tmx [<!ENTITY a "b">]><tmx/>', "line 1: the entity a is not read"),
+        (XLIFF_2.replace('«<pc id="1">»Ann«</pc>»', "<![CDATA[Ann]]>"), "line 2: its target has"),
         ("<html/>", "no TMX or XLIFF"),
     ],
 )

@@ -11,6 +11,7 @@ from faithjax.analysis.examine import (
     examine,
     to_record,
 )
+from faithjax.analysis.pairs import refuse_long_lines
 from faithjax.analysis.probes.projection import Projecting
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -19,6 +20,7 @@ from faithjax.projection.candidates import SPLIT
 from faithjax.projection.marks import Document, Item, Place
 from faithjax.projection.placeholders import Protected
 from faithjax.text.reading import LineFile, Text
+from faithjax.text.words import SIDES
 
 _NAMED = 20
 """So many spans with no place get a warning each, and the rest are counted."""
@@ -31,9 +33,9 @@ def project(
 ) -> Iterator[tuple[str, Json]]:
     """Checks the whole document, and then yields each pair's output and record.
 
-    `warn` is whether to say what the model's vocabulary lacks.
+    `warn` is whether to say what the model's vocabulary lacks, and that there is nothing to do.
     """
-    texts = bare_texts(document, skip_broken=options.skip_broken)
+    texts = _bare_texts(direction, document, skip_broken=options.skip_broken)
     settings = {
         **describe_inputs(direction, texts, Decoding.beam),
         **direction.rule.describe(),
@@ -47,7 +49,9 @@ def project(
     examples = examine(direction, texts, [probe], words=SPLIT, warn=warn)
     for example, item in zip(examples, items, strict=True):
         record = to_record(example, direction, settings)
-        places = [Place(*s["target"], s["confidence"], s["placed"]) for s in record["spans"]]
+        places = [
+            Place._make([*s["target"], s["confidence"], s["placed"]]) for s in record["spans"]
+        ]
         total += len(places)
         for mark in (mark for mark, own in zip(item.marks, places, strict=True) if not own.placed):
             if (unplaced := unplaced + 1) <= _NAMED:
@@ -63,14 +67,21 @@ def project(
         yield item.finish(places), record
     if unplaced:
         _log.warning("Warning: %d of %d spans have no place; --records lists all", unplaced, total)
-    elif not total:
-        _log.info("%s has no tags or spans to carry across", document.name)
+    elif warn and not total:
+        _log.warning("Warning: %s has no tags or spans to carry across", document.name)
 
 
-def bare_texts(document: Document, *, skip_broken: bool) -> Texts:
+def _bare_texts(direction: Direction, document: Document, *, skip_broken: bool) -> Texts:
     """Both sides without their markup, on disk. It refuses a broken pair, or warns of it."""
-    items = _checked(document.items(), document.name, skip_broken)
-    both = LineFile.of(document.name, (text for i in items for text in (i.source, i.target)))
+    read_as = SIDES[::-1] if direction.swap else SIDES
+
+    def texts() -> Iterator[str]:
+        for item in _checked(document.items(), document.name, skip_broken):
+            for side, text in zip(read_as, (item.source, item.target), strict=True):
+                refuse_long_lines(direction.translator, side, [text], document.name, item.line)
+                yield text
+
+    both = LineFile.of(document.name, texts())
     sources, targets = (LineFile.of(both.name, itertools.islice(both, n, None, 2)) for n in (0, 1))
     return Texts(sources, targets)
 

@@ -125,8 +125,9 @@ def span_candidates(pair: Linked, first: int, last: int) -> Candidates:
         "share that is linked": np.full(len(a), own.max(axis=0).mean()),
     }
     if cuts is not None:
-        opens, closes = (np.flatnonzero(np.isin(own, list(cuts))) for own in target.gaps[::-1])
-        a, b = opens[np.searchsorted(opens, a, "right") - 1], closes[np.searchsorted(closes, b)]
+        offsets, (starts, ends) = sorted({0, *cuts, len(target.text)}), target.gaps
+        at = np.flatnonzero(np.searchsorted(offsets, starts) < np.searchsorted(offsets, ends + 1))
+        a, b = at[np.searchsorted(at, a, "right") - 1], at[np.searchsorted(at, b)]
     return Candidates(a, b, features)
 
 

@@ -48,6 +48,8 @@ def open_document(
 
         named = pair_files.format_by_name(name) if kind == "auto" else kind
         file = None if named in pair_files.MEMORIES else LineFile.decode(name, blocks(), encoding)
+        if file is not None and named in ("jsonl", "spans"):
+            file = labels.as_rows(file)
         kind = _detect(file) if file is not None and kind == "auto" else kind
         warn_unused(vars(options), ["confidences"] * (kind != "conll"), "but on a CoNLL file")
         if file is None or kind in pair_files.MEMORIES:
@@ -56,10 +58,10 @@ def open_document(
             columns = parse_columns(options.columns)
             return Memory(name, blocks(), columns if len(columns) == 2 else languages).document()
     if kind == "spans":
-        has_own = target in (None, source)
-        return labels.spans_document(file, None if has_own else LineFile.open(target, encoding))
+        own = None if target is None or target == source else LineFile.open(target, encoding)
+        return labels.spans_document(file, own)
     if kind == "conll":
-        if target in (None, source):
+        if target is None or target == source:
             raise InputError(f"{name} holds one side only, so give the target too")
         targets = LineFile.open(target, encoding)
         return labels.conll_document(

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from numbers import Real
 from typing import Any, NamedTuple
 
 from faithjax.errors import InputError
@@ -36,6 +37,15 @@ def is_conll(file: LineFile) -> bool:
     rows = [row for line in itertools.islice(file, 50) if (row := line.split())]
     labelled = sum(len(row) > 1 and bool(_LABEL.fullmatch(row[-1])) for row in rows)
     return 2 * labelled > len(rows)
+
+
+def as_rows(file: LineFile) -> LineFile:
+    """A JSON array with an entry on each line. Any other file stays as it is."""
+    try:
+        entries = parse_json("\n".join(file)) if file.first().startswith("[") else None
+    except ValueError:
+        return file
+    return file if entries is None else LineFile.of(file.name, map(json.dumps, entries))
 
 
 def has_spans(file: LineFile) -> bool:
@@ -119,14 +129,25 @@ def _attempt(read: Callable[[], list[Mark]]) -> tuple[list[Mark], str | None]:
 
 
 def _sentences(file: LineFile) -> Iterator[_Sentence]:
+    """Without a first column that only numbers the tokens."""
+    sample = [own.rows for own in itertools.islice(_blocks(file), 20)]
+    is_numbered = any(len(rows) > 1 for rows in sample) and any(
+        all(len(row) > 1 and row[0] == str(n) for rows in sample for n, row in enumerate(rows, one))
+        for one in (0, 1)
+    )
+    for own in _blocks(file):
+        yield own._replace(rows=[row[1:] or row for row in own.rows]) if is_numbered else own
+
+
+def _blocks(file: LineFile) -> Iterator[_Sentence]:
     heading = ""
     for has_text, block in itertools.groupby(enumerate(file, 1), lambda own: bool(own[1].strip())):
-        rows, first = [], 0
+        rows, first = list[list[str]](), 0
         for number, line in block if has_text else ():
             row = [cell.strip() for cell in line.strip().split("\t" if "\t" in line else None)]
             if row[0] == _DOCUMENT:
                 heading = _DOCUMENT
-            elif rows or not line.startswith("# ") or _LABEL.fullmatch(row[-1]):
+            elif rows or not line.startswith(("# ", "#\t")) or _LABEL.fullmatch(row[-1]):
                 first = first or number
                 rows.append(row)
         if rows:
@@ -212,16 +233,22 @@ def _marks(spans: Any, text: str) -> list[Mark]:
     if isinstance(spans, str | dict) or not isinstance(spans, Iterable):
         raise MarkupError(f"its spans are no list, but {spans!r:.40}")
     marks = []
+    parts: list[Any]
     for span in spans:
         if isinstance(span, dict):
             parts = [*map(span.get, _offset_keys(span)), span.get("label", span.get("type", ""))]
         else:
             parts = [*span, ""] if isinstance(span, list | tuple) else []
-        if len(parts) < 3 or not all(hasattr(offset, "__index__") for offset in parts[:2]):
+        if len(parts) < 3 or not all(isinstance(at, Real) and at % 1 == 0 for at in parts[:2]):
             raise MarkupError(f"{span!r:.40} is no span with a start and an end in characters")
         start, end = int(parts[0]), int(parts[1])
         if not 0 <= start <= end <= len(text):
             raise MarkupError(f"the span {start} to {end} is not within its {len(text)} characters")
+        if isinstance(span, dict) and span.get("text", text[start:end]) != text[start:end]:
+            raise MarkupError(
+                f"the span {span['text']!r:.40} is at {start} to {end}, where the text has "
+                f"{text[start:end]!r:.40} if offsets count code points"
+            )
         marks.append(Mark(str(parts[2]), start, end, (start, end)))
     return marks
 

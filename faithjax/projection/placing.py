@@ -110,5 +110,6 @@ def _in_characters(mark: Mark, choice: _Choice, pair: Linked) -> Place:
         if left and mark.start < len(source.text):
             start = end = after_word
         else:
-            start = end = before_word if right else min(after_word + 1, before_word)
+            space = 1 + pair.target.text.startswith("\r\n", after_word)
+            start = end = before_word if right else min(after_word + space, before_word)
     return Place(int(start), int(end), float(choice.confidence), choice.placed)

@@ -13,11 +13,12 @@ from faithjax.projection.marks import MOST_MARKS, Item, Mark, MarkupError, Place
 ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[^\W\d][\w.-]*+);")
 TAG = re.compile(
     r"""<(?P<closes>/)?(?P<name>[^\W\d][\w:.-]*+)(?=[\s/>])(?:[^<>"']|"[^"]*+"|'[^']*+')*+>"""
-    r"|<!--.*?-->|<\?.*?\?>",
+    r"|<!--(?:(?!<!--).)*?-->|<\?[^<>]*\?>",
     re.DOTALL,
 )
 
 _BEGUN = re.compile(r"</?[^\W\d]|<[!?]")
+_CDATA = re.compile(r"<!\[CDATA\[")
 _ATTRIBUTE = re.compile(r"""([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
 _VOID = frozenset("area base br col embed hr img input link meta source track wbr".split())  # noqa: SIM905
 """The elements of HTML that need no end tag."""
@@ -63,7 +64,7 @@ class Tagged:
         nested = list(self._nested(places))
         in_order = itertools.accumulate((offset for offset, _ in nested), max)
         tags = [(offset, tag) for offset, (_, tag) in zip(in_order, nested, strict=True)]
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for offset, tag in sorted(tags + free, key=lambda own: own[0]):
             parts += *written[done : offsets[offset]], tag
             done = offsets[offset]
@@ -107,7 +108,7 @@ def decode(raw: str) -> tuple[str, list[int]]:
 
     No offset lies inside an entity, even one that is unknown and so stays as it is.
     """
-    parts, offsets, done = [], list[int](), 0
+    parts, offsets, done = list[str](), list[int](), 0
     for entity in ENTITY.finditer(raw):
         is_known = entity[0][1] == "#" or entity[0][1:] in html.entities.html5
         parts += raw[done : entity.start()], html.unescape(entity[0]) if is_known else entity[0]
@@ -121,7 +122,7 @@ def tagged_item(line: int, source: str, target: str, *, in_memory: bool = False)
     bare, _ = decode(target)
     try:
         tagged = parse(source, in_memory=in_memory)
-        if tagged.marks and (tag := TAG.search(target)):
+        if tagged.marks and (tag := TAG.search(target) or _CDATA.search(target)):
             raise MarkupError(f"its target has tags already, such as {_shown(tag[0])}")
     except MarkupError as error:
         return Item(line, "", bare, [], lambda _: target, fault=str(error))

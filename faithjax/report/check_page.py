@@ -9,7 +9,7 @@ MOST_LINES = 1000
 
 def render_checks(worst: Worst) -> str:
     records = worst.records()[:MOST_LINES]
-    settings = records[0]["settings"] if records else {"model": "", "check_threshold": MARKED}
+    settings: Json = records[0]["settings"] if records else {"model": "", "check_threshold": MARKED}
     data = pack_sentences({settings["model"]: records}, 3)
     ids = {sentence["line"]: sentence["id"] for sentence in data["sentences"]}
     lines = [_row(record, ids.get(record["line"])) for record in records]
