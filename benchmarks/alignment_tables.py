@@ -9,9 +9,9 @@ from faithjax.report.cells import Table, percent, two_decimals
 _LINKS = ("forward", "backward", "intersection", DEFAULT_HEURISTIC)
 
 _CALIBRATIONS = {
-    "gold": "Calibrated with gold links",
-    "no gold": "Calibrated without",
-    "fixed rule": "Fixed rule",
+    "gold": "as shipped",
+    "no gold": "calibrated without gold links",
+    "fixed rule": "fixed rule",
 }
 _PUBLISHED = {  # In the README of awesome-align.
     "fast_align": {"en-fr": 10.5, "de-en": 27.0, "ro-en": 32.1},
@@ -43,15 +43,16 @@ def symmetrized_table(results: Json) -> Table:
     return Table(title, [*whole.header[:2], *whole.header[4:]], rows, labels=2)
 
 
-def aligner_table(results: Json) -> Table:
+def aligner_table(files: dict[str, Json]) -> Table:
     def cell(own: Json) -> str:
         whole, rest = (percent(own[part]["aer"]) for part in ("whole", "rest"))
         return f"{whole} ({rest})" if own["whole"] != own["rest"] else str(whole)
 
-    pairs = list(results["scores"]["gold"])
+    pairs = list(_PUBLISHED["Mgiza"])
     rows = [
-        [label, *(cell(results["scores"][name][pair]) for pair in pairs)]
-        for name, label in _CALIBRATIONS.items()
+        [f"{file.partition('.')[2]}, {_CALIBRATIONS[name]}", *(cell(own[pair]) for pair in pairs)]
+        for file, results in files.items()
+        for name, own in results["scores"].items()
     ]
     rows += [[name, *(str(rates[pair]) for pair in pairs)] for name, rates in _PUBLISHED.items()]
     title = "AER in percent, and in parentheses without the pairs that were in view during design"

@@ -14,9 +14,12 @@ from typing import TypeAlias
 
 from benchmarks import (
     alignment_tables,
+    check_accuracy,
     eflomal_aer,
     joint_question,
+    link_speed,
     paper_tables,
+    projection_accuracy,
     seeds,
 )
 from benchmarks.speed import tables as speed
@@ -119,7 +122,12 @@ KINDS: dict[str, _Kind] = {
     "seed_comparison": _of_one(seeds.comparison_table),
     "joint_question": _of_one(joint_question.table),
     "methods": _of_one(method_table),
-    "aligner": _of_one(alignment_tables.aligner_table),
+    "aligner": alignment_tables.aligner_table,
+    "check": _of_one(check_accuracy.table),
+    "check_signals": _of_one(check_accuracy.signal_table),
+    "check_corruptions": _of_one(check_accuracy.corruption_table),
+    "projection": _of_one(projection_accuracy.table),
+    "link_speed": _of_one(link_speed.table),
     "symmetrized": _of_one(alignment_tables.symmetrized_table),
     "forced": _of_one(alignment_tables.forced_table),
     "noise": _of_one(alignment_tables.noise_table),

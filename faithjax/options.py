@@ -104,6 +104,9 @@ def take(kind: Callable[..., _T], given: dict[str, Any]) -> _T:
     return kind(**{n: given.pop(n) for n in inspect.signature(kind).parameters if n in given})
 
 
+_CALIBRATION = Option("a calibration or its file; by default the model's own, or else a fixed rule")
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoding(Options):
     beam: Annotated[
@@ -121,8 +124,8 @@ class Linking(Options):
     words: Annotated[
         str,
         Option(
-            "what links count: whitespace (your own tokens), auto (punctuation apart) or chars, "
-            "or one for each side, as in whitespace,chars"
+            "what links count: whitespace (your own tokens), auto (punctuation apart), parts (also "
+            "at hyphens and digits) or chars, or one for each side, as in whitespace,chars"
         ),
     ] = "whitespace"
     swap: Annotated[bool, Option("the model translates from the targets into the sources")] = False
@@ -151,9 +154,7 @@ class StressSettings(Seeded, Decoding):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ScoreOptions(Linking, Seeded, Decoding):
-    aligner: Annotated[
-        Any, Option("a calibration or its file; by default the model's own, or else a fixed rule")
-    ] = None
+    aligner: Annotated[Any, _CALIBRATION] = None
     threshold: Annotated[
         float | None, Option("the aligner links above this probability, in place of its own")
     ] = None
@@ -195,6 +196,28 @@ class CalibrationOptions(Linking):
     signals: Annotated[
         Any, Option("what to weigh: any of heads, spelling and the score methods")
     ] = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CheckOptions(Linking, Decoding):
+    aligner: Annotated[Any, _CALIBRATION] = None
+    threshold: Annotated[float, Option("flag a line that has a score above this", 0, 1)] = 0.5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ProjectOptions(Options):
+    aligner: Annotated[Any, _CALIBRATION] = None
+    swap: Annotated[bool, Linking.described()["swap"]] = False
+    min_confidence: Annotated[float, Option("a span below this has no place", 0, 1)] = 0.0
+    skip_broken: Annotated[bool, Option("skip a line with broken markup, with a warning")] = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ProjectedFiles(Options):
+    format: Annotated[str, Option("that of the source, as for the command")] = "auto"
+    encoding: Annotated[str, Option("that of the files; TMX and XLIFF name their own")] = "utf-8"
+    columns: Annotated[str | None, Option("a table's two columns, or a TMX's languages")] = None
+    confidences: Annotated[bool, Option("in CoNLL, add a column before the label")] = False
 
 
 def warn_unused(given: Mapping[str, Any], names: Iterable[str], reason: str) -> None:

@@ -14,8 +14,8 @@ from faithjax.probabilities import token_log_probs
 
 LAYERS = """errors options randomness probabilities chunking batch models decoding attribution
     faithfulness one_step laws files buckets progress programs devices machine hosts precision
-    capacity config alignment text datasets records translator analysis training pretrained
-    report experiment api cli __main__""".split()  # noqa: SIM905
+    capacity config alignment checking text projection datasets records translator analysis
+    training pretrained report experiment api cli __main__""".split()  # noqa: SIM905
 
 
 def loaded_by(code):

@@ -129,7 +129,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
         _texts: "sources targets references contrasts texts",
         _text: "text translation contrast prefix revision method heuristic encoding",
         _names: "methods signals",
-        _path: "model folder function_words tags gold forward backward",
+        _path: "model folder function_words tags gold forward backward source target",
         _paths: "first second",
         _heads: "heads",
         _model: "reverse_model other",

@@ -15,10 +15,12 @@ from faithjax.analysis.evaluation import evaluate_methods
 from faithjax.analysis.examine import Direction, Texts, examine
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.probes.steering import Pointing, Steering
+from faithjax.analysis.projection import translate_markup
 from faithjax.analysis.steering import steer
 from faithjax.analysis.stress import stress
 from faithjax.api.arguments import checked
 from faithjax.api.ids import to_ids, to_texts
+from faithjax.api.link_uses import LinkUses
 from faithjax.attribution.methods import is_supported, methods_with
 from faithjax.batch import Batch, with_stops
 from faithjax.errors import InputError
@@ -64,7 +66,7 @@ class Report(NamedTuple):
     records: list[Json]
 
 
-class TextModel:
+class TextModel(LinkUses):
     """What `load` returns. Each method takes a list of sentences and batches them itself.
 
     It multiplies in float32 on any device, unless it is called inside `matmul_precision`.
@@ -123,7 +125,13 @@ class TextModel:
 
     @checked
     def translate(
-        self, sources: Sequence[str], *, beam: int | None = None, early_stopping: bool = False
+        self,
+        sources: Sequence[str],
+        *,
+        beam: int | None = None,
+        early_stopping: bool = False,
+        markup: bool = False,
+        skip_broken: bool = False,
     ) -> list[str]:
         """One translation for each source, and an empty one for an empty source.
 
@@ -131,14 +139,26 @@ class TextModel:
         With `early_stopping` a search ends once so many hypotheses have, though a better one may
         still be live. One warning names the translations that the length limit cut.
 
+        `markup` keeps inline tags and placeholders. With `skip_broken`, a line whose tags do not
+        pair up is then left empty and not refused.
+
         >>> len(loaded.translate(sources))
         8
         """
-        return list(self.translate_lazily(sources, beam=beam, early_stopping=early_stopping))
+        search: Json = {"beam": beam, "early_stopping": early_stopping}
+        return list(
+            self.translate_lazily(sources, markup=markup, skip_broken=skip_broken, **search)
+        )
 
     @checked
     def translate_lazily(
-        self, sources: Text, *, beam: int | None = None, early_stopping: bool = False
+        self,
+        sources: Text,
+        *,
+        beam: int | None = None,
+        early_stopping: bool = False,
+        markup: bool = False,
+        skip_broken: bool = False,
     ) -> Iterator[str]:
         """Yields each translation, and holds only a thousand at a time.
 
@@ -148,8 +168,18 @@ class TextModel:
         beam = Decoding(beam=self._translator.generation.beam if beam is None else beam).beam
         search = {"beam": beam, "early_stopping": early_stopping}
         warn_unused(search, ["early_stopping"] * (beam == 1), "with a beam of 1")
-        examples = examine(self._direction(), Texts(sources), (), **search)
-        return keeping_precision(example.target.sentence.text for example in examples)
+        warn_unused(
+            {"skip_broken": skip_broken}, ["skip_broken"] * (not markup), "without --markup"
+        )
+
+        def plain(lines: Text) -> Iterator[str]:
+            examples = examine(self._direction(), Texts(lines), (), **search)
+            return (example.target.sentence.text for example in examples)
+
+        if not markup:
+            return keeping_precision(plain(sources))
+        kept = translate_markup(self._aligning(None), sources, plain, skip_broken=skip_broken)
+        return keeping_precision(kept)
 
     @checked
     @taking(StressSettings)

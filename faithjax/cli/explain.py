@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 
 import faithjax
@@ -78,8 +77,7 @@ def run(flags: argparse.Namespace) -> None:
         for name, records in found.records.items():
             for record in records:
                 write(record, name)
-    wanted = sys.stdout.isatty() or os.environ.get("FORCE_COLOR")
-    streams.emit(None, [found.text(color=bool(wanted and not os.environ.get("NO_COLOR")))])
+    streams.emit(None, [found.text(color=streams.has_color(sys.stdout))])
     news = f"Wrote {flags.output}" if kind else "Add --output=F.html for a page to explore"
     logging.getLogger(__name__).info(news)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,20 +51,25 @@ def model_options(flags: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(flags, name) for name in names if name in flags}
 
 
-def add_source_flag(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+def add_source_flag(
+    parser: argparse.ArgumentParser, *, required: bool = True, more_formats: Sequence[str] = ()
+) -> None:
     parser.add_argument(
         "--source", required=required, help="sentences or pairs, one a line; - for standard input"
     )
     parser.add_argument(
-        "--format", choices=FORMATS, default="auto", help="of the texts (default: as they look)"
+        "--format",
+        choices=(*FORMATS, *more_formats),
+        default="auto",
+        help="of the texts (default: as they look)",
     )
     parser.add_argument("--columns", help="of a table: the sides' names, or numbers such as 2,3")
 
 
-def add_run_flags(parser: argparse.ArgumentParser) -> None:
+def add_run_flags(parser: argparse.ArgumentParser, more_formats: Sequence[str] = ()) -> None:
     """For a command that runs a model over a text."""
     add_model_flags(parser)
-    add_source_flag(parser)
+    add_source_flag(parser, more_formats=more_formats)
     parser.add_argument(
         "--skip_long", action="store_true", help="treat a sentence over the limit as an empty line"
     )

@@ -162,6 +162,26 @@ class Agreement(TypedDict):
     methods: dict[str, list[bool]]
 
 
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Check(TypedDict):
+    hallucination: Share
+    omission: Share
+    hallucinated: list[Share]
+    omitted: list[Share]
+    log_probs: dict[str, list[Number]]
+    flags: list[str]
+
+
+class Span(TypedDict):
+    label: str
+    source: IndexPair
+    target: IndexPair
+    confidence: Share
+    placed: bool
+
+
 class Findings(TypedDict, total=False):
     """The keys that the probes write."""
 
@@ -183,6 +203,8 @@ class Findings(TypedDict, total=False):
     pointing: list[list[Pointed | None]]
     erasure: Erasure
     agreement: Agreement
+    check: Check
+    spans: list[Span]
 
 
 class Record(Findings):

@@ -16,12 +16,12 @@ def describe(label: str, record: Json, *, color: bool) -> str:
     """A line for each output word, with its strongest source words by the first two methods."""
     grids = {m: views.grid(record, m) for m, rows in record["scores"].items() if any(rows)}
     grids = dict(list(grids.items())[:2])
-    lines = [_safe(text) for text in (label, record["source"]["text"], record["target"]["text"])]
+    lines = [safe(text) for text in (label, record["source"]["text"], record["target"]["text"])]
     if not grids:
         return "\n".join(lines)
     first = next(iter(grids.values()))
     columns = [[("", ""), *((mark, mark) for mark in first.marks)]]
-    columns.append([(_safe(word),) * 2 for word in ("", *first.targets)])
+    columns.append([(safe(word),) * 2 for word in ("", *first.targets)])
     for method, grid in grids.items():
         rows = zip(grid.scores, grid.marks, strict=True)
         cells = (
@@ -30,7 +30,7 @@ def describe(label: str, record: Json, *, color: bool) -> str:
             )
             for row, mark in rows
         )
-        columns.append([(_safe(method),) * 2, *cells])
+        columns.append([(safe(method),) * 2, *cells])
     widths = [max(_width(plain) for plain, _ in column) for column in columns]
     lines.append("")
     for row in zip(*columns, strict=True):
@@ -42,18 +42,18 @@ def describe(label: str, record: Json, *, color: bool) -> str:
         lines += ["", *(_contrast(own, first.sources) for own in contrasts)]
         lines.append("By `contrastive`, each other word is held against the model's runner-up.")
     if steering := record.get("steering"):
-        lines += ["", *map(_edit, steering["edits"]), f"Steered: {_safe(steering['after'])}"]
+        lines += ["", *map(_edit, steering["edits"]), f"Steered: {safe(steering['after'])}"]
     return "\n".join(lines)
 
 
 def _edit(edit: Json) -> str:
     words = (f"{own['text']} (p = {own['probability']:.3g})" for own in edit["likeliest"])
-    return _safe(f"{views.describe_edit(edit)}: {', '.join(words)}")
+    return safe(f"{views.describe_edit(edit)}: {', '.join(words)}")
 
 
 def _contrast(contrast: Json, words: list[str]) -> str:
     one, other = (
-        f"{_safe(own['text'])}{' (unknown)' * own['unknown']} (p = {own['probability']:.3g})"
+        f"{safe(own['text'])}{' (unknown)' * own['unknown']} (p = {own['probability']:.3g})"
         for own in (contrast["target"], contrast["foil"])
     )
     sources, _ = _strongest(np.array(contrast["word_scores"]), words, color=False, grey=False)
@@ -73,7 +73,7 @@ def _strongest(row: np.ndarray, words: list[str], color: bool, *, grey: bool) ->
     for index in np.argsort(-np.abs(row), kind="stable")[:_TOP]:
         if (share := abs(row[index]) / (largest or 1)) >= 0.1:
             digits = ".2f" if largest >= 0.1 else ".2g"
-            plain.append(f" {_safe(words[index])} {row[index]:{digits}} ")
+            plain.append(f" {safe(words[index])} {row[index]:{digits}} ")
             ink = views.GREY if grey else views.BLUE if row[index] > 0 else views.ORANGE
             back = ";".join(str(round(255 - share * (255 - part))) for part in ink)
             front = "255;255;255" if share > 0.7 else "0;0;0"
@@ -81,7 +81,7 @@ def _strongest(row: np.ndarray, words: list[str], color: bool, *, grey: bool) ->
     return "".join(plain), "".join(shown if color else plain)
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     """A terminal would obey control characters."""
     return _CONTROL.sub(" ", text)
 

@@ -21,7 +21,7 @@ class Sides:
     """Files by role. `source` is the first side of a file of pairs, and any other the second.
 
     Opening and splitting are two steps, so that a bad file is refused before a model is loaded to
-    learn its languages. `columns` is the text of `--columns`.
+    learn its languages. `columns` is the text of `--columns`, and `opened` has files read already.
     """
 
     def __init__(
@@ -30,11 +30,15 @@ class Sides:
         encoding: str = "utf-8",
         kind: str = "auto",
         columns: str | None = None,
+        opened: Mapping[PathLike, LineFile] | None = None,
     ) -> None:
         if kind not in FORMATS:
             raise InputError(f"unknown format {kind!r}; choose from {', '.join(FORMATS)}")
         self._paths, self._columns = dict(paths), parse_columns(columns)
-        self._files = {path: _open(path, encoding, kind) for path in dict.fromkeys(paths.values())}
+        self._files = {
+            path: (kind, opened[path]) if opened and path in opened else _open(path, encoding, kind)
+            for path in dict.fromkeys(paths.values())
+        }
 
     def read(
         self, languages: Languages, *, second: str | None = None, needed: bool = False

@@ -1,7 +1,7 @@
 """The score methods and the aligner: scores and word links."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from faithjax.alignment.aligner import links_above
-from faithjax.alignment.evidence import HEADS, SPELLING, Evidence, gather
+from faithjax.alignment.aligner import by_piece, links_above
+from faithjax.alignment.evidence import HEADS, LIKELIHOOD, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links
 from faithjax.analysis.batches import Job
 from faithjax.analysis.examine import Direction, Probe, map_examples
@@ -20,6 +20,7 @@ from faithjax.attribution import attention
 from faithjax.attribution.case import Scores
 from faithjax.attribution.methods import METHODS, attribute, check_supported, methods_with
 from faithjax.batch import Batch
+from faithjax.checking.likelihood import likelihood
 from faithjax.errors import InputError
 from faithjax.files import Json
 from faithjax.models.interface import Model, Params
@@ -30,6 +31,7 @@ from faithjax.text.words import word_splits
 from faithjax.translator import Translator
 
 _BATCH_TOKENS = 192
+_READINGS = {HEADS: attention.head_readings, LIKELIHOOD: likelihood}
 _Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
 """The methods' scores, and perhaps the readings of the heads."""
 
@@ -81,11 +83,9 @@ class Scoring(Probe[dict[str, Scored]]):
                 yield example, own
         if ALIGNER in self.settings.methods:
             for example, evidence in read_evidence(translator, examples, rule.signals):
-                probabilities, source = rule.probabilities(evidence), evidence.source.pieces
-                first_pieces = source & (source.cumsum(axis=0) == 1)
-                by_piece = evidence.target.pieces @ probabilities @ first_pieces.T
+                probabilities = rule.probabilities(evidence)
                 links = links_above(probabilities, rule.threshold, evidence)
-                example.scores[ALIGNER] = Scored(by_piece, links)
+                example.scores[ALIGNER] = Scored(by_piece(probabilities, evidence), links)
                 yield example, {ALIGNER: example.scores[ALIGNER]}
 
     def write(self, found: dict[str, Scored], example: Example) -> Findings:
@@ -143,7 +143,7 @@ def read_evidence(
     """
     methods = [name for name in signals if name in METHODS]
     for example, (found, readings) in _read(
-        translator, examples, AttributionSettings(), methods, with_heads=HEADS in signals
+        translator, examples, AttributionSettings(), methods, readings=_READINGS.keys() & signals
     ):
         source, target = example.source.units, example.target.units
         if source.words and target.words:
@@ -170,14 +170,14 @@ def _read(
     settings: AttributionSettings,
     methods: Sequence[str],
     *,
-    with_heads: bool = False,
+    readings: Collection[str] = (),
 ) -> Iterator[tuple[Example, _Measures]]:
     heads = None if settings.heads is None else choose_heads(translator, settings.heads)
     if settings.heads == ALL_HEADS:
         heads = jnp.ones(attention_shape(translator), bool)
     static = {
         "methods": tuple(sorted(set(methods))),
-        "with_heads": with_heads,
+        "readings": tuple(sorted(readings)),
         "samples": settings.samples,
         "noise": settings.describe(translator)["noise"],
         "steps": settings.steps,
@@ -203,8 +203,8 @@ def _measure(
     batch: Batch,
     *,
     methods: tuple[str, ...],
-    with_heads: bool,
+    readings: tuple[str, ...],
     **options: Any,
 ) -> _Measures:
-    readings = {HEADS: attention.head_readings(model, params, batch)} if with_heads else {}
-    return attribute(model, params, batch, methods, **options), readings
+    read = {name: _READINGS[name](model, params, batch) for name in readings}
+    return attribute(model, params, batch, methods, **options), read

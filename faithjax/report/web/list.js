@@ -2,7 +2,7 @@
 
 const PAGE_ROWS = 12;
 
-// A column has an `id`, a `name` and a `value` for each row. It may have `show`, a `kind`, `open`
+// A column has an `id`, a `name` and a `value` for each row. It may have `show`, `draw`, a `kind`, `open`
 // and `searched`. `sort` gives the id to sort by at first, with a minus for the largest first.
 // `keys` are the other keys of the state that the rows and columns depend on.
 function list(name, { rows, columns, sort, keys = [], controls = () => null }) {
@@ -36,7 +36,7 @@ function list(name, { rows, columns, sort, keys = [], controls = () => null }) {
 
   function cell(column, row) {
     const value = column.value(row);
-    const text = isolated(`${column.show ? column.show(value) : (value ?? "")}`);
+    const text = isolated(column.draw?.(row) ?? `${column.show ? column.show(value) : (value ?? "")}`);
     const open = column.open?.(row);
     return el("td", { class: column.kind }, open ? el("button", { class: "link", onclick: open }, text) : text);
   }
