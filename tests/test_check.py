@@ -19,6 +19,7 @@ from benchmarks.labelled import auroc
 from faithjax.alignment.shipped import FOLDER, aligner_path
 from faithjax.records.reading import read_records
 from faithjax.report.checks import Worst, describe
+from faithjax.report.views import grid
 
 ALIGNER = FILES / "calibration.json"
 MODEL = f"--model={FILES / 'models/lstm'}", f"--aligner={ALIGNER}"
@@ -64,6 +65,7 @@ def test_swapped_sides_change_their_keys(model, records):
         records, model.check(TARGETS, SOURCES, swap=True, aligner=ALIGNER), strict=True
     ):
         assert turned["source"] == own["target"]
+        np.testing.assert_allclose(grid(turned, "aligner").scores, grid(own, "aligner").scores.T)
         assert turned["check"]["omitted"] == own["check"]["hallucinated"]
         assert turned["check"]["hallucinated"] == own["check"]["omitted"]
         assert turned["check"]["log_probs"] == {"source": own["check"]["log_probs"]["target"]}
@@ -115,6 +117,14 @@ def test_the_commands_outputs(name, separator, cli, tmp_path):
 )
 def test_bad_flags(flag, cause, refused):
     assert cause in refused("check", *MODEL, f"--source={FILES / 'more.de'}", flag)
+
+
+def test_a_table_on_standard_output_and_a_warning_of_paragraphs(cli, tmp_path):
+    source = write(tmp_path / "a", ["Hund " * 61 + "||| "])
+    _, output, log = cli("check", *MODEL, f"--source={source}", "--output=-")
+    assert [line.split("\t")[2] for line in output.splitlines()] == ["omission", "1.0"]
+    assert "1 of the lines have over 60 words" in log
+    assert "1 of 1 lines are flagged" in log
 
 
 def test_the_page_sorts_and_opens_a_line(cli, tmp_path, page):  # noqa: F811
@@ -211,6 +221,9 @@ def test_t5_finds_each_kind_of_fault(t5, swap):
     assert lacking in found["left out"]["check"]["flags"]
     assert all("hallucination" in found[n]["check"]["flags"] for n in ("400", "detached"))
     assert found["fünf"]["check"]["hallucination"] > 10 * found["sound"]["check"]["hallucination"]
+    assert all(
+        0.9 < grid(own, "aligner").scores.max() <= 1 for own in (found["sound"], found["400"])
+    )
     side, key = ("source", "omitted") if swap else ("target", "hallucinated")
     for word in ("fünf", "400"):
         scored = zip(found[word][side]["words"], found[word]["check"][key], strict=True)

@@ -13,7 +13,7 @@ def render_checks(worst: Worst) -> str:
     data = pack_sentences({settings["model"]: records}, 3)
     ids = {sentence["line"]: sentence["id"] for sentence in data["sentences"]}
     lines = [_row(record, ids.get(record["line"])) for record in records]
-    opening = {"line": next((row["id"] for row in lines if row["id"]), "")}
+    opening = {"line": next((row["id"] for row in lines if row["id"]), ""), "scale": "all"}
     data |= {"lines": lines, "marked": MARKED, "opening": opening}
     return render("check.html.jinja", data, worst=worst, settings=settings)
 
