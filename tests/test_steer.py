@@ -84,7 +84,7 @@ def heads_of(model, params):
 def test_the_steered_search_matches_a_loop_over_steps(make):
     model, params = make()
     lengths, ranks = np.array([1, 2, 2, 0]), np.array([0, 1, 0, 2])
-    search = jax.jit(functools.partial(steered_search, model, max_length=LENGTH))
+    search = jax.jit(functools.partial(steered_search, Edited(model), max_length=LENGTH))
     every, held = heads_of(model, params), 0
     for heads in (every, np.arange(every.size).reshape(every.shape) == every.size - 1):
         found = search(

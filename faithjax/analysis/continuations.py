@@ -15,7 +15,7 @@ from faithjax.analysis.translation import length_limit
 from faithjax.batch import Batch
 from faithjax.decoding.generation import Generation
 from faithjax.faithfulness.steered_search import Steered, steered_search
-from faithjax.models.edited import Edit, EditedParams
+from faithjax.models.edited import Edit, Edited, EditedParams
 from faithjax.models.interface import Heads, Model, Params
 from faithjax.text.tokenizer import Sentence
 from faithjax.text.words import space_characters
@@ -131,7 +131,7 @@ def _search(
     edit = Edit(jnp.maximum(given, 0), jnp.maximum(kept, 0), batch.perturbable)
     lengths = batch.target_mask.sum(axis=1) - 1
     return steered_search(
-        model,
+        Edited(model, one_source=True),
         EditedParams(params, edit, heads, continuing),
         batch.source,
         batch.source_mask,

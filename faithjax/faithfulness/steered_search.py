@@ -8,7 +8,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.greedy import Adjust, start_search
 from faithjax.models.edited import Edited, EditedCache, EditedParams
-from faithjax.models.interface import Model
 from faithjax.models.layers import MASKED
 from faithjax.probabilities import pick, token_log_probs, top_token
 
@@ -34,7 +33,7 @@ class _Search(NamedTuple):
 
 
 def steered_search(
-    model: Model,
+    edited: Edited,
     params: EditedParams,
     source: Int[Array, "batch source"],
     source_mask: Bool[Array, "batch source"],
@@ -51,7 +50,7 @@ def steered_search(
     A step that holds an edit may only go on with its word, so that the next word is not steered.
     The other arguments are those of `greedy_search`.
     """
-    edited = Edited(model)
+    model = edited.model
     memory, caps = start_search(edited, params, source, source_mask, max_length, limits)  # type: ignore[arg-type]
 
     def advance(search: _Search) -> _Search:

@@ -58,9 +58,13 @@ class EditedCache(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Edited:
-    """Has what a search needs of a `Model`. The memory carries the edit, so a beam repeats it."""
+    """Has what a search needs of a `Model`. The memory carries the edit, so a beam repeats it.
+
+    With `one_source`, all rows have the first row's source, which is then read only once.
+    """
 
     model: Model
+    one_source: bool = False
 
     @property
     def start_id(self) -> int:
@@ -81,7 +85,10 @@ class Edited:
         embeddings: Float[Array, "batch source width"],
         mask: Bool[Array, "batch source"],
     ) -> Memory:
-        return self.model.encode(params.own, embeddings, mask), params.edit
+        if not self.one_source:
+            return self.model.encode(params.own, embeddings, mask), params.edit
+        memory = self.model.encode(params.own, embeddings[:1], mask[:1])
+        return jax.tree.map(lambda leaf: jnp.repeat(leaf, len(mask), axis=0), memory), params.edit
 
     def logits(
         self, params: EditedParams, features: Float[Array, "*shape width"]

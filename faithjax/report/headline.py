@@ -30,7 +30,7 @@ def headline(runs: Mapping[str, Json]) -> str:
     others = [name for name in shares if name != base and runs[name]["settings"]["data"] == data]
     named = sorted(others, key=lambda name: -shares[name])[:_MOST_NAMED]
     changes = [
-        f"“{name}” takes that to {shares[name]:.0%} {_cost(runs[name], runs[base])}"
+        f"“{name}” reaches {shares[name]:.0%} {_cost(runs[name], runs[base])}"
         for name in others
         if name in named
     ]

@@ -36,6 +36,8 @@ _TESTS = {
     "zero_out_average": "The word that the heads attend to most on average loses it in each head.",
 }
 
+_TERMS = {"follow": "one that rewards saying the word at which attention is pointed"}
+
 _MEASURES = {
     "All": "The share of output tokens that change under each of the three tests.",
     "Words": "Content words carry the meaning. Function words are the rest, stops included.",
@@ -89,7 +91,10 @@ def describe_run(training: Json) -> str:
         f"a loss that rewards changing the output under {listed(tests)}": tests
         and objective["weight"],
         "a loss that sharpens attention": objective["entropy_weight"],
-        **{f"the term “{name}”": own for name, own in objective.get("terms", {}).items()},
+        **{
+            _TERMS.get(name, f"the term “{name}”"): own
+            for name, own in objective.get("terms", {}).items()
+        },
     }
     exemptions = {
         "the end of a sentence is left alone": objective.get("exempt_stops"),
