@@ -74,6 +74,7 @@ def test_mistakes_are_named(refused, workdir, stored, tmp_path):
     for change, fault in (
         ({"format_version": 2}, "upgrade"),
         ({"scores": {"attention": [[1]]}}, "line 2: damaged"),
+        ({"word_scores": {"attention": [[1]]}}, "line 2: damaged"),
         ({"tokens": first["tokens"][1:]}, "line 2: damaged"),
     ):
         path = write(tmp_path / "records", map(json.dumps, [first, first | change]))

@@ -59,17 +59,20 @@ def by_steps(model, params, row, heads, start=(), rank=0, goes_on=None):
     for t in range(LENGTH):
         run = functools.partial(step, model, params, memory, cache, jnp.array(tokens[-1:]))
         scores, weights, cache = run(np.zeros((1, *heads.shape, 5), "f"), heads & False)
-        holds = was_edited and t > steps[-1] and goes_on is not None and goes_on[scores.argmax()]
-        if was_edited := t in steps or holds:
+        may_hold = was_edited and t > steps[-1] and goes_on is not None and goes_on[scores.argmax()]
+        was_edited = False
+        if t in steps or may_hold:
             weights, own = np.array(weights), min(t, steps[-1])
             for head in weights.reshape(-1, 5):
                 shares = (kept[own] * head + given[own])[movable]
                 head[movable] = head[movable].sum() * shares / shares.sum()
-            scores, _, cache = run(weights, heads)
-        order = [n for n in np.argsort(-np.array(scores)).tolist() if not holds or goes_on[n]]
+            edited = run(weights, heads)
+            if was_edited := t in steps or goes_on[edited[0].argmax()]:
+                scores, _, cache = edited
+        order = np.argsort(-np.array(scores)).tolist()
         tokens.append(start[t] if t < len(start) else order[rank * (t == len(start))])
         log_probs.append(float(np.array(scores)[tokens[-1]]))
-        held += holds
+        held += was_edited and t not in steps
         if tokens[-1] == model.end_id:
             break
     return tokens[1:], log_probs, held
@@ -99,6 +102,8 @@ def test_the_steered_search_matches_a_loop_over_steps(make):
             assert found.tokens[row, mask].tolist() == expected[0]
             np.testing.assert_allclose(found.log_probs[row, mask], expected[1], atol=1e-4)
             np.testing.assert_allclose(found.attention[row, mask].sum(axis=-1), 1, atol=1e-5)
+            planned = (edit_of_batch().given + edit_of_batch().kept)[row, : mask.sum()].any(axis=1)
+            assert found.edited[row, mask].sum() == planned.sum() + expected[2]
             held += expected[2]
     assert held
 
@@ -229,9 +234,10 @@ def test_t5_says_the_whole_word_that_it_is_pointed_at(hub):
     assert record["target"]["text"] == target.replace("Hund", "Mann")
     likeliest = record["steering"]["edits"][0]["likeliest"][0]
     assert likeliest == {"text": "Mann", "probability": pytest.approx(0.96, abs=0.005)}
-    record = model.steer(source, {"alte": "black"}, translation=target)
+    source, target = "The black squirrel stole the umbrella.", "Das schwarze Eichhörnchen"
+    record = model.steer(source, {2: "umbrella"}, translation=target)
     (edit,) = record["steering"]["edits"]
-    assert record["target"]["words"][1]["text"] == "Schwarze"
+    assert record["target"]["words"][2]["text"].endswith("schirm")
     assert len(range(*edit["pieces"])) > 1
 
     side = Side(model._translator.target.encode('"Krankenschwester", ja'), "whitespace")

@@ -45,22 +45,22 @@ class Continuation(NamedTuple):
     """A whole translation, unpadded."""
 
     sentence: Sentence
+    edited: Bool[np.ndarray, " target"]
     log_probs: Float[np.ndarray, " target"]
     attention: Float[np.ndarray, "target source"]
 
 
 class Wording(NamedTuple):
-    """A word as the model said it, with the range of its pieces."""
+    """A word as the model said it."""
 
     text: str
-    pieces: range
     probability: float
 
 
 def continue_from(
     translator: Translator, source: Side, starts: Sequence[Start], heads: Heads = None
 ) -> list[Continuation]:
-    """A change at the step after the start holds to the end of the word that begins there."""
+    """A change at the step after the start holds while the word that begins there goes on."""
 
     def by_step(start: Start, part: str) -> np.ndarray:
         rows = np.zeros((len(start.ids) + 1, len(source)), np.float32)
@@ -81,6 +81,7 @@ def continue_from(
     return [
         Continuation(
             translator.target.decode(own.tokens[own.mask].tolist()),
+            own.edited[own.mask],
             own.log_probs[own.mask],
             own.attention[own.mask, : len(source)],
         )
@@ -96,7 +97,7 @@ def word_at(translator: Translator, found: Continuation, first: int) -> Wording:
     # A piece that only starts a word may stand before a mark, or before a special token.
     texts = [piece.span.text for piece in pieces[first:]]
     text = "".join(texts[: end - first]) or next(filter(None, texts), "")
-    return Wording(text, range(first, end), math.exp(found.log_probs[first:end].sum()))
+    return Wording(text, math.exp(found.log_probs[first:end].sum()))
 
 
 def continuing(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:

@@ -77,7 +77,7 @@ def pieces_of(side: Side, word: int) -> list[int]:
 def change_of(source: Side, weights: Mapping[int, float]) -> Change:
     """A word's weight is shared evenly among its pieces."""
     given, is_hiding = np.zeros(len(source), np.float32), not any(weights.values())
-    kept = source.members.any(axis=1).astype(np.float32) * is_hiding
+    kept = np.array([is_hiding and bool(words) for words in source.words_by_piece], np.float32)
     for word, weight in weights.items():
         if not (own := pieces_of(source, word)):
             raise InputError(f"the model reads nothing of source word {word}; choose another")

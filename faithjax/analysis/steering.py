@@ -15,7 +15,7 @@ def steer(direction: Direction, texts: Texts, probe: Steering, words: str) -> Js
     """The record's target is the steered translation, and its attention is what that used."""
     (example,) = examine(direction, texts, words=words)
     found = probe.steer(example)
-    sentence, _, attention = found.translation
+    sentence, attention = found.translation.sentence, found.translation.attention
     steered = dataclasses.replace(
         example,
         target=Side(sentence, example.target.split),

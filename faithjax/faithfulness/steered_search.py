@@ -8,7 +8,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.greedy import Adjust, start_search
 from faithjax.models.edited import Edited, EditedCache, EditedParams
-from faithjax.models.layers import MASKED
 from faithjax.probabilities import pick, token_log_probs, top_token
 
 LIKELIEST = 5
@@ -20,6 +19,7 @@ class Steered(NamedTuple):
 
     tokens: Int[Array, "batch max_length"]
     mask: Bool[Array, "batch max_length"]
+    edited: Bool[Array, "batch max_length"]
     log_probs: Float[Array, "batch max_length"]
     attention: Float[Array, "batch max_length source"]
 
@@ -47,7 +47,6 @@ def steered_search(
 ) -> Steered:
     """Says the tokens of `start`, then the one of this `rank` from 0, and then the most probable.
 
-    A step that holds an edit may only go on with its word, so that the next word is not steered.
     The other arguments are those of `greedy_search`.
     """
     model = edited.model
@@ -57,8 +56,6 @@ def steered_search(
         features, weights, cache = edited.step(params, memory, search.cache, search.previous)
         logits = edited.logits(params, features).astype(jnp.float32)
         scores = adjust(logits, search.output.tokens, search.step) if adjust else logits
-        if params.continuing is not None:
-            scores += jnp.where(cache.held[:, None] & ~params.continuing[None], MASKED, 0)
         ranks = jnp.where(search.step == start_length, rank, 0)
         most = min(LIKELIEST, scores.shape[1])
         token = jax.lax.cond(
@@ -69,7 +66,7 @@ def steered_search(
         given = start.at[:, search.step].get(mode="clip")
         token = jnp.where(search.live, jnp.where(search.step < start_length, given, token), 0)
         picture = model.attention_score(weights[:, :, :, None])[:, 0].astype(jnp.float32)
-        found = token, search.live, token_log_probs(logits, token), picture
+        found = token, search.live, cache.edited, token_log_probs(logits, token), picture
         output = (
             own.at[:, search.step].set(x) for own, x in zip(search.output, found, strict=True)
         )
@@ -77,12 +74,13 @@ def steered_search(
         return _Search(search.step + 1, cache, token, live, Steered(*output))
 
     shape = (len(source), max_length)
-    blank = (jnp.zeros(shape, kind) for kind in (jnp.int32, bool, jnp.float32))
+    blank = [jnp.zeros(shape, kind) for kind in (jnp.int32, bool, bool, jnp.float32)]
+    blank.append(jnp.zeros((*shape, source.shape[1]), jnp.float32))
     first = _Search(
         step=jnp.int32(0),
         cache=edited.init_cache(params, memory, max_length),
         previous=jnp.full(len(source), model.start_id, jnp.int32),
         live=caps > 0,
-        output=Steered(*blank, jnp.zeros((*shape, source.shape[1]), jnp.float32)),
+        output=Steered(*blank),
     )
     return jax.lax.while_loop(lambda search: search.live.any(), advance, first).output

@@ -1,6 +1,7 @@
 """Any model with its attention edited at chosen steps. The searches run on it as on the model."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax
@@ -38,7 +39,7 @@ class EditedParams(NamedTuple):
         edit: For each sentence of the batch.
         heads: The heads to edit.
         continuing: The tokens that go on with a word. If given, a sentence's last edit holds for as
-            long as the model, by its own attention, would say one of these.
+            long as the model says one of these both with the edit and without it.
     """
 
     own: Params
@@ -48,12 +49,18 @@ class EditedParams(NamedTuple):
 
 
 class EditedCache(NamedTuple):
-    """The model's cache, the steps so far, and whether the latest was edited, or held an edit."""
+    """The model's cache, the steps so far, and whether the latest was edited."""
 
     own: Cache
     steps: Int[Array, " batch"]
     edited: Bool[Array, " batch"]
+
+
+class _Plan(NamedTuple):
+    runs: Int[Array, ""]
     held: Bool[Array, " batch"]
+    clean: Float[Array, "batch layer head source"]
+    edited: Float[Array, "batch layer head source"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +105,7 @@ class Edited:
     def init_cache(self, params: EditedParams, memory: Memory, max_length: int) -> EditedCache:
         own, edit = memory
         cache, no = self.model.init_cache(params.own, own, max_length), edit.movable[:, 0] & False
-        return EditedCache(cache, no.astype(jnp.int32), no, no)
+        return EditedCache(cache, no.astype(jnp.int32), no)
 
     def step(
         self, params: EditedParams, memory: Memory, cache: EditedCache, token: Int[Array, " batch"]
@@ -112,25 +119,30 @@ class Edited:
         may_hold = cache.edited & (cache.steps > last) & (params.continuing is not None)
         place = jnp.minimum(cache.steps, last)
 
-        @jax.jit  # So that it is traced once.
-        def plan() -> tuple[Array, Array]:
-            features, weights, _ = self.model.step(params.own, own, cache.own, token)
-            held = may_hold
+        run = functools.partial(self.model.step, params.own, own, cache.own, token)
+        shape = jax.eval_shape(run)[1]
+        heads = jnp.ones(shape.shape[1:3], bool) if params.heads is None else params.heads
+
+        def attempt(plan: _Plan) -> _Plan:
+            """The first run gives the weights to edit. A second tries them, if they are to hold."""
+            features, weights, _ = run(attention=plan.edited, heads=heads & (plan.runs > 0))
+            held = plan.held
             if params.continuing is not None:
                 held &= params.continuing[top_token(self.logits(params, features))]
-            new = _shared_out(
-                weights, edit.given[rows, place], edit.kept[rows, place], edit.movable
-            )
-            return jnp.where((due | held)[:, None, None, None], new, weights), held
+            clean = jnp.where(plan.runs > 0, plan.clean, weights)
+            new = _shared_out(clean, edit.given[rows, place], edit.kept[rows, place], edit.movable)
+            return _Plan(plan.runs + 1, held, clean, new)
 
-        needed = jnp.any(due | may_hold)
-        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(plan))
-        weights, held = jax.lax.cond(needed, plan, lambda: blank)
-        heads = jnp.ones(weights.shape[1:3], bool) if params.heads is None else params.heads
-        features, used, after = self.model.step(
-            params.own, own, cache.own, token, attention=weights, heads=heads & needed
+        blank = jnp.zeros(shape.shape, shape.dtype)
+        plan = jax.lax.while_loop(
+            lambda plan: plan.runs < jnp.where(plan.held.any(), 2, due.any()),
+            attempt,
+            _Plan(jnp.int32(0), may_hold, blank, blank),
         )
-        return features, used, EditedCache(after, cache.steps + 1, due | held, held)
+        edited = due | plan.held
+        weights = jnp.where(edited[:, None, None, None], plan.edited, plan.clean)
+        features, used, after = run(attention=weights, heads=heads & edited.any())
+        return features, used, EditedCache(after, cache.steps + 1, edited)
 
 
 def _shared_out(

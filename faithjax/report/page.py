@@ -65,7 +65,7 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
             label: [clean_line(record["target"]["text"]), *_passed(record)]
             for label, record in sentences[key].items()
         }
-        entry = {"line": key[0], "source": key[1], "outputs": outputs}
+        entry: Json = {"line": key[0], "source": key[1], "outputs": outputs}
         entry["views"] = base64.b64encode(packed).decode()
         if (size := size + len(json.dumps(entry))) > SENTENCE_BYTES and kept:
             break

@@ -62,14 +62,19 @@ def _short(scores: list, digits: int) -> list:
 
 
 def _token(entry: Json, piece: Json, digits: int) -> Json:
+    """The page shows these numbers with two digits, so they keep one less than the scores."""
+
+    def short(probability: float | None) -> float | None:
+        return probability and float(f"{probability:.{digits - 1}g}")
+
+    def outcome(own: Json) -> list:
+        weights = own.get("attention") and _short(own["attention"], digits - 1)
+        return [own["passed"], _said(own["token"]), short(own.get("probability")), weights]
+
     tests = {name: entry["tests"].get(name, {}) for name in named_tests("paper")}
     token = {
-        "probability": float(f"{np.exp(min(entry['log_prob'], 0)):.{digits}g}"),
-        "tests": {
-            name: [own["passed"], _said(own["token"]), own.get("probability"), own.get("attention")]
-            for name, own in tests.items()
-            if "token" in own
-        },
+        "probability": short(np.exp(min(entry["log_prob"], 0))),
+        "tests": {name: outcome(own) for name, own in tests.items() if "token" in own},
     }
     predicted = entry["predicted"]
     is_own = predicted["id"] == piece["id"] if "id" in piece else predicted["text"] == piece["text"]
@@ -77,4 +82,4 @@ def _token(entry: Json, piece: Json, digits: int) -> Json:
 
 
 def _said(token: Json) -> str:
-    return token.get("word", token["text"])
+    return token.get("word") or token["text"]

@@ -9,7 +9,6 @@ from faithjax.analysis.continuations import (
     Change,
     Continuation,
     Start,
-    Wording,
     continue_from,
     continuing,
     word_at,
@@ -34,11 +33,11 @@ _log = logging.getLogger(__name__)
 
 
 class Step(NamedTuple):
-    """An edit, the word that stood there before it, and the words that it makes likeliest."""
+    """An edit, the word that stood there, the pieces that it steered, and the likeliest words."""
 
     edit: WordEdit
     before: str
-    said: Wording
+    pieces: range
     likeliest: dict[str, float]
 
 
@@ -77,10 +76,11 @@ class Steering(Probe[Steered]):
             found = continue_from(translator, source, starts, heads)
             words = [word_at(translator, each, first) for each in found]
             likeliest: dict[str, float] = {}
-            for text, _, probability in words:  # Other pieces may spell the same word.
+            for text, probability in words:  # Other pieces may spell the same word.
                 likeliest[text] = likeliest.get(text, 0) + probability
-            steps.append(Step(edit, target.words[edit.word].text, words[0], likeliest))
-            changes |= dict.fromkeys(words[0].pieces, change)
+            pieces = range(first, first + found[0].edited[first:].sum())
+            steps.append(Step(edit, target.words[edit.word].text, pieces, likeliest))
+            changes |= dict.fromkeys(pieces, change)
             target = Side(found[0].sentence, target.split)
         return Steered(steps, found[0])
 
@@ -93,7 +93,7 @@ class Steering(Probe[Steered]):
                     {"word": n, "text": example.source.words[n].text, "weight": rounded(weight)}
                     for n, weight in step.edit.weights.items()
                 ],
-                "pieces": [step.said.pieces.start, step.said.pieces.stop],
+                "pieces": [step.pieces.start, step.pieces.stop],
                 "likeliest": [
                     {"text": text, "probability": rounded(step.likeliest[text])}
                     for text in sorted(step.likeliest, key=lambda text: -step.likeliest[text])
@@ -145,12 +145,12 @@ class Pointing(Probe[list[list[schema.Pointed | None]]]):
         heads = choose_heads(self.translator, self.heads)
         found = continue_from(self.translator, source, list(starts.values()), heads)
         table: list[list[schema.Pointed | None]] = [[None for _ in columns] for _ in rows]
-        for (j, i), own in zip(starts, found, strict=True):
-            word, _, probability = word_at(self.translator, own, firsts[j])
+        for (j, i), said in zip(starts, found, strict=True):
+            word, probability = word_at(self.translator, said, firsts[j])
             table[j][i] = {
                 "word": word,
                 "probability": rounded(probability),
-                "text": own.sentence.text,
+                "text": said.sentence.text,
             }
         return table
 

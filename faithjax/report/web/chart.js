@@ -56,7 +56,7 @@ function markDisagreement(charts) {
   const wordOf = (row) => one.sources[row.peak]?.words[0];
   const differ = range(one.rows.length).filter((t) => wordOf(one.rows[t]) !== wordOf(other.rows[t]));
   for (const t of differ) charts.forEach((chart) => (chart.rows[t].differs = true));
-  if (differ.length) other.notes.push(`${DIFFERS} The two maps put different source words first.`);
+  if (differ.length) other.notes.push(`${DIFFERS} The maps' top words differ.`);
 }
 
 // A group of lines for each row. `paint` gives the colour of an ink.
