@@ -12,7 +12,7 @@ from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
 from faithjax.analysis.alignment import choose_rule, explain, score_text
 from faithjax.analysis.calibration import calibrate
 from faithjax.analysis.evaluation import evaluate_methods
-from faithjax.analysis.examine import Direction, Texts, examine
+from faithjax.analysis.examine import Direction, Probe, Texts, examine
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.probes.steering import Pointing, Steering
 from faithjax.analysis.projection import translate_markup
@@ -449,7 +449,7 @@ class TextModel(LinkUses):
         for model in filter(None, (self, other)):
             name = f"{model._name} (2)" if model._name in records else model._name
             own, heads = model._translator, settings.heads or ALL_HEADS
-            more = [Steering(own, steer, hide, heads)] if steer or hide else []
+            more: list[Probe] = [Steering(own, steer, hide, heads)] if steer or hide else []
             probes = [*more, Pointing(own, heads)] if pointing else more
             records[name] = [explain(model._for(settings), texts, settings, k, gold, probes)]
         return Explanation(records)

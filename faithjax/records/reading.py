@@ -46,12 +46,20 @@ def _check_sizes(record: Record) -> None:
     by_source = [
         *itertools.chain(*matrices),
         *(o["attention"] for o in outcomes if "attention" in o),
+        *(contrast["scores"] for contrast in record.get("contrasts", [])),
+    ]
+    by_word = list(filter(any, record.get("word_scores", {}).values()))
+    by_source_word = [
+        *itertools.chain(*by_word),
+        *(contrast["word_scores"] for contrast in record.get("contrasts", [])),
     ]
     fits = (
         isinstance(record["settings"]["model"], str)
         and all(n < len(s["words"]) for s in sides for piece in s["pieces"] for n in piece["words"])
         and all(len(matrix) == rows for matrix in matrices)
         and all(len(row) == columns for row in by_source)
+        and all(len(matrix) == len(sides[1]["words"]) for matrix in by_word)
+        and all(len(row) == len(sides[0]["words"]) for row in by_source_word)
         and all(0 < len(layer) == len(heads[0]) for layer in heads)
         and len(tokens) in (0, rows)
         and all("all" in token["tests"] for token in tokens if token["tests"])
