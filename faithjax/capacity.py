@@ -2,12 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
 
-from faithjax import chunking
+from faithjax import chunking, devices
 from faithjax.errors import InputError
-from faithjax.models.interface import Params
+from faithjax.models.interface import Model, Params
 
 _SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
 """A model with fewer parameters needs so many times more rows to keep its products quick."""
@@ -16,6 +20,57 @@ _LARGEST_BATCH = 2048
 """The positions in the largest batch of any job, on a CPU."""
 
 _USABLE_SHARE = 0.8
+
+DTYPES = ("float32", "bfloat16")
+
+_TRAINING_COPIES = 5
+"""The starting weights, the trained ones, their gradient and Adam's two moments."""
+
+
+class Holding(NamedTuple):
+    """How a model's weights are kept.
+
+    Attributes:
+        dtype: Their number format. Everything that is computed from them is float32.
+        shard: They are split over the devices, instead of each device having all.
+        training: They are to be trained, which takes room for more.
+    """
+
+    dtype: str = "float32"
+    shard: bool = False
+    training: bool = False
+
+    def check(self) -> None:
+        if self.dtype not in DTYPES:
+            raise InputError(f"unknown dtype {self.dtype!r}; choose from {', '.join(DTYPES)}")
+        if self.shard and jax.process_count() > 1:
+            raise InputError("weights can be split over the devices of one host only; drop shard")
+
+    def check_fits(self, name: str, model: Model) -> None:
+        """Refuses a model whose weights alone are more than the memory."""
+        shapes = jax.tree.leaves(jax.eval_shape(model.init, jax.random.key(0)))
+        size, own = sum(leaf.size for leaf in shapes), device_bytes()
+        needed = size * jnp.dtype(self.dtype).itemsize * (_TRAINING_COPIES if self.training else 1)
+        count = jax.local_device_count() if own else 1
+        memory = own * (count if self.shard else 1) if own else psutil.virtual_memory().total
+        if needed <= memory:
+            return
+        remedies = ["--dtype=bfloat16"] * (self.dtype == "float32" and not self.training)
+        if count > 1 and not self.shard:
+            remedies.append("--config.shard=true" if self.training else "--shard")
+        raise InputError(
+            f"{name} has {size / 1e9:.1f} billion parameters, which need {needed / 2**30:.1f} GiB "
+            f"{'to train' if self.training else 'in ' + self.dtype}, and there are "
+            f"{memory / 2**30:.1f} GiB; try {', or '.join([*remedies, 'a larger machine'])}"
+        )
+
+    def put(self, name: str, weights: np.ndarray) -> jax.Array:
+        """Raises `ValueError` at a weight with which a model would run and give garbage."""
+        if not np.isfinite(weights).all():
+            raise ValueError(f"its weight {name} holds NaN or infinity; use an earlier copy")
+        sharding = devices.weight_sharding(name, weights.shape) if self.shard else None
+        with when_out_of_memory("load the model with --dtype=bfloat16 or --shard"):
+            return jax.device_put(weights.astype(self.dtype, copy=False), sharding)
 
 
 def batch_factor(params: Params) -> int:
@@ -28,8 +83,9 @@ def batch_factor(params: Params) -> int:
     wanted = chunking.scale() * (_SMALL_FACTOR if is_small else 1)
     if not (memory := device_bytes()):
         return wanted
-    free = _USABLE_SHARE * (memory - sum(leaf.nbytes for leaf in leaves))
-    position = 4 * sum(leaf.shape[-1] for leaf in leaves if leaf.ndim > 1)
+    sharing = devices.mesh().size if devices.is_split(params) else 1
+    free = _USABLE_SHARE * (memory - sum(leaf.nbytes for leaf in leaves) / sharing)
+    position = 4 * sum(leaf.size // leaf.shape[-2] for leaf in leaves if leaf.ndim > 1)
     return max(1, min(wanted, int(free / max(1, position * _LARGEST_BATCH))))
 
 

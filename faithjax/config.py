@@ -49,7 +49,13 @@ def default_config() -> ConfigDict:
             "seed": 0,
             "precision": "float32",
             "init": "",
-            "pretrained": {"languages": "", "revision": "", "prefix": config_dict.placeholder(str)},
+            "shard": False,
+            "pretrained": {
+                "languages": "",
+                "revision": "",
+                "prefix": config_dict.placeholder(str),
+                "prompt": config_dict.placeholder(str),
+            },
             "runs": ("baseline", "all", "guarded"),
             "bleu_margin": 0.5,
             "data": {
@@ -88,6 +94,8 @@ def default_config() -> ConfigDict:
                 "source_scale": 2.0,
                 "heads": 4,
                 "feed_forward": 1024,
+                "key_heads": 0,
+                "window": 0,
                 "pre_norm": True,
                 "kernel": 3,
                 "tied_output": False,

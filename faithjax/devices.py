@@ -2,6 +2,8 @@
 
 Every device runs the whole model on its own rows. Sentences do not interact and carry their own
 random draws, so the number of devices changes no result beyond rounding.
+
+On request the weights are split instead, and every device works on all rows with its part of them.
 """
 
 import functools
@@ -49,10 +51,12 @@ def split(own: _T, rows: int) -> _T:
 
 
 def replicate(tree: _T) -> _T:
-    """A copy on each device of what all hosts have alike."""
+    """A copy on each device of what all hosts have alike. Split weights stay as they are."""
     sharding = NamedSharding(mesh(), PartitionSpec())
 
     def place(leaf: Any) -> jax.Array:
+        if is_split(leaf):
+            return leaf
         if jax.process_count() == 1 or getattr(leaf, "sharding", None) == sharding:
             return jax.device_put(leaf, sharding)
         leaf = jax.device_put(leaf, jax.local_devices()[0])
@@ -62,19 +66,50 @@ def replicate(tree: _T) -> _T:
     return jax.tree.map(place, tree)
 
 
-def on_each(function: Callable[[Any, Any], _T], *, summed: bool) -> Callable[[Any, Any], _T]:
+def weight_sharding(name: str, shape: tuple[int, ...]) -> NamedSharding:
+    """Splits a matrix by its inputs, or if they do not divide evenly, by its outputs.
+
+    Each device then adds its part to a whole product, however many heads that is cut into.
+    """
+    even = [axis for axis in range(len(shape))[-2:] if shape[axis] % mesh().size == 0]
+    if not even or name.endswith(("scale", "bias")) or len(shape) < 2:
+        return NamedSharding(mesh(), PartitionSpec())
+    return NamedSharding(mesh(), PartitionSpec(*[None] * even[0], ROWS))
+
+
+def weight_shardings(tree: Any) -> Any:
+    """For parameters, and for an optimiser's state, whose arrays have their names."""
+    return jax.tree.map_with_path(
+        lambda path, leaf: weight_sharding(jax.tree_util.keystr(path, simple=True), leaf.shape),
+        tree,
+    )
+
+
+def is_split(weights: Any) -> bool:
+    leaves = jax.tree.leaves(weights)
+    return not all(getattr(leaf, "is_fully_replicated", True) for leaf in leaves)
+
+
+def on_each(
+    function: Callable[[Any, Any], _T], *, summed: bool, split_weights: bool = False
+) -> Callable[[Any, Any], _T]:
     """Runs `function(shared, by_row)` on each device's rows, inside `jax.jit`.
 
     Every host gets the whole result: the rows of all devices, or their sum.
     """
     if mesh().size == 1:
         return function
+    whole, by_rows = PartitionSpec(), PartitionSpec(ROWS)
+    if split_weights:
+        everywhere = NamedSharding(mesh(), whole)
+        return lambda shared, rows: function(
+            shared, jax.lax.with_sharding_constraint(rows, everywhere)
+        )
 
     def combined(shared: Any, by_row: Any) -> _T:
         own = function(shared, by_row)
         return jax.lax.psum(own, ROWS) if summed else jax.lax.all_gather(own, ROWS, tiled=True)
 
-    whole, by_rows = PartitionSpec(), PartitionSpec(ROWS)
     return jax.shard_map(
         combined, mesh=mesh(), in_specs=(whole, by_rows), out_specs=whole, check_vma=False
     )

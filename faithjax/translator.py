@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 from jaxtyping import Int
 
 from faithjax.alignment.aligner import Aligner
 from faithjax.batch import Batch, host_batch
+from faithjax.capacity import Holding
 from faithjax.decoding.generation import Generation
 from faithjax.errors import InputError
 from faithjax.files import Json, fingerprint, new_folder, read_json, write_json
 from faithjax.models import ARCHITECTURES
-from faithjax.models.interface import Model, Params
+from faithjax.models.interface import Model, Params, end_ids
+from faithjax.text.framed_tokenizer import FRAMED, FramedTokenizer
 from faithjax.text.pretrained_tokenizer import PRETRAINED, PretrainedTokenizer
 from faithjax.text.rarity import Rarity, by_counts, by_order
 from faithjax.text.stops import is_stop
@@ -81,20 +82,24 @@ class Translator:
     ) -> Batch:
         """Pads ids, on the host. A source's prompt and end token are not perturbable."""
         batch = host_batch(sources, targets, shape, [self.model.end_id], 0, penalty_weights)
-        in_span = self.source.prompt.in_span(np.asarray(batch.source_mask))
+        in_span = np.zeros(batch.source.shape, bool)
+        for row, ids in zip(in_span, sources, strict=False):
+            row[slice(*self.source.prompt.span(ids))] = True
         return dataclasses.replace(batch, perturbable=batch.perturbable & in_span)
 
     @functools.cached_property
     def stop_ids(self) -> list[int]:
-        """The end token, and the target's pieces of sentence-final punctuation."""
+        """The end tokens, and the target's pieces of sentence-final punctuation."""
         vocabulary = self.target.vocabulary
         marks = (i for i in range(len(vocabulary)) if is_stop(vocabulary.piece(i)[0]))
-        return [self.model.end_id, *marks]
+        return [*end_ids(self.model), *marks]
 
     @functools.cached_property
     def revision(self) -> str:
-        """A hash of the parameters."""
-        return fingerprint(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(self.params))
+        """A hash of the parameters' values, in whatever format they are held."""
+        arrays = map(np.asarray, jax.tree.leaves(self.params))
+        matrices = (part for own in arrays for part in (own if own.ndim > 2 else [own]))
+        return fingerprint(own.astype(np.float32, copy=False).tobytes() for own in matrices)
 
     @functools.cached_property
     def rarity(self) -> Rarity:
@@ -109,7 +114,8 @@ class Translator:
             name for name, kind in ARCHITECTURES.items() if kind is type(self.model)
         )
         with new_folder(folder) as draft:
-            np.savez(draft / "params.npz", **traverse_util.flatten_dict(self.params, sep="/"))
+            wide = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), self.params)
+            np.savez(draft / "params.npz", **traverse_util.flatten_dict(wide, sep="/"))
             description = {
                 "architecture": architecture,
                 "model": dataclasses.asdict(cast(Any, self.model)),
@@ -130,7 +136,7 @@ class Translator:
             write_json(draft / "model.json", description)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, holding: Holding | None = None) -> Self:
         """Reads a model folder. Nothing in it is run as code."""
         if not (folder / "model.json").is_file():
             inside = sorted(path.parent for path in folder.glob("models/[!.]*/model.json"))
@@ -145,7 +151,7 @@ class Translator:
                     raise ValueError(f"the {side} vocabulary does not fit model.json")
             return cls(
                 model,
-                _read_params(folder / "params.npz", model),
+                _read_params(folder / "params.npz", model, holding or Holding()),
                 source,
                 target,
                 WordClasses.from_json(description["word_classes"]),
@@ -186,8 +192,8 @@ def stored_aligner(folder: Path) -> Aligner | None:
 
 
 def read_tokenizer(folder: Path, side: str, settings: Json) -> AnyTokenizer:
-    kind = PretrainedTokenizer if settings["vocabulary"] == PRETRAINED else Tokenizer
-    return kind.load(folder, side, settings)
+    kinds: dict[str, Any] = {PRETRAINED: PretrainedTokenizer, FRAMED: FramedTokenizer}
+    return kinds.get(settings["vocabulary"], Tokenizer).load(folder, side, settings)
 
 
 def _read_counts(path: Path, size: int) -> Int[np.ndarray, " vocabulary"] | None:
@@ -199,31 +205,22 @@ def _read_counts(path: Path, size: int) -> Int[np.ndarray, " vocabulary"] | None
     return counts
 
 
-def _read_params(path: Path, model: Model) -> Params:
+def _read_params(path: Path, model: Model, holding: Holding) -> Params:
     """Checks each array's header first, so that a damaged one cannot ask for all memory."""
     with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
+        headers = {name.removesuffix(".npy"): _header(archive, name) for name in archive.namelist()}
+        stacked = (shape[0] for shape, _ in headers.values() if len(shape) == 3)
         layers = max(getattr(model, f"{stack}_layers", 0) for stack in ("encoder", "decoder"))
-        if layers > len(names):
+        if layers > max([len(headers), *stacked]):
             raise ValueError(f"{path.name} has fewer arrays than model.json has layers")
         expected = traverse_util.flatten_dict(
             jax.eval_shape(model.init, jax.random.key(0)), sep="/"
         )
-        headers = {name.removesuffix(".npy"): _header(archive, name) for name in names}
         if headers != {name: (leaf.shape, "f") for name, leaf in expected.items()}:
             raise ValueError(f"{path.name} does not fit the architecture in model.json")
     with np.load(path, allow_pickle=False) as arrays:
-        flat = {name: jnp.asarray(arrays[name]) for name in arrays.files}
-    params = traverse_util.unflatten_dict(flat, sep="/")
-    check_finite(params)
-    return params
-
-
-def check_finite(params: Params) -> None:
-    """Raises `ValueError`, since a model with such a weight would run and give garbage."""
-    for name, leaf in traverse_util.flatten_dict(params, sep="/").items():
-        if not np.isfinite(leaf).all():
-            raise ValueError(f"its weight {name} holds NaN or infinity; use an earlier copy")
+        flat = {name: holding.put(name, arrays[name]) for name in arrays.files}
+    return traverse_util.unflatten_dict(flat, sep="/")
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], str]:

@@ -47,8 +47,9 @@ def _save(folder, model, tokenizer=None, **options):
     random = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
-            if "embed_positions" not in name:
-                is_scale = "norm" in name and name.endswith("weight")
+            is_fixed = "embed_positions" in name and "bart" not in model.config.model_type
+            if not (is_fixed or "rotary" in name or "embed_scale" in name or "_ids" in name):
+                is_scale = ("norm" in name or "ln_" in name) and name.endswith("weight")
                 tensor.copy_(is_scale + 0.3 * torch.randn(tensor.shape, generator=random))
     model.save_pretrained(folder, **options)
     if tokenizer:

@@ -6,9 +6,11 @@ import checkpoints
 import jax
 import numpy as np
 import pytest
+import reference
 import torch
 import transformers
 from helpers import tiny_transformer
+from language_models import language_model
 from released.cases import FILES
 
 import faithjax
@@ -126,3 +128,24 @@ def test_an_lstm_is_refused_and_evaluate_leaves_the_method_out(refused, monkeypa
     monkeypatch.setattr("faithjax.api.text_model.all_methods", lambda: ("attention", "alti"))
     summary, _ = faithjax.load(model).evaluate(SOURCES, TARGETS)
     assert list(summary["erasure"]) == ["attention", "random"]
+
+
+def test_a_language_model(tmp_path):
+    """Gemma normalises what attention adds. The instruction has a share, and no scores."""
+    loaded = faithjax.load(language_model(tmp_path, "gemma2"), languages="de-en", prefix="en:")
+    model, batch = loaded.model, loaded.batch(SOURCES, TARGETS)
+    source, target = reference.sentences(batch)[1]
+    ids = [*model.instruction_ids, *source, model.start_id, *target[:-1]]
+    peer = transformers.AutoModel.from_pretrained(tmp_path, attn_implementation="eager")
+    (run, seen), origins = watched(peer, input_ids=ids), np.eye(len(ids))
+    for layer, weights in zip(peer.layers, run.attentions, strict=True):
+        attention, norm = layer.self_attn, layer.post_attention_layernorm
+        gain = (1 + norm.weight) / (
+            seen[norm][0][0].square().mean(1, keepdim=True) + norm.eps
+        ).sqrt()
+        ends = (seen[own][0][0] for own in (layer.input_layernorm, layer.pre_feedforward_layernorm))
+        parts = weights[0], seen[attention.v_proj][1][0], attention.o_proj, *ends
+        origins = shares(*parts, through=lambda i, new, own: gain[i] * new + own) @ origins
+    first, start = len(model.instruction_ids), len(ids) - len(target)
+    found = alti(model, loaded.params, batch)
+    assert_row(found, 1, origins[start:, first:start], origins[start:, start + 1 :])

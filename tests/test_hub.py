@@ -31,6 +31,14 @@ def test_real_weights_match_transformers(name, hub, cli, tmp_path):
 
 
 @one_worker
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+def test_a_real_language_model_matches_transformers(name, hub, cli, tmp_path):
+    flags = f"--model={name}", "--languages=en-fr", f"--source={write(tmp_path / 'en', ['Yes.'])}"
+    status, output, _ = cli("verify", *flags)
+    assert (status, json.loads(output)["sentences"]) == (0, 1), output
+
+
+@one_worker
 def test_saliency_matches_autograd(hub):
     import torch
     from transformers import AutoModelForSeq2SeqLM

@@ -268,7 +268,7 @@ def test_a_task_that_is_not_clear_is_refused(name, given, fault, saved, refused,
 @pytest.mark.parametrize(
     ("file", "change", "fault"),
     [
-        ("config.json", lambda b: b.replace(b'"marian"', b'"bart"'), "architecture 'bart'"),
+        ("config.json", lambda b: b.replace(b'"marian"', b'"bert"'), "architecture 'bert'"),
         ("config.json", lambda b: b.replace(b'"d_model": 16', b'"d_model": 8'), "does not fit"),
         ("config.json", lambda b: b.replace(b'"d_model"', b'"width"'), "lack 'd_model'"),
         ("config.json", lambda b: b[:50], "damaged"),

@@ -5,6 +5,7 @@ import os
 
 from faithjax.api.arguments import checked
 from faithjax.api.text_model import TextModel
+from faithjax.capacity import Holding
 from faithjax.errors import InputError
 from faithjax.files import PathLike, printable
 from faithjax.pretrained.loading import Request, open_model
@@ -22,6 +23,10 @@ def load(
     encoding: str = "utf-8",
     skip_long: bool = False,
     batch_tokens: int | None = None,
+    prompt: str | None = None,
+    prompt_scores: bool = False,
+    dtype: str = "float32",
+    shard: bool = False,
 ) -> TextModel:
     """Opens a model.
 
@@ -30,18 +35,24 @@ def load(
         languages: What a multilingual model is to translate, such as `en-fr`.
         revision: A hub model's branch, tag or commit.
         prefix: The text before each source, for a pretrained model that does not list its own.
+            For a chat model it is the instruction.
         function_words: A file of target-language function words, in place of the model's.
         tags: A file of tagged target-language words, in place of the model's.
         encoding: The encoding of those two files.
         skip_long: Treat a sentence over the length limit as empty, instead of refusing it.
         batch_tokens: The positions in a batch. By default what suits the model and the device.
+        prompt: All that a language model reads, with `{source}` in the place of the sentence.
+        prompt_scores: Score a language model's instruction and examples too.
+        dtype: Of the weights in memory: `float32` or `bfloat16`.
+        shard: Split the weights over the devices.
 
     >>> faithjax.load(model_folder).languages
     ('de', 'en')
     """
     if batch_tokens is not None and not (isinstance(batch_tokens, int) and batch_tokens > 0):
         raise InputError(f"batch_tokens must be a whole number above 0, not {batch_tokens!r}")
-    translator = open_model(Request(os.fspath(model), languages, revision, prefix))
+    task = languages, revision, prefix, prompt, bool(prompt_scores)
+    translator = open_model(Request(os.fspath(model), *task, Holding(dtype, bool(shard))))
     classes = translator.word_classes.with_files(function_words, tags, encoding)
     translator = dataclasses.replace(
         translator, word_classes=classes, skip_long=skip_long, batch_tokens=batch_tokens

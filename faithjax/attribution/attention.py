@@ -89,4 +89,5 @@ def _shifted(weights: _ByHead, mask: Bool[Array, "batch target"]) -> _ByHead:
 def _norm_weighted(trace: Trace) -> _ByHead:
     if trace.value_norms is None:
         raise ValueError("norm_attention needs a model whose `decode` gives `value_norms`")
-    return trace.attention * trace.value_norms[:, :, :, None]
+    mass = 1 if trace.source_mass is None else trace.source_mass[..., None]
+    return trace.attention * trace.value_norms[:, :, :, None] * mass

@@ -43,11 +43,25 @@ def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -
     parser.add_argument("--languages", help="for a multilingual model, such as en-fr")
     parser.add_argument("--revision", help="a hub model's branch, tag or commit")
     parser.add_argument("--prefix", help="the text that a pretrained model expects before a source")
+    parser.add_argument(
+        "--prompt", help=r"all that a language model reads, as in 'English: {source}\nFrench:'"
+    )
+    parser.add_argument(
+        "--prompt_scores", action="store_true", help="score its instruction and examples too"
+    )
+    parser.add_argument(
+        "--dtype", choices=("float32", "bfloat16"), help="of the weights (default: float32)"
+    )
+    parser.add_argument("--shard", action="store_true", help="split the weights over the devices")
 
 
 def model_options(flags: argparse.Namespace) -> dict[str, Any]:
     names = ("languages", "revision", "prefix", "skip_long", "batch_tokens")
-    return {name: getattr(flags, name) for name in names if name in flags}
+    further = ("prompt", "prompt_scores", "dtype", "shard")
+    given = {
+        name: value for name in further if (value := getattr(flags, name)) not in (None, False)
+    }
+    return {name: getattr(flags, name) for name in names if name in flags} | given
 
 
 def add_source_flag(parser: argparse.ArgumentParser, *, required: bool = True) -> None:

@@ -16,9 +16,12 @@ def run(flags: argparse.Namespace) -> int:
     languages = flags.languages and flags.languages.split("-")
     sources = list(streams.open_inputs(flags, "source").read(languages)["source"])
 
-    from faithjax.pretrained.loading import Request
+    from faithjax.capacity import Holding
+    from faithjax.pretrained.request import Request
     from faithjax.pretrained.verification import verify
 
-    result = verify(Request(flags.model, **shared.model_options(flags)), sources)
+    options = shared.model_options(flags)
+    holding = Holding(**{name: options.pop(name) for name in Holding._fields if name in options})
+    result = verify(Request(flags.model, **options, holding=holding), sources)
     streams.emit(flags.output, [to_json(result)])
     return 0 if result["matches"] else 1

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.chunking import only_on_cpu, wanted_first
 from faithjax.decoding.greedy import Adjust, Decoded, start_search
-from faithjax.models.interface import Cache, Memory, Model, Params
+from faithjax.models.interface import Cache, Memory, Model, Params, is_end
 from faithjax.probabilities import pick
 
 _Best: TypeAlias = tuple[Int[Array, "batch max_length"], Int[Array, " batch"]]
@@ -75,12 +75,12 @@ def beam_search(
         order = _near_parents(chosen // extensions.shape[-1])
         log_probs, chosen = (jnp.take_along_axis(x, order, axis=1) for x in (log_probs, chosen))
         parent, token = jnp.divmod(chosen, extensions.shape[-1])
-        goes_on = (log_probs > -jnp.inf) & (token != model.end_id)
+        ended = is_end(model, token)
+        goes_on = (log_probs > -jnp.inf) & ~ended
         cache = _inherit(cache, (rows[:, None] * beam + parent).ravel(), goes_on.ravel())
         tokens = search.tokens[rows[:, None], parent].at[:, :, search.step].set(token)
 
         length = search.step + 1
-        ended = token == model.end_id
         at_limit = length >= caps
         count = search.ended + jnp.sum(ended & (log_probs > -jnp.inf), axis=1, dtype=jnp.int32)
         complete = ended | (at_limit & (count == 0))[:, None]

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from faithjax.models.interface import Length
+
 
 @dataclasses.dataclass(frozen=True)
 class Generation:
@@ -22,6 +24,8 @@ class Generation:
         repetition_penalty: Worsens the score of each token so far by this factor.
         renormalize: Turn the scores into log-probabilities again afterwards.
         context: The decoder's given tokens, which count as appearing.
+        stretch: An output may usually be so many times as long as its source, and ten tokens more.
+        uncounted: So many tokens of the source are a prompt, and do not count for that.
     """
 
     beam: int = 1
@@ -34,12 +38,17 @@ class Generation:
     repetition_penalty: float = 1.0
     renormalize: bool = False
     context: tuple[int, ...] = ()
+    stretch: int = 2
+    uncounted: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "banned", tuple(map(tuple, self.banned)))  # JSON gives lists.
         object.__setattr__(self, "context", tuple(self.context))
         if self.beam < 1 or self.length_penalty < 0 or self.repetition_penalty <= 0:
             raise ValueError("the beam or a penalty of the generation settings is out of range")
+
+    def usual_limit(self, source_length: Length) -> Length:
+        return self.stretch * (source_length - self.uncounted) + 10
 
     def adjust(
         self,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.models.interface import Cache, Memory, Model, Params
+from faithjax.models.interface import Cache, Memory, Model, Params, is_end, target_room
 from faithjax.probabilities import top_token
 
 Adjust: TypeAlias = Callable[
@@ -64,7 +64,7 @@ def greedy_search(
             search.output.tokens.at[:, search.step].set(token),
             search.output.mask.at[:, search.step].set(search.live),
         )
-        live = search.live & (token != model.end_id) & (search.step + 1 < caps)
+        live = search.live & ~is_end(model, token) & (search.step + 1 < caps)
         return _Search(search.step + 1, cache, token, live, output)
 
     shape = (len(source), max_length)
@@ -89,4 +89,6 @@ def start_search(
     """The memory, and each sentence's length limit, which is 0 for a row of padding."""
     memory = model.encode(params, model.embed_source(params, source), source_mask)
     caps = max_length if limits is None else jnp.minimum(limits, max_length)
+    if (room := target_room(model, source_mask.sum(axis=-1))) is not None:
+        caps = jnp.minimum(caps, room)
     return memory, jnp.where(source_mask.any(axis=-1), caps, 0)

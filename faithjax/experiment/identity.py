@@ -22,7 +22,7 @@ EARLIER_VALUES = {"model.source_scale": 0.0, "text.splitter": "moses"}
 _MOVABLE = ("data.dir", "data.tfds", "data.more_tests", "init", "text.function_words", "text.tags")
 """Paths may change between jobs, since the hashes of what they hold are compared instead."""
 
-_FREE: tuple[str, ...] = ("data.mirror", "data.archive", "data.format", "data.columns")
+_FREE: tuple[str, ...] = ("data.mirror", "data.archive", "data.format", "data.columns", "shard")
 _FREE += tuple(f"{a}.{b}" for a in ("train", "finetune") for b in ("accumulate", "save_minutes"))
 """These change no result that the hashes would miss, so they may change too."""
 

@@ -10,7 +10,9 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from faithjax.analysis.pairs import MAX_PIECES, encode_lines
+from faithjax import devices
+from faithjax.analysis.pairs import MAX_PIECES, check_room, encode_lines
+from faithjax.capacity import Holding
 from faithjax.errors import InputError
 from faithjax.experiment.plan import build_model
 from faithjax.experiment.token_cache import Tokenised, cached, describe_tokenizer
@@ -114,6 +116,9 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
     found = cached(itertools.chain(map(str, settings), train.source, train.target), tokenise)
     _log.info("Training on %s pairs; %s", f"{len(found.data.sources.lengths()):,}", found.note)
 
+    if initial:
+        lengths = (side.lengths().tolist() for side in found.data[:2])
+        check_room(initial, zip(*lengths, strict=True), "training pair", "lower data.max_words")
     counts = np.bincount(found.data.targets.values, minlength=len(found.target.vocabulary))
     if initial:
         counts += 0 if initial.target_counts is None else initial.target_counts
@@ -121,6 +126,8 @@ def starting_point(config: ConfigDict, corpus: Corpus) -> tuple[Translator, Trai
     else:
         model = build_model(config, len(found.source.vocabulary), len(found.target.vocabulary))
         params = jax.jit(model.init)(jax.random.key(config.seed))
+        if config.shard:
+            params = jax.device_put(params, devices.weight_shardings(params))
         translator = Translator(
             model, params, found.source, found.target, classes, target_counts=counts
         )
@@ -152,12 +159,16 @@ def _new_splitters(config: ConfigDict) -> tuple[Splitter, Splitter]:
 
 def _initial_model(config: ConfigDict) -> Translator | None:
     options = config.pretrained
+    Holding(shard=config.shard).check()
     if not config.init:
-        if options.languages or options.revision or options.prefix is not None:
+        if options.languages or options.revision or {options.prefix, options.prompt} != {None}:
             raise InputError("config: the section pretrained needs a model in init")
         return None
     languages = options.languages or (config.data.source, config.data.target)
-    model = open_model(Request(config.init, languages, options.revision or None, options.prefix))
+    given = languages, options.revision or None, options.prefix, options.prompt
+    model = open_model(
+        Request(config.init, *given, holding=Holding(shard=config.shard, training=True))
+    )
     own = short_codes(model.languages)
     corpus = short_codes([config.data.source, config.data.target])
     # A pretrained model may spell a language unlike the corpus's file names. Ours never does.

@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 from faithjax import __version__, hosts
 from faithjax.analysis.heads import choose_heads
 from faithjax.attribution.methods import check_supported
+from faithjax.capacity import Holding
 from faithjax.errors import InputError
 from faithjax.experiment import inputs
 from faithjax.experiment.evaluation import calibrate_model, evaluate, evaluate_on, validate
@@ -68,7 +69,7 @@ class _Job:
             aligner = calibrate_model(trained, name, self.corpus) if self.plan.calibrate else None
             dataclasses.replace(trained, aligner=aligner).save(folder)
             self.work.publish()
-        return Translator.load(folder)
+        return Translator.load(folder, Holding(shard=self.config.shard))
 
     def result(self, stage: Stage, start: Translator) -> Json:
         model = self.model(stage, start)

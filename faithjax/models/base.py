@@ -25,7 +25,7 @@ class OutputLayer(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EncoderDecoder(abc.ABC):
+class Architecture(abc.ABC):
     """A subclass lists its layers, and writes the parts of `Model` that involve attention.
 
     With `tied_output`, the output layer uses the target embeddings as its weights.
@@ -34,7 +34,6 @@ class EncoderDecoder(abc.ABC):
     source_vocabulary: int
     target_vocabulary: int
     width: int
-    encoder_layers: int
     decoder_layers: int
     dropout: float
     tied_output: bool = False
@@ -42,8 +41,8 @@ class EncoderDecoder(abc.ABC):
     end_id: int = 2
 
     def __post_init__(self) -> None:
-        if min(self.width, self.encoder_layers, self.decoder_layers) < 1:
-            raise ValueError("width, encoder_layers and decoder_layers must be at least 1")
+        if min(self.width, self.decoder_layers) < 1:
+            raise ValueError("width and decoder_layers must be at least 1")
         if not 0 <= self.dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout}")
 
@@ -70,8 +69,8 @@ class EncoderDecoder(abc.ABC):
             params = {"output": {**params.get("output", {}), "kernel": kernel}}
         return self._rows(params, "output", features)
 
-    def output_layer(self, params: Params) -> OutputLayer:
-        """The weights behind `logits`, for training to fuse with its loss."""
+    def output_layer(self, params: Params) -> OutputLayer | None:
+        """The weights behind `logits` if that is linear, for training to fuse with its loss."""
         own = params.get("output", {})
         table = params[_target_embedding(params)]["table"] if self.tied_output else own["kernel"].T
         return OutputLayer(table, own.get("bias", jnp.zeros(len(table), table.dtype)))
@@ -105,8 +104,18 @@ class EncoderDecoder(abc.ABC):
         return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderDecoder(Architecture):
+    encoder_layers: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoder_layers < 1:
+            raise ValueError("encoder_layers must be at least 1")
+
+
 @functools.lru_cache(maxsize=16)
-def _table(model: EncoderDecoder) -> LayerTable:
+def _table(model: Architecture) -> LayerTable:
     return model._layers()
 
 

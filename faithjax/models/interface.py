@@ -1,6 +1,6 @@
 """What a model provides, so that every method is written once for all architectures."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import jax.numpy as jnp
 from flax import struct
@@ -24,6 +24,8 @@ Tokens: TypeAlias = Int[Array, "batch length"] | Float[Array, "batch length voca
 Heads: TypeAlias = Bool[Array, "layer head"] | None
 """The heads whose attention is replaced. `None` means all."""
 
+Length = TypeVar("Length", int, Array)
+
 
 class Trace(struct.PyTreeNode):
     """One teacher-forced pass of the decoder.
@@ -34,6 +36,8 @@ class Trace(struct.PyTreeNode):
         log_attention: Their logarithms, finite even where a weight underflows or is padding.
         history: What `replay` needs of the clean pass, dropout masks included.
         value_norms: The norm of what each head would pass on from each position, on request.
+        source_mass: Where a head also attends to other things, the source's part of its weights.
+            `attention` is then the shares of that part.
     """
 
     features: Float[Array, "batch target width"]
@@ -41,13 +45,15 @@ class Trace(struct.PyTreeNode):
     log_attention: Float[Array, "batch layer head target source"]
     history: Any
     value_norms: Float[Array, "batch layer head source"] | None = None
+    source_mass: Float[Array, "batch layer head target"] | None = None
 
 
 class Model(Protocol):
-    """An encoder-decoder as pure functions of its parameters.
+    """A translation model as pure functions of its parameters.
 
     A model holds only settings and is hashable, so it can be a static argument of `jax.jit`.
     `key` holds one key per sentence and turns dropout on. `faithjax.check_laws` tests a model.
+    It may also have `other_end_ids`, `target_room` and `blocks`: see docs/own-model.md.
     """
 
     @property
@@ -153,6 +159,20 @@ def teacher_force(
     memory = model.encode(params, source_embeddings, batch.source_mask, key=key)
     inputs = decoder_inputs(model, batch.target)
     return model.decode(params, memory, model.embed_target(params, inputs), key=key)
+
+
+def end_ids(model: Model) -> tuple[int, ...]:
+    """All tokens that end a translation."""
+    return model.end_id, *getattr(model, "other_end_ids", ())
+
+
+def is_end(model: Model, tokens: Int[Array, "*shape"]) -> Bool[Array, "*shape"]:
+    return jnp.isin(tokens, jnp.array(end_ids(model)))
+
+
+def target_room(model: Any, source_length: Length) -> Length | None:
+    """How many target tokens the model has positions for, if they are limited."""
+    return model.target_room(source_length) if hasattr(model, "target_room") else None
 
 
 def decoder_inputs(model: Model, target: Int[Array, "batch target"]) -> Int[Array, "batch target"]:

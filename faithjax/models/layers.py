@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Key
+from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.interface import Tokens
 from faithjax.models.recurrence import LSTMState, recur
@@ -26,6 +26,7 @@ class Embedding(nn.Module):
         table = jnp.asarray(self.param("table", initializer, (self.vocabulary, self.width)))
         is_ids = jnp.issubdtype(tokens.dtype, jnp.integer)
         rows = table[tokens] if is_ids else tokens @ table
+        rows = rows.astype(jnp.promote_types(rows.dtype, jnp.float32))  # The table may be bfloat16.
         return rows * self.width**0.5 if self.scaled else rows
 
 
@@ -66,7 +67,7 @@ class LSTMLayer(nn.Module):
 
 def dropout_scale(
     keys: Key[Array, " batch"] | None,
-    site: int,
+    site: Int[Array, ""] | int,
     rate: float,
     like: Float[Array, "batch length width"],
 ) -> Float[Array, "batch length width"]:

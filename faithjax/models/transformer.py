@@ -1,4 +1,4 @@
-"""The Transformer (Vaswani et al., 2017), which also runs T5, Marian and M2M100."""
+"""The Transformer (Vaswani et al., 2017), which also runs T5, Marian, M2M100 and BART."""
 
 import dataclasses
 import functools
@@ -192,7 +192,7 @@ class Transformer(TransformerLayers):
         keep = (dropout_scale(key, 2 * site, self.dropout, embeddings) for site in sites)
         positions = jnp.arange(embeddings.shape[1])
         bias = self._distance_bias(params, "encoder", positions[:, None] - positions[None])
-        states, readings = self._with_positions(embeddings) * next(keep), []
+        states, readings = self._with_positions(params, "encoder", embeddings) * next(keep), []
         for layer in range(self.encoder_layers):
             name = f"encoder.{layer}.self"
             inputs = self._enter(params, name, states)
@@ -225,7 +225,7 @@ class Transformer(TransformerLayers):
         positions = start + jnp.arange(length)
         behind = positions[:, None] - jnp.arange(limit)[None]
         bias = self._distance_bias(params, "decoder", behind)
-        states = self._with_positions(span.embeddings, start) * next(keep)
+        states = self._with_positions(params, "decoder", span.embeddings, start) * next(keep)
         used, logs, tables, readings = [], [], [], []
         for layer, source in enumerate(memory.tables):
             name = f"decoder.{layer}.self"

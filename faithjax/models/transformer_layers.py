@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int
 from faithjax.models.attention import PerHead, Table, Weights, join_heads, split_heads
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.blocks import Block
-from faithjax.models.interface import Params
+from faithjax.models.interface import Length, Params
+from faithjax.models.layers import Embedding
 from faithjax.models.positions import RelativeBias, add_sinusoids
 
 States: TypeAlias = Float[Array, "batch length width"]
@@ -23,7 +24,9 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_tanh": nn.gelu,
     "silu": nn.silu,
 }
-_POSITIONS = ("sinusoids", "fairseq", "relative")
+_POSITIONS = ("sinusoids", "fairseq", "relative", "learned")
+_UNUSED_ROWS = 2
+"""fairseq's tables of positions start with so many."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +40,7 @@ class TransformerLayers(EncoderDecoder):
         head_width: By default `width / heads`.
         activation: `relu`, `gelu`, `gelu_tanh` or `silu`.
         gated: Multiply the activation by a second projection.
-        positions: `sinusoids`, their `fairseq` form, or T5's `relative` scores.
+        positions: `sinusoids`, their `fairseq` form, T5's `relative` scores, or BART's `learned`.
         relative_buckets: How many distances `relative` tells apart.
         relative_distance: The distance beyond which it tells none apart.
         rms_norm: Normalise without centring and without a bias.
@@ -49,6 +52,8 @@ class TransformerLayers(EncoderDecoder):
         scale_features: Divide the output layer's input by √width.
         shared_embeddings: One table serves both languages.
         prompt_ids: Tokens that the decoder reads before `start_id`. They appear in no result.
+        max_positions: How many are `learned`.
+        embedding_norm: Normalise the sum of embeddings and positions.
     """
 
     width: int = 512
@@ -74,6 +79,8 @@ class TransformerLayers(EncoderDecoder):
     scale_features: bool = False
     shared_embeddings: bool = False
     prompt_ids: tuple[int, ...] = ()
+    max_positions: int = 0
+    embedding_norm: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,17 +92,30 @@ class TransformerLayers(EncoderDecoder):
         for value, choices in ((self.activation, ACTIVATIONS), (self.positions, _POSITIONS)):
             if value not in choices:
                 raise ValueError(f"{value!r} is not one of {', '.join(choices)}")
+        if (self.positions == "learned") != (self.max_positions > 0):
+            raise ValueError("learned positions need max_positions, and no others take it")
         if self.shared_embeddings and self.source_vocabulary != self.target_vocabulary:
             raise ValueError("shared embeddings need vocabularies of one size")
+
+    def target_room(self, source_length: Length) -> Length | None:
+        room = (source_length <= self.max_positions) * (self.max_positions - len(self.prompt_ids))
+        return cast(Length, room) if self.max_positions else None
 
     @property
     def _head_width(self) -> int:
         return self.head_width or self.width // self.heads
 
-    def _with_positions(self, embeddings: States, start: Int[Array, ""] | int = 0) -> States:
-        if self.positions == "relative":
-            return embeddings
-        return add_sinusoids(embeddings, start, fairseq=self.positions == "fairseq")
+    def _with_positions(
+        self, params: Params, stack: str, states: States, start: Int[Array, ""] | int = 0
+    ) -> States:
+        if self.positions == "learned":  # Only padding may lie beyond the last.
+            places = jnp.minimum(start + jnp.arange(states.shape[1]), self.max_positions - 1)
+            states += self._apply(params, f"{stack}.positions", _UNUSED_ROWS + places[None])
+        elif self.positions != "relative":
+            states = add_sinusoids(states, start, fairseq=self.positions == "fairseq")
+        if self.embedding_norm:
+            return self._apply(params, f"{stack}.embedding_norm", states)
+        return states
 
     def _distance_bias(
         self, params: Params, stack: str, behind: Int[Array, "query key"]
@@ -188,6 +208,11 @@ class TransformerLayers(EncoderDecoder):
             }
             if self.pre_norm:
                 layers[f"{stack}.norm"] = norm
+            if self.embedding_norm:
+                layers[f"{stack}.embedding_norm"] = norm
+            if self.positions == "learned":
+                rows = _UNUSED_ROWS + self.max_positions
+                layers[f"{stack}.positions"] = Embedding(rows, width, False, parent=None), 0
             if self.positions == "relative":
                 sizes = self.heads, self.relative_buckets, self.relative_distance
                 bias = RelativeBias(*sizes, both_ways=stack == "encoder", parent=None)

@@ -1,99 +1,111 @@
 """A checkpoint's tensors as our parameters, and back."""
 
+import collections
 import logging
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from faithjax.capacity import Holding
 from faithjax.files import Json
-from faithjax.models.interface import Params
-from faithjax.models.transformer import Transformer
-from faithjax.pretrained.families.family import Family
+from faithjax.models.interface import Model, Params
+from faithjax.pretrained.families.family import STACKS, Family, Stored
 from faithjax.pretrained.weights import Tensors
 
-_OUTPUT, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"
+_OUTPUT_BIAS = "final_logits_bias"
 
 _log = logging.getLogger(__name__)
 
 
 class _Place(NamedTuple):
-    """One of our arrays, with the names under which a checkpoint may hold it."""
+    """One of our arrays, and how a checkpoint holds it."""
 
     layer: str
     leaf: str
     shape: tuple[int, ...]
-    names: list[str]
+    stored: Stored
+
+    def parts(self, array: np.ndarray) -> Iterator[tuple[list[str], np.ndarray]]:
+        """The names of each of its tensors, with a view of the array in that tensor's form."""
+        names = self.stored.names
+        for number, part in enumerate(array if "{}" in names[0] else [array]):
+            view = part.T if self.leaf == "kernel" and self.stored.transposed else part
+            yield [n.format(number) for n in names], view[None] if _OUTPUT_BIAS in names else view
 
 
 def embedding_settings(tensors: Tensors, family: Family, config: Json) -> Json:
     """Sizes and sharing. They come from the weights, since T5's configs are unreliable on both."""
-    source, target = (_find(tensors, _table_names(family, s)) for s in ("encoder", "decoder"))
-    tied = _OUTPUT not in tensors or np.array_equal(tensors[_OUTPUT], target)
+    source, target = (_find(tensors, _table_names(family, stack)) for stack in STACKS)
+    output = _find(tensors, [*family.layout.outputs, target])
+
+    def are_same(first: str, second: str) -> bool:
+        return first == second or np.array_equal(tensors[first](), tensors[second]())
+
+    tied = are_same(output, target)
     if not tied and family.is_tied(config):
-        _log.warning("Ignoring %s, since config.json ties it to the embeddings", _OUTPUT)
+        _log.warning("Ignoring %s, since config.json ties it to the embeddings", output)
         tied = True
     return {
-        "source_vocabulary": len(source),
-        "target_vocabulary": len(target),
-        "shared_embeddings": np.array_equal(source, target),
+        "source_vocabulary": len(tensors[source]()),
+        "target_vocabulary": len(tensors[target]()),
+        "shared_embeddings": are_same(source, target),
         "tied_output": tied,
     }
 
 
-def to_params(tensors: Tensors, model: Transformer, family: Family) -> Params:
+def to_params(tensors: Tensors, model: Model, family: Family, holding: Holding) -> Params:
+    """The host holds one parameter at a time, which it reads tensor by tensor."""
     params: Json = {}
-    tensors = {_OUTPUT_BIAS: np.zeros((1, model.target_vocabulary)), **tensors}
     for place in _places(model, family):
-        tensor = _find(tensors, place.names)
-        array = tensor.T if place.leaf == "kernel" else tensor
-        array = array.ravel() if place.names == [_OUTPUT_BIAS] else array
-        if array.shape != place.shape:
-            raise ValueError(f"the shape of {place.names[0]} does not fit config.json")
-        params.setdefault(place.layer, {})[place.leaf] = jnp.asarray(array, jnp.float32)
+        array, (index, count) = np.zeros(place.shape, holding.dtype), place.stored.part
+        for names, view in place.parts(array):
+            if names == [_OUTPUT_BIAS] and _OUTPUT_BIAS not in tensors:
+                continue
+            tensor = tensors[name := _find(tensors, names)]()
+            if tensor.shape != (*view.shape[:-1], count * view.shape[-1]):
+                raise ValueError(f"the shape of {name} does not fit config.json")
+            if not jax.dtypes.issubdtype(tensor.dtype, np.floating):
+                raise ValueError(f"{name} is quantised to {tensor.dtype}; use the full weights")
+            view[...] = np.split(tensor, count, axis=-1)[index]
+        params.setdefault(place.layer, {})[place.leaf] = holding.put(
+            f"{place.layer}/{place.leaf}", array
+        )
     return params
 
 
-def to_tensors(params: Params, model: Transformer, family: Family) -> Tensors:
-    tensors = {}
-    for place in _places(model, family):
-        array = np.asarray(params[place.layer][place.leaf])
-        array = array[None] if place.names == [_OUTPUT_BIAS] else array
-        tensors[place.names[0]] = np.ascontiguousarray(array.T if place.leaf == "kernel" else array)
-    return tensors
+def to_tensors(params: Params, model: Model, family: Family) -> dict[str, np.ndarray]:
+    parts = collections.defaultdict(list)
+    for place in sorted(_places(model, family), key=lambda place: place.stored.part):
+        for names, view in place.parts(np.asarray(params[place.layer][place.leaf])):
+            parts[names[0]].append(view)
+    return {name: np.ascontiguousarray(np.concatenate(own, axis=-1)) for name, own in parts.items()}
 
 
-def _places(model: Transformer, family: Family) -> Iterator[_Place]:
+def _places(model: Model, family: Family) -> Iterator[_Place]:
     for layer, leaves in jax.eval_shape(model.init, jax.random.key(0)).items():
         for leaf, array in leaves.items():
-            yield _Place(layer, leaf, array.shape, _names(model, family, layer, leaf))
+            yield _Place(layer, leaf, array.shape, _stored(model, family, layer, leaf))
 
 
-def _names(model: Transformer, family: Family, layer: str, leaf: str) -> list[str]:
+def _stored(model: Any, family: Family, layer: str, leaf: str) -> Stored:
     if layer == "output":
-        return [_OUTPUT_BIAS if leaf == "bias" else _OUTPUT]
+        return Stored([_OUTPUT_BIAS] if leaf == "bias" else family.layout.outputs)
     if layer.endswith("_embedding"):
         names = _table_names(family, "encoder" if layer == "source_embedding" else "decoder")
-        return sorted(names, key=lambda name: ("shared" in name) != model.shared_embeddings)
-    if layer in family.layout.others:
-        module = family.layout.others[layer]
-    else:
-        stack, number, sublayer, part = layer.split(".")
-        part = "gated in" if model.gated and part == "in" else part
-        module = family.layout.sublayer(stack, int(number), sublayer)[part]
-    return [f"{family.layout.root}{module}.{'bias' if leaf == 'bias' else 'weight'}"]
+        return Stored(sorted(names, key=lambda name: ("shared" in name) != model.shared_embeddings))
+    module, ending = family.layout.module(model, layer), "bias" if leaf == "bias" else "weight"
+    return module._replace(names=[f"{name}.{ending}" for name in module.names])
 
 
 def _table_names(family: Family, stack: str) -> list[str]:
     """A table that is shared may have been saved under any one of its names."""
-    modules = (f"{stack}.embed_tokens", "shared", "encoder.embed_tokens", "decoder.embed_tokens")
-    return [*(f"{family.layout.root}{module}.weight" for module in modules), _OUTPUT]
+    return [*(f"{name}.weight" for name in family.layout.tables(stack)), *family.layout.outputs]
 
 
-def _find(tensors: Tensors, names: list[str]) -> np.ndarray:
+def _find(tensors: Tensors, names: Sequence[str]) -> str:
     for name in names:
         if name in tensors:
-            return tensors[name]
+            return name
     raise ValueError(f"the weights lack {names[0]}")

@@ -7,7 +7,6 @@ import safetensors.numpy
 
 from faithjax.errors import InputError
 from faithjax.files import new_folder
-from faithjax.models.transformer import Transformer
 from faithjax.pretrained.conversion import to_tensors
 from faithjax.pretrained.families import family_of
 from faithjax.pretrained.weights import SAFETENSORS
@@ -15,13 +14,15 @@ from faithjax.translator import Translator
 
 
 def export(translator: Translator, folder: Path) -> None:
-    """The weights in float32, beside the config and tokeniser that the model came with."""
-    files, model = translator.original_files, translator.model
-    if "config.json" not in files or not isinstance(model, Transformer):
+    """The weights as they are held, beside the config and tokeniser that the model came with."""
+    files = translator.original_files
+    if "config.json" not in files:
         raise InputError("only a model that started as a Hugging Face checkpoint can be exported")
-    config = json.loads(files["config.json"])
-    tensors = to_tensors(translator.params, model, family_of(config, "the model"))
-    config |= {key: "float32" for key in ("dtype", "torch_dtype") if key in config}
+    stored = json.loads(files["config.json"])
+    family = family_of(stored, "the model")
+    config, tensors = family.config(stored), to_tensors(translator.params, translator.model, family)
+    dtype = next(iter(tensors.values())).dtype.name
+    config |= {key: dtype for key in ("dtype", "torch_dtype") if key in config}
     with new_folder(folder) as draft:
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -1,6 +1,7 @@
 """Reading a checkpoint's generation config."""
 
 import logging
+from collections.abc import Iterable
 
 from faithjax.decoding.generation import Generation
 from faithjax.files import Json
@@ -22,16 +23,11 @@ _IGNORED = (
 _log = logging.getLogger(__name__)
 
 
-def read_generation(repository: Repository, target_tag: int | None) -> tuple[Generation, int]:
-    """The rules of generation_config.json, or of config.json if there is none, and the end id."""
-    model = repository.json("config.json")
-    own = repository.json("generation_config.json") or model
-    config: Json = {key: value for key, value in own.items() if value is not None}
-    if ignored := [key for key in _IGNORED if config.get(key)]:
-        _log.warning(
-            "%s: ignoring %s of its generation config", repository.name, ", ".join(ignored)
-        )
-
+def read_generation(
+    repository: Repository, target_tag: int | None, *, starts_with_tag: bool = False
+) -> tuple[Generation, int]:
+    """An encoder-decoder's rules, and its end id."""
+    model, config = repository.json("config.json"), _read(repository, _IGNORED)
     tokens = model | config
     end_id, *other_ends = _as_list(tokens["eos_token_id"])
     if other_ends:
@@ -39,6 +35,7 @@ def read_generation(repository: Repository, target_tag: int | None) -> tuple[Gen
     start = tokens.get("decoder_start_token_id")
     forced = config.get("forced_bos_token_id") if target_tag is None else target_tag
     context = [tokens["pad_token_id"] if start is None else start, *_as_list(forced)]
+    context = context[starts_with_tag:]
 
     def generated(limit: str) -> int:
         """`transformers` counts the start token in a length, and a forced token as new."""
@@ -49,19 +46,44 @@ def read_generation(repository: Repository, target_tag: int | None) -> tuple[Gen
             0 if (limit, length) == ("max", _LIBRARY_MAX_LENGTH) else max(length - len(context), 0)
         )
 
-    banned = [ids for ids in config.get("bad_words_ids", []) if ids != [end_id]]
     return Generation(
         beam=config.get("num_beams", 1),
         length_penalty=config.get("length_penalty", 1.0),
         max_length=generated("max"),
         force_end="forced_eos_token_id" in config,
         min_length=generated("min"),
-        banned=(*banned, *((index,) for index in config.get("suppress_tokens", []))),
+        banned=_banned(config, end_id),
         no_repeat_ngram=config.get("no_repeat_ngram_size", 0),
         repetition_penalty=config.get("repetition_penalty", 1.0),
         renormalize=config.get("renormalize_logits", False),
         context=tuple(context),
     ), end_id
+
+
+def read_language_model(repository: Repository) -> tuple[Generation, list[int]]:
+    """A language model's rules, and its end ids.
+
+    Its lengths, sampling and penalties are meant for open chat. A penalty on repetition would
+    count the source too, and so work against copying a name.
+    """
+    ignored = (*set(_IGNORED) - {"do_sample"}, "min_new_tokens", "forced_eos_token_id")
+    config = _read(repository, sorted(ignored))
+    ends = _as_list((repository.json("config.json") | config).get("eos_token_id"))
+    beam, penalty = config.get("num_beams", 1), config.get("length_penalty", 1.0)
+    return Generation(beam, penalty, banned=_banned(config, *ends)), ends
+
+
+def _read(repository: Repository, ignored: Iterable[str]) -> Json:
+    """generation_config.json, or config.json if there is none."""
+    own = repository.json("generation_config.json") or repository.json("config.json")
+    if unused := ", ".join(key for key in ignored if own.get(key)):
+        _log.warning("%s: ignoring %s of its generation config", repository.name, unused)
+    return {key: value for key, value in own.items() if value is not None}
+
+
+def _banned(config: Json, *ends: int) -> tuple[tuple[int, ...], ...]:
+    words = (tuple(ids) for ids in config.get("bad_words_ids", []) if ids[1:] or ids[0] not in ends)
+    return *words, *((index,) for index in config.get("suppress_tokens", []))
 
 
 def _as_list(ids: int | list[int] | None) -> list[int]:

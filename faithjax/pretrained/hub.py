@@ -23,6 +23,10 @@ SMALL_FILES = (
     "sentencepiece.bpe.model",
     "source.spm",
     "target.spm",
+    "merges.txt",
+    "tokenizer.model",
+    "chat_template.jinja",
+    "chat_template.json",
 )
 """All but the weights. An exported model gets them back unchanged."""
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple, TypeAlias
 
 from faithjax.errors import InputError
+from faithjax.files import Json
 from faithjax.text.language_codes import short_code
 
 Languages: TypeAlias = str | tuple[str, str] | None
@@ -19,12 +20,27 @@ class Task(NamedTuple):
         prefix: Text before the source.
         source_tag: A token before the source.
         target_tag: A token that the output starts with.
+        tag_last: The source's tag follows it instead, and the target's is the start token.
+        prompt: All that a language model reads, with `{source}` for the source.
+        message: The user's turn in it, if it is a chat.
+        reply: What a chat puts before and after the model's turn.
+        prompt_scores: The instruction counts as part of the source, and so is scored.
     """
 
     languages: tuple[str, str]
     prefix: str = ""
     source_tag: str | None = None
     target_tag: str | None = None
+    tag_last: bool = False
+    prompt: str = ""
+    message: str = ""
+    reply: tuple[str, str] | None = None
+    prompt_scores: bool = False
+
+    def describe(self) -> Json:
+        """The first four fields, and those of the others that are set."""
+        fields = enumerate(self._asdict().items())
+        return {name: value for number, (name, value) in fields if number < 4 or value}
 
 
 def parse_languages(text: str | tuple[str, str]) -> tuple[str, str]:

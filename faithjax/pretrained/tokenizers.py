@@ -1,19 +1,18 @@
-"""From a checkpoint's tokeniser files to our tokenisers."""
+"""From a checkpoint's tokeniser files to our vocabularies."""
 
+import json
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sentencepiece
 
+from faithjax.files import Json
 from faithjax.pretrained.hub import Repository
-from faithjax.text.cleaning import clean_line
-from faithjax.text.language_codes import short_code
-from faithjax.text.pretrained_tokenizer import PretrainedTokenizer
-from faithjax.text.pretrained_vocabulary import PretrainedVocabulary
-from faithjax.text.prompt import Prompt
-from faithjax.text.splitters import UnicodeSplitter
+from faithjax.text.pretrained_vocabulary import NO_ID, PretrainedVocabulary
 
 _SPECIAL = re.compile(r"</?s>|<(pad|unk|mask)>|▁?<extra_id_\d+>")
+_FAIRSEQ_FIRST = ("<s>", "<pad>", "</s>", "<unk>")
 
 
 class Subwords(NamedTuple):
@@ -23,11 +22,15 @@ class Subwords(NamedTuple):
         segmenter: The content of a SentencePiece model, or of a tokenizer.json.
         ids: The id of each piece.
         tag: What a language tag looks like, if there are any.
+        added: The pieces that are never split.
+        special: Those of them that are no text.
     """
 
     segmenter: bytes
     ids: dict[str, int]
     tag: re.Pattern[str] | None = None
+    added: frozenset[str] = frozenset()
+    special: frozenset[str] = frozenset()
 
     def tags(self) -> list[str]:
         return list(filter(self.tag.fullmatch, self.ids)) if self.tag else []
@@ -35,38 +38,136 @@ class Subwords(NamedTuple):
 
 def from_sentencepiece(repository: Repository, file: str) -> Subwords:
     """A model that numbers its pieces as SentencePiece does."""
-    processor = sentencepiece.SentencePieceProcessor(model_proto=repository.read(file))
-    pieces = map(processor.id_to_piece, range(processor.get_piece_size()))
-    return Subwords(repository.read(file), {piece: index for index, piece in enumerate(pieces)})
+    return Subwords(repository.read(file), numbered(_pieces(repository, file)))
+
+
+def from_fairseq(repository: Repository, tags: Iterable[str]) -> Subwords:
+    """fairseq puts a token of padding among SentencePiece's own, and the tags after them all."""
+    file = "sentencepiece.bpe.model"
+    pieces = [*_FAIRSEQ_FIRST, *_pieces(repository, file)[3:], *tags, "<mask>"]
+    return Subwords(repository.read(file), numbered(pieces))
 
 
 def from_tokenizer_json(repository: Repository) -> Subwords:
-    content, description = repository.read("tokenizer.json"), repository.json("tokenizer.json")
-    ids = description["model"]["vocab"]
-    if isinstance(ids, list):
-        ids = {piece: index for index, (piece, _) in enumerate(ids)}
-    added = {token["content"]: token["id"] for token in description["added_tokens"]}
-    return Subwords(content.lstrip(), ids | added)
+    repository.json("tokenizer.json")  # It names the damage.
+    return _from_description(repository.read("tokenizer.json").lstrip())
 
 
-def make_tokenizer(
-    subwords: Subwords,
-    size: int,
-    language: str,
-    end_id: int,
-    tag: str | None = None,
-    text: str = "",
-) -> PretrainedTokenizer:
-    """A tokeniser for an embedding table of `size` rows, with a tag and a text as its prefix."""
-    pieces = [""] * size
+def from_byte_pairs(repository: Repository) -> Subwords:
+    """GPT-2's tokeniser, which older checkpoints have as vocab.json and merges.txt alone."""
+    if repository.has("tokenizer.json") or not repository.has("merges.txt"):
+        return from_tokenizer_json(repository)
+    import tokenizers
+
+    lines = repository.read("merges.txt").decode().splitlines()
+    merges = [tuple(line.split(" ")) for line in lines if line and not line.startswith("#version")]
+    spaced = repository.json("tokenizer_config.json").get("add_prefix_space", False)
+    try:
+        made = tokenizers.ByteLevelBPETokenizer(repository.json("vocab.json"), merges, spaced)
+    except Exception as error:  # It raises nothing more specific.
+        raise ValueError(f"vocab.json and merges.txt do not fit: {error}") from error
+    return _from_description(made.to_str().encode())
+
+
+def from_bytes(first: Iterable[str]) -> Subwords:
+    """A token for each byte, after the `first` ones."""
+    import tokenizers
+
+    names = (chr(byte) if 32 <= byte < 127 else f"<0x{byte:02X}>" for byte in range(256))
+    model = tokenizers.models.BPE(numbered([*first, *names]), [], byte_fallback=True)
+    made = tokenizers.Tokenizer(model)
+    made.decoder = tokenizers.decoders.ByteFallback()
+    return _from_description(made.to_str().encode())
+
+
+def with_added_tokens(subwords: Subwords, repository: Repository) -> Subwords:
+    """Adds those that the tokeniser's smaller files list."""
+    listed = repository.json("tokenizer_config.json").get("added_tokens_decoder") or {}
+    added = repository.json("added_tokens.json")
+    added |= {token["content"]: int(index) for index, token in listed.items()}
+    special = {token["content"] for token in listed.values() if token.get("special")}
+    special |= {*named_tokens(repository).values(), *listed_tokens(repository)}
+    ids = subwords.ids | added
+    return subwords._replace(
+        ids=ids,
+        added=subwords.added.union(added),
+        special=subwords.special | (special & ids.keys()),
+    )
+
+
+def named_tokens(repository: Repository) -> dict[str, str]:
+    """Such as `eos_token`."""
+    stored = _token_settings(repository).items()
+    return {
+        name: _content(token)
+        for name, token in stored
+        if name.endswith("_token") and isinstance(token, str | dict)
+    }
+
+
+def listed_tokens(repository: Repository) -> list[str]:
+    """The further special tokens, in order."""
+    stored = _token_settings(repository)
+    tokens = stored.get("additional_special_tokens") or stored.get("extra_special_tokens") or ()
+    return list(map(_content, tokens.values() if isinstance(tokens, dict) else tokens))
+
+
+def first_tokens(repository: Repository, subwords: Subwords) -> tuple[int, ...]:
+    """What a language model's tokeniser puts before any text."""
+    if not repository.has("tokenizer.json"):
+        usual = repository.has("tokenizer.model")
+        adds = repository.json("tokenizer_config.json").get("add_bos_token", usual)
+        return (subwords.ids[named_tokens(repository).get("bos_token", "<s>")],) if adds else ()
+    import tokenizers
+
+    found = tokenizers.Tokenizer.from_str(subwords.segmenter.decode()).encode("a")
+    return tuple(found.ids[: found.special_tokens_mask.index(0)])
+
+
+def make_vocabulary(subwords: Subwords, size: int, *, usual: bool = True) -> PretrainedVocabulary:
+    """For an embedding table of `size` rows. With `usual`, names such as `</s>` are special."""
+    pieces, named = [""] * size, subwords.special.union(subwords.tags())
+
+    def is_special(piece: str) -> bool:
+        return piece in named or bool(usual and _SPECIAL.fullmatch(piece))
+
     for piece, index in subwords.ids.items():
-        if index < size:
+        if 0 <= index < size:
             pieces[index] = piece
-        elif not _SPECIAL.fullmatch(piece):
+        elif not is_special(piece):
             raise ValueError(f"the tokeniser has the piece {piece!r}, which the weights lack")
-    tags = set(subwords.tags())
-    special = [i for i, piece in enumerate(pieces) if piece in tags or _SPECIAL.fullmatch(piece)]
-    vocabulary = PretrainedVocabulary(subwords.segmenter, pieces, special, subwords.ids["<unk>"])
-    before = *([subwords.ids[tag]] if tag else []), *vocabulary.encode(clean_line(text))[0]
-    splitter = UnicodeSplitter(short_code(language), tokenized=False, lowercase=False, marks=False)
-    return PretrainedTokenizer(splitter, vocabulary, end_id, Prompt(before))
+    special = [index for index, piece in enumerate(pieces) if is_special(piece)]
+    added = [index for index, piece in enumerate(pieces) if piece in subwords.added]
+    unknown_id = subwords.ids.get("<unk>", NO_ID)
+    return PretrainedVocabulary(subwords.segmenter, pieces, special, unknown_id, added)
+
+
+def numbered(pieces: Iterable[str], first: int = 0) -> dict[str, int]:
+    return {piece: index for index, piece in enumerate(pieces, first)}
+
+
+def _pieces(repository: Repository, file: str) -> list[str]:
+    processor = sentencepiece.SentencePieceProcessor(model_proto=repository.read(file))
+    return list(map(processor.id_to_piece, range(processor.get_piece_size())))
+
+
+def _from_description(content: bytes) -> Subwords:
+    description = json.loads(content)
+    ids, added = description["model"]["vocab"], description["added_tokens"]
+    if isinstance(ids, list):
+        ids = numbered(piece for piece, _ in ids)
+    return Subwords(
+        content,
+        ids | {token["content"]: token["id"] for token in added},
+        added=frozenset(token["content"] for token in added),
+        special=frozenset(token["content"] for token in added if token["special"]),
+    )
+
+
+def _token_settings(repository: Repository) -> Json:
+    own = repository.json("tokenizer_config.json").items()
+    return repository.json("special_tokens_map.json") | {key: value for key, value in own if value}
+
+
+def _content(token: str | Json) -> str:
+    return token if isinstance(token, str) else token["content"]

@@ -1,7 +1,6 @@
 """Running a checkpoint both here and in `transformers`, and measuring the difference."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -9,15 +8,12 @@ from jaxtyping import Array, Float
 
 from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.pairs import pair_ids
-from faithjax.analysis.translation import length_limit, make_pairs
+from faithjax.analysis.translation import make_pairs
 from faithjax.batch import Batch
 from faithjax.errors import InputError
 from faithjax.files import Json
-from faithjax.models.interface import Model, Params, teacher_force
-from faithjax.pretrained.hub import Repository
-from faithjax.pretrained.languages import Task
+from faithjax.models.interface import Model, Params, target_room, teacher_force
 from faithjax.pretrained.loading import Request, find_repository, load_pretrained
-from faithjax.text.cleaning import clean_line
 
 TOLERANCE = 1e-4
 
@@ -30,28 +26,22 @@ _BATCH_TOKENS = 128
 def verify(request: Request, sources: Sequence[str]) -> Json:
     """Compares token ids, greedy output, and log-probabilities and attention on that output."""
     try:
-        import torch
+        import torch  # noqa: F401
         import transformers
     except ImportError as error:
         raise InputError(
             "to compare with transformers, install the extra faithjax[verify]"
         ) from error
+    from faithjax.pretrained.peers import load_peer
+
     if (repository := find_repository(request)) is None:
         raise InputError(f"{request.name} is no Hugging Face model; `export` makes one of a run")
     translator = load_pretrained(repository, request)
-    task = Task(*((translator.origin or {})[field] for field in Task._fields))
     try:
-        peer, tokenizer = _load_peer(transformers, repository, task)
+        peer, rules = load_peer(repository, translator), translator.generation
     except Exception as error:  # It raises errors of many kinds.
-        raise InputError(f"transformers cannot load {request.name}: {error}") from error
-    generation, context = translator.generation, list(translator.generation.context)
-    options: Json = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
-    if len(context) > 1:
-        options["forced_bos_token_id"] = context[1]
-    if not generation.max_length:
-        options["forced_eos_token_id"] = None
-    # Marian's tag is part of the text, and the other families' tokenisers add their own.
-    lead = f"{'' if task.target_tag else task.source_tag or ''} {task.prefix}"
+        reason = " ".join(str(error).split())
+        raise InputError(f"transformers cannot load {request.name}: {reason}") from error
 
     pairs = make_pairs(translator, sources)
     if all(pair.is_empty for pair in pairs):
@@ -61,20 +51,13 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
     job = Job("verify", _outputs, {}, {}, _BATCH_TOKENS, 1)
     for index, ours in map_ids(translator, job, *pair_ids(pairs)):
         source, target = (side.ids for side in pairs[index])
-        if tokenizer(clean_line(f"{lead} {sources[index]}", gaps=True))["input_ids"] != source:
+        if not peer.has_tokens(sources[index], source):
             lines["tokens"].append(index + 1)
-        limit = (generation.max_length or length_limit(len(source))) + len(context) - 1
-        with torch.no_grad():
-            ids = torch.tensor([source])
-            mask = torch.ones_like(ids)
-            output = peer.generate(ids, attention_mask=mask, max_new_tokens=limit, **options)
-            inputs = torch.tensor([context + target[:-1]])
-            theirs = peer(ids, mask, decoder_input_ids=inputs, output_attentions=True)
-        if output[0, len(context) :].tolist() != target:
+        limit = rules.max_length or rules.usual_limit(len(source))
+        room = target_room(translator.model, len(source))
+        if peer.greedy(source, min(limit, room or limit)) != target:
             lines["greedy_output"].append(index + 1)
-        log_probs = theirs.logits[0, -len(target) :].double().log_softmax(-1).numpy()
-        attention = torch.cat(theirs.cross_attentions)[:, :, -len(target) :].numpy()
-        for name, gap in _gaps(ours, log_probs, attention).items():
+        for name, gap in _gaps(ours, *peer.forced(source, target)).items():
             gaps[name] = max(gaps[name], float(np.nan_to_num(gap, nan=1e30)))
     return {
         "model": translator.origin,
@@ -105,21 +88,10 @@ def _gaps(
     }
 
 
-def _load_peer(transformers: Any, repository: Repository, task: Task) -> tuple[Any, Any]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    options = (
-        {"src_lang": task.source_tag.strip("_")} if task.source_tag and task.target_tag else {}
-    )
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-        repository.folder, attn_implementation="eager", dtype="float32"
-    )
-    return model.eval(), transformers.AutoTokenizer.from_pretrained(repository.folder, **options)
-
-
 def _outputs(
     model: Model, params: Params, batch: Batch
 ) -> tuple[Float[Array, "batch target vocabulary"], Float[Array, "batch layer head target source"]]:
     with jax.default_matmul_precision("highest"):  # Accelerators round more by default.
         trace = teacher_force(model, params, batch)
-        return jax.nn.log_softmax(model.logits(params, trace.features)), trace.attention
+        mass = 1 if trace.source_mass is None else trace.source_mass[..., None]
+        return jax.nn.log_softmax(model.logits(params, trace.features)), trace.attention * mass

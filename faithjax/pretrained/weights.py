@@ -1,23 +1,27 @@
 """Reading a checkpoint's tensors, in a way that runs no code from it."""
 
+import functools
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from faithjax.errors import InputError
 from faithjax.pretrained.hub import Repository
 
-Tensors: TypeAlias = dict[str, np.ndarray]
+Tensors: TypeAlias = dict[str, Callable[[], np.ndarray]]
+"""By name, a function that reads the tensor."""
 
 SAFETENSORS = "model.safetensors"
 
 
 def read_tensors(repository: Repository) -> Tensors:
-    """All tensors by name, from safetensors if there are any, whole or in shards."""
-    for name, read in ((SAFETENSORS, safetensors.numpy.load_file), ("pytorch_model.bin", _torch)):
+    """From safetensors if there are any, whole or in shards. No tensor is read until it is used."""
+    for name, read in ((SAFETENSORS, _safetensors), ("pytorch_model.bin", _torch)):
         if not (files := _files(repository, name)):
             continue
         tensors: Tensors = {}
@@ -47,6 +51,16 @@ def _files(repository: Repository, name: str) -> list[str]:
     return shards
 
 
+def _safetensors(path: Path) -> Tensors:
+    def read(name: str) -> np.ndarray:
+        with safetensors.safe_open(path, "numpy") as file:  # Closing it frees the pages read.
+            return file.get_tensor(name)
+
+    with safetensors.safe_open(path, "numpy") as file:
+        names = file.keys()
+    return {name: functools.partial(read, name) for name in names}
+
+
 def _torch(path: Path) -> Tensors:
     try:
         import torch
@@ -54,5 +68,10 @@ def _torch(path: Path) -> Tensors:
         raise InputError(
             "this model has only PyTorch weights; to read them, install the extra faithjax[torch]"
         ) from error
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+    # Only the newer format, a zip archive, can be mapped.
+    state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+
+    def read(tensor: Any) -> np.ndarray:
+        return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+
+    return {name: functools.partial(read, tensor.detach()) for name, tensor in state.items()}

@@ -10,6 +10,7 @@ _MAIN_VARIETIES = {
 }
 """Models tag the standard variety of these languages, whose two letters name the whole group."""
 
+_SCRIPTS = {"Hans": "Simplified", "Hant": "Traditional"}
 _CODE = re.compile(r"[a-z]{2,3}([-_]([a-z]{4}|[a-z]{2}|[0-9]{3})){0,2}")
 _WIDELY_USED = ("ru", "pt", "it", "es", "fr", "de")
 _EVERYDAY_NAMES = {"greek": "el", "farsi": "fa", "mandarin": "zh", "中文": "zh", "英文": "en"}
@@ -29,6 +30,23 @@ def short_code(code: str) -> str:
 
     found = pycountry.languages.get(alpha_3=base) or pycountry.languages.get(bibliographic=base)
     return getattr(found, "alpha_2", _MAIN_VARIETIES.get(base, base))
+
+
+def language_name(code: str) -> str | None:
+    """A language's name in English, with any country or script that the code gives.
+
+    >>> [language_name(code) for code in ("fr", "el", "yue", "pt_BR", "zho_Hant", "xx")]
+    ['French', 'Greek', 'Yue Chinese', 'Portuguese (Brazil)', 'Chinese (Traditional)', None]
+    """
+    import pycountry
+
+    short, variety = short_code(code), code.partition("_")[2].title()
+    if not (found := pycountry.languages.get(**{f"alpha_{2 if len(short) == 2 else 3}": short})):
+        return None
+    name = found.name.partition(" (")[0].removeprefix("Modern ")
+    country = pycountry.countries.get(alpha_2=variety)
+    detail = country.name.partition(",")[0] if country else _SCRIPTS.get(variety)
+    return f"{name} ({detail})" if detail else name
 
 
 def named_language(name: str, spoken: tuple[str, ...] = ()) -> str | None:

@@ -41,6 +41,10 @@ class PretrainedTokenizer:
     def unknown_id(self) -> int:
         return self.vocabulary.unknown_id
 
+    @property
+    def baseline_id(self) -> int:
+        return self.vocabulary.baseline_id
+
     def numbered(self, line: str, words: Sequence[str]) -> list[tuple[int, int | None]]:
         """Each piece's id and word."""
         return [(piece.id, piece.word) for piece in self.encode(line).pieces]
@@ -50,26 +54,22 @@ class PretrainedTokenizer:
         ids, found = self.vocabulary.encode(cleaned)
         if not ids:
             return Sentence(line, [], [])
-        spans = [Span(text, offsets[a], offsets[b]) for text, a, b in _tidy(found, cleaned)]
-        words, pieces = self._by_word(line, ids, spans)
-        before, after = (
-            [Piece(index, Span(self.vocabulary.piece(index)[0], at, at), None) for index in own]
-            for own, at in zip(self.prompt, (0, len(line)), strict=True)
-        )
+        words, pieces = self._placed(line, cleaned, offsets, ids, found)
+        before, after = map(self._outside, self.prompt, (0, len(line)))
         pieces = [*before, *pieces, end_piece(self.end_id, line), *after]
         return Sentence(line, words, pieces, self.unknown_id)
 
     def decode(self, ids: Sequence[int]) -> Sentence:
         """One line of text, with exactly the pieces that the model chose."""
-        ended = bool(ids) and ids[-1] == self.end_id
+        ended = bool(ids) and self._is_bare_end(ids[-1])
         body = ids[:-1] if ended else ids
         text, spans = "", []
-        for added in self.vocabulary.texts(body):
+        for added in self._texts(body):
             start, added = len(text), _BREAKS.sub(" ", added)
             text += added.lstrip(" ") if text[-1:] in ("", " ") else added
             spans.append(Span(added, start, len(text)))
         words, pieces = self._by_word(text, body, _tidy(spans, text))
-        pieces += [end_piece(self.end_id, text)] * ended
+        pieces += [end_piece(ids[-1], text)] if ended else []
         return Sentence(text, words, pieces, self.unknown_id)
 
     def save(self, folder: Path, side: str) -> Json:
@@ -87,6 +87,27 @@ class PretrainedTokenizer:
         prompt = Prompt(tuple(settings["prefix_ids"]), tuple(settings.get("suffix_ids", ())))
         vocabulary = PretrainedVocabulary.load(folder, side)
         return cls(read_splitter(settings["splitter"]), vocabulary, settings["end_id"], prompt)
+
+    def _is_bare_end(self, index: int) -> bool:
+        return index == self.end_id
+
+    def _texts(self, ids: Sequence[int]) -> list[str]:
+        return self.vocabulary.texts(ids)
+
+    def _outside(self, ids: Sequence[int], at: int) -> list[Piece]:
+        return [Piece(index, Span(self.vocabulary.piece(index)[0], at, at), None) for index in ids]
+
+    def _placed(
+        self,
+        line: str,
+        cleaned: str,
+        offsets: Sequence[int],
+        ids: Sequence[int],
+        found: Sequence[Span],
+    ) -> tuple[list[str], list[Piece]]:
+        """`_by_word` for pieces that were `found` in the clean line."""
+        spans = [Span(text, offsets[a], offsets[b]) for text, a, b in _tidy(found, cleaned)]
+        return self._by_word(line, ids, spans)
 
     def _by_word(
         self, line: str, ids: Sequence[int], spans: Sequence[Span]

@@ -1,9 +1,7 @@
 """What a model reads around the user's sentence."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
-from jaxtyping import Bool
 
 
 class Prompt(NamedTuple):
@@ -19,15 +17,18 @@ class Prompt(NamedTuple):
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
 
-    def span(self, length: int) -> tuple[int, int]:
-        """Where the sentence lies in an input of so many tokens. An empty line has no input.
+    def span(self, ids: Sequence[int]) -> tuple[int, int]:
+        """Where the sentence lies in an input. A token that joins it to the prompt is in it.
 
-        >>> Prompt(before=(7, 8), after=(9,)).span(6)
-        (2, 5)
+        >>> prompt = Prompt(before=(7, 8), after=(9,))
+        >>> prompt.span([7, 8, 3, 4, 5, 9]), prompt.span([7, 6, 4, 9]), prompt.span([])
+        ((2, 5), (1, 3), (0, 0))
         """
-        return (len(self.before), length - len(self.after)) if length else (0, 0)
+        start = _common(ids, self.before)
+        return start, len(ids) - _common(ids[start:][::-1], self.after[::-1])
 
-    def in_span(self, mask: Bool[np.ndarray, "batch source"]) -> Bool[np.ndarray, "batch source"]:
-        """`span` as a mask, for padded inputs with this mask of real tokens."""
-        positions, lengths = np.arange(mask.shape[1])[None], mask.sum(axis=1, keepdims=True)
-        return (len(self.before) <= positions) & (positions < lengths - len(self.after))
+
+def _common(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many ids both start with."""
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))

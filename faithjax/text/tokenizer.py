@@ -50,6 +50,7 @@ class Tokenizer:
     end_token: bool
     prompt: ClassVar[Prompt] = Prompt()
     unknown_id: ClassVar[int] = UNKNOWN_ID
+    baseline_id: ClassVar[int] = UNKNOWN_ID
 
     def numbered(self, line: str, words: Sequence[str]) -> list[tuple[int, int | None]]:
         """Each piece's id and word, given `Splitter.words`: the quick `encode`, for training."""

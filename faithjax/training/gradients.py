@@ -1,5 +1,6 @@
 """The gradient of `faithful_step`'s loss, by a quicker way."""
 
+import functools
 from typing import Protocol
 
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from faithjax.attribution.saliency import embed, top_position, traced_pass
 from faithjax.batch import Batch
 from faithjax.faithfulness.objectives import Objective
+from faithjax.faithfulness.readers import PlainReader, Reader
 from faithjax.faithfulness.step import Step
 from faithjax.faithfulness.terms import sum_terms
 from faithjax.models.base import OutputLayer
@@ -20,9 +22,9 @@ Figures = dict[str, Float[Array, ""]]
 
 
 class Trainable(Model, Protocol):
-    """A model whose output layer is linear, as that of each built-in architecture is."""
+    """A model that shows its output layer, if that is linear."""
 
-    def output_layer(self, params: Params) -> OutputLayer: ...
+    def output_layer(self, params: Params) -> OutputLayer | None: ...
 
 
 def loss_gradients(
@@ -39,13 +41,16 @@ def loss_gradients(
     dropout_keys, shuffle_keys = step_keys(key, batch)
 
     def loss(params: Params) -> tuple[Array, tuple[Figures, Array]]:
+        reader: Reader = PlainReader(functools.partial(model.logits, params))
+        if layer := model.output_layer(params):
+            reader = FusedReader(layer, batch.target.ravel())
         step = Step.of(
             model,
             params,
             batch,
             teacher_force(model, params, batch, key=dropout_keys),
             objective=objective,
-            reader=FusedReader(model.output_layer(params), batch.target.ravel()),
+            reader=reader,
             keys=shuffle_keys,
             heads=heads,
         )

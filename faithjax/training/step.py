@@ -24,10 +24,15 @@ def _optimizer(learning_rate: ArrayLike, gradient_clip: ArrayLike) -> optax.Grad
     return optax.chain(optax.clip_by_global_norm(gradient_clip), optax.adam(learning_rate))
 
 
-@jax.jit
-def fresh_state(params: Params) -> TrainState:
+def _kept_split(state: TrainState) -> TrainState:
+    return jax.lax.with_sharding_constraint(state, devices.weight_shardings(state))
+
+
+@functools.partial(jax.jit, static_argnames="shard")
+def fresh_state(params: Params, shard: bool = False) -> TrainState:
     """A new optimiser and a copy of the parameters, which `train_step` may then consume."""
-    return TrainState(jax.tree.map(jnp.copy, params), _optimizer(1.0, 1.0).init(params))
+    state = TrainState(jax.tree.map(jnp.copy, params), _optimizer(1.0, 1.0).init(params))
+    return _kept_split(state) if shard else state
 
 
 @jax.jit
@@ -36,7 +41,7 @@ def is_finite(state: TrainState) -> Bool[Array, ""]:
 
 
 @functools.partial(
-    jax.jit, static_argnames=("model", "saliency", "slices"), donate_argnames="state"
+    jax.jit, static_argnames=("model", "saliency", "slices", "shard"), donate_argnames="state"
 )
 def train_step(
     model: Trainable,
@@ -51,11 +56,13 @@ def train_step(
     saliency: bool,
     slices: int,
     heads: Heads,
+    shard: bool = False,
 ) -> tuple[TrainState, Figures]:
     """One Adam step. Returns the new state, and the means over tokens to log.
 
     Each device goes through its rows in `slices` parts, and adds up their gradients. The rate is
-    an argument, so stages with the same tests share their compiled steps.
+    an argument, so stages with the same tests share their compiled steps. With `shard`, the
+    state is split over the devices.
     """
 
     def own_sums(shared: Any, rows: Batch) -> tuple[Params, Figures]:
@@ -73,8 +80,11 @@ def train_step(
         )[0]
 
     options = {"key": jax.random.fold_in(key, step), "objective": objective, "heads": heads}
-    sums = devices.on_each(own_sums, summed=True)((state.params, options), batch)
+    sums = devices.on_each(own_sums, summed=True, split_weights=shard)(
+        (state.params, options), batch
+    )
     tokens = jnp.maximum(batch.target_mask.sum(), 1)
     gradients, figures = jax.tree.map(lambda total: total / tokens, sums)
     updates, optimizer = _optimizer(learning_rate, gradient_clip).update(gradients, state.optimizer)
-    return TrainState(optax.apply_updates(state.params, updates), optimizer), figures
+    state = TrainState(optax.apply_updates(state.params, updates), optimizer)
+    return _kept_split(state) if shard else state, figures

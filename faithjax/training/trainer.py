@@ -21,6 +21,7 @@ class Trainer:
 
     def __init__(self, translator: Translator, data: TrainingData, stage: Stage) -> None:
         self._translator, self._data, self._stage = translator, data, stage
+        self._shard = devices.is_split(translator.params)
         self._programs, regime = Programs(), stage.regime
         self.schedule = TrainingSchedule(
             data.sources.lengths(),
@@ -37,7 +38,8 @@ class Trainer:
         )
 
     def start(self) -> TrainState:
-        return devices.replicate(fresh_state(devices.replicate(self._translator.params)))
+        params = devices.replicate(self._translator.params)
+        return devices.replicate(fresh_state(params, self._shard))
 
     def advance(self, state: TrainState, step: int) -> tuple[TrainState, Figures]:
         """Starts the step, and returns without waiting for it. Each host reads its own rows."""
@@ -61,5 +63,6 @@ class Trainer:
             gradient_clip=regime.gradient_clip,
             saliency=regime.saliency,
             slices=regime.accumulate,
+            shard=self._shard,
             **self._constants,
         )

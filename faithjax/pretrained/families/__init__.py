@@ -2,7 +2,7 @@
 
 from faithjax.errors import InputError
 from faithjax.files import Json
-from faithjax.pretrained.families import m2m_100, marian, t5
+from faithjax.pretrained.families import bart, gemma, gpt2, llama, m2m_100, marian, qwen, t5
 from faithjax.pretrained.families.family import Family
 
 FAMILIES = {
@@ -10,13 +10,23 @@ FAMILIES = {
     "mt5": t5.MT5,
     "marian": marian.MARIAN,
     "m2m_100": m2m_100.M2M_100,
+    "bart": bart.BART,
+    "mbart": bart.MBART,
+    "llama": llama.LLAMA,
+    "mistral": llama.MISTRAL,
+    "qwen2": qwen.QWEN2,
+    "qwen3": qwen.QWEN3,
+    "gemma2": gemma.GEMMA2,
+    "gemma3_text": gemma.GEMMA3_TEXT,
+    "gemma3": gemma.GEMMA3,
+    "gpt2": gpt2.GPT2,
 }
 """By the `model_type` of config.json."""
 
 
 def family_of(config: Json, name: str) -> Family:
     if not isinstance(kind := config.get("model_type"), str) or kind not in FAMILIES:
-        known = ", ".join(family.title for family in FAMILIES.values())
+        known = ", ".join(dict.fromkeys(family.title for family in FAMILIES.values()))
         raise InputError(
             f"{name} has the architecture {kind!r}, but faithjax loads only {known}; "
             "to add yours, see docs/own-model.md"

@@ -31,4 +31,17 @@ def _sublayer(stack: str, layer: int, sublayer: str) -> dict[str, str]:
     return {**named, "norm": f"{module}_layer_norm"}
 
 
-LAYOUT = Layout("model.", _sublayer, {f"{stack}.norm": f"{stack}.layer_norm" for stack in STACKS})
+_OTHERS = {
+    "norm": "layer_norm",
+    "positions": "embed_positions",
+    "embedding_norm": "layernorm_embedding",
+}
+LAYOUT = Layout(
+    "model.",
+    _sublayer,
+    {
+        f"{stack}.{ours}": f"{stack}.{theirs}"
+        for stack in STACKS
+        for ours, theirs in _OTHERS.items()
+    },
+)

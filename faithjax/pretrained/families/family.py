@@ -1,19 +1,52 @@
 """What a family of checkpoints has to say about itself."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from faithjax.files import Json
+from faithjax.models.interface import Model
+from faithjax.models.transformer import Transformer
 from faithjax.pretrained.hub import Repository
-from faithjax.pretrained.languages import Languages, Task
+from faithjax.pretrained.languages import Task
+from faithjax.pretrained.request import Request
 from faithjax.pretrained.tokenizers import Subwords
+from faithjax.pretrained.wiring import Wiring, wire_encoder_decoder
 
 STACKS = ("encoder", "decoder")
 _ACTIVATIONS = {"swish": "silu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 
 
+class Stored(NamedTuple):
+    """How a checkpoint holds one of our layers or arrays.
+
+    Attributes:
+        names: Those under which it may stand, of which an export takes the first. With `{}` for
+            the layer's number, each layer has a tensor of its own.
+        transposed: Whether a kernel has its outputs first.
+        part: It is the nth of so many equal parts of the tensor's last axis.
+    """
+
+    names: Sequence[str]
+    transposed: bool = True
+    part: tuple[int, int] = (0, 1)
+
+
+class Naming(Protocol):
+    """A checkpoint's names for our layers."""
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        """The tensor of the output layer."""
+
+    def tables(self, stack: str) -> list[str]:
+        """The module of the encoder's or the decoder's embeddings."""
+
+    def module(self, model: Any, layer: str) -> Stored:
+        """That of any other layer."""
+
+
 class Layout(NamedTuple):
-    """A checkpoint's names for our layers.
+    """The `Naming` of an encoder-decoder.
 
     Attributes:
         root: What the names of its tensors start with.
@@ -24,6 +57,18 @@ class Layout(NamedTuple):
     root: str
     sublayer: Callable[[str, int, str], Mapping[str, str]]
     others: Mapping[str, str]
+    outputs: Sequence[str] = ("lm_head.weight",)
+
+    def tables(self, stack: str) -> list[str]:
+        own = f"{stack}.embed_tokens", "shared", "encoder.embed_tokens", "decoder.embed_tokens"
+        return [self.root + name for name in own]
+
+    def module(self, model: Transformer, layer: str) -> Stored:
+        if layer in self.others:
+            return Stored([self.root + self.others[layer]])
+        stack, number, sublayer, part = layer.split(".")
+        part = "gated in" if model.gated and part == "in" else part
+        return Stored([self.root + self.sublayer(stack, int(number), sublayer)[part]])
 
 
 class Family(NamedTuple):
@@ -34,18 +79,31 @@ class Family(NamedTuple):
         settings: From config.json, the model's settings that the weights do not show.
         layout: The names of the tensors.
         subwords: Reads the tokeniser's files, of the source and of the target.
-        task: From the source's language tags and the user's languages and prefix, what to ask.
+        task: From the source's language tags and the user's request, what to ask.
         is_tied: Whether config.json ties the output layer, even if the weights hold another.
+        architecture: The model that runs them.
+        wire: From the task, the subwords and their numbers, the tokenisers that ask for it.
+        config: The part of config.json that describes the model of text.
     """
 
     title: str
     settings: Callable[[Json], Json]
-    layout: Layout
+    layout: Naming
     subwords: Callable[[Repository], tuple[Subwords, Subwords]]
-    task: Callable[[Repository, Collection[str], Languages, str | None], Task]
+    task: Callable[[Repository, Collection[str], Request], Task]
     is_tied: Callable[[Json], bool] = lambda config: False
+    architecture: Callable[..., Model] = Transformer
+    wire: Callable[..., Wiring] = wire_encoder_decoder
+    config: Callable[[Json], Json] = dict
 
 
 def activation(name: str) -> str:
     """Our name for an activation function of `transformers`."""
     return _ACTIVATIONS.get(name, name)
+
+
+def require(config: Json, **implemented: Any) -> None:
+    """Refuses a setting that is there and has another value than the one implemented."""
+    for key, value in implemented.items():
+        if config.get(key) not in (None, value):
+            raise ValueError(f"its setting {key} = {config[key]!r:.60} is not implemented")

@@ -5,11 +5,13 @@ from collections.abc import Collection
 
 from faithjax.errors import InputError
 from faithjax.files import Json
+from faithjax.pretrained import tokenizers
 from faithjax.pretrained.families import fairseq
 from faithjax.pretrained.families.family import Family
 from faithjax.pretrained.hub import Repository
-from faithjax.pretrained.languages import Languages, Task, find_tag, required_languages
-from faithjax.pretrained.tokenizers import Subwords, from_tokenizer_json
+from faithjax.pretrained.languages import Task, find_tag, required_languages
+from faithjax.pretrained.request import Request
+from faithjax.pretrained.tokenizers import Subwords
 
 _TAG = re.compile(r"__[a-z]{2,3}__|[a-z]{3}_[A-Z][a-z]{3}")  # M2M100's, and NLLB's.
 _CODES = {
@@ -28,9 +30,12 @@ def _settings(config: Json) -> Json:
 
 def _subwords(repository: Repository) -> tuple[Subwords, Subwords]:
     if repository.has("vocab.json"):
-        both = Subwords(repository.read("sentencepiece.bpe.model"), _ids(repository), _TAG)
+        plain = Subwords(repository.read("sentencepiece.bpe.model"), _ids(repository))
+    elif repository.has("sentencepiece.bpe.model") and not repository.has("tokenizer.json"):
+        plain = tokenizers.from_fairseq(repository, tokenizers.listed_tokens(repository))
     else:
-        both = from_tokenizer_json(repository)._replace(tag=_TAG)
+        plain = tokenizers.from_tokenizer_json(repository)
+    both = tokenizers.with_added_tokens(plain, repository)._replace(tag=_TAG)
     return both, both
 
 
@@ -41,14 +46,15 @@ def _ids(repository: Repository) -> dict[str, int]:
     return ids | {f"__{code}__": index for index, code in enumerate(codes.split(), len(ids))}
 
 
-def _task(
-    repository: Repository, tags: Collection[str], languages: Languages, prefix: str | None
-) -> Task:
+def _task(repository: Repository, tags: Collection[str], request: Request) -> Task:
     if not tags:
-        raise InputError(f"the tokeniser's files of {repository.name} list no language tags")
-    pair = required_languages(repository.name, languages, "en-de")
+        raise InputError(
+            f"the tokeniser's files of {repository.name} list no language tags; "
+            "add its special_tokens_map.json or tokenizer.json"
+        )
+    pair = required_languages(repository.name, request.languages, "en-de")
     source, target = (find_tag(repository.name, code, tags) for code in pair)
-    return Task(pair, prefix or "", source, target)
+    return Task(pair, request.prefix or "", source, target)
 
 
 M2M_100 = Family("M2M100, NLLB", _settings, fairseq.LAYOUT, _subwords, _task)

@@ -9,13 +9,13 @@ from faithjax.pretrained.families import fairseq
 from faithjax.pretrained.families.family import Family
 from faithjax.pretrained.hub import Repository
 from faithjax.pretrained.languages import (
-    Languages,
     Task,
     find_tag,
     required_languages,
     tag_code,
 )
-from faithjax.pretrained.tokenizers import Subwords
+from faithjax.pretrained.request import Request
+from faithjax.pretrained.tokenizers import Subwords, with_added_tokens
 from faithjax.text.language_codes import short_code
 
 _TAG = re.compile(r">>\w+<<")
@@ -30,27 +30,23 @@ def _subwords(repository: Repository) -> tuple[Subwords, Subwords]:
     repository.read("vocab.json")
     ids = repository.json("vocab.json")
     separate = repository.json("tokenizer_config.json").get("separate_vocabs")
-    target_ids = repository.json("target_vocab.json") if separate else ids
-    return (
-        Subwords(repository.read("source.spm"), ids, _TAG),
-        Subwords(repository.read("target.spm"), target_ids, _TAG),
-    )
+    source = with_added_tokens(Subwords(repository.read("source.spm"), ids, _TAG), repository)
+    target = Subwords(b"", repository.json("target_vocab.json"), _TAG) if separate else source
+    return source, target._replace(segmenter=repository.read("target.spm"))
 
 
-def _task(
-    repository: Repository, tags: Collection[str], languages: Languages, prefix: str | None
-) -> Task:
+def _task(repository: Repository, tags: Collection[str], request: Request) -> Task:
     """A model with several target languages takes the target's tag before the source."""
     name, tokenizer = repository.name, repository.json("tokenizer_config.json")
     own = tokenizer.get("source_lang") or "", tokenizer.get("target_lang") or ""
-    if all(own) and not languages and not tags:
-        return Task(own, prefix or "")
-    pair = required_languages(name, languages, f"en-{tag_code(min(tags, default='de'))}")
+    if all(own) and not request.languages and not tags:
+        return Task(own, request.prefix or "")
+    pair = required_languages(name, request.languages, f"en-{tag_code(min(tags, default='de'))}")
     for asked, stated in zip(pair, own[:1] if tags else own, strict=False):
         # Longer codes may name groups of languages.
         if len(short_code(stated)) == 2 and short_code(asked) != short_code(stated):
             raise DirectionError(f"{name} translates {'-'.join(own)}, not {'-'.join(pair)}")
-    return Task(pair, prefix or "", find_tag(name, pair[1], tags) if tags else None)
+    return Task(pair, request.prefix or "", find_tag(name, pair[1], tags) if tags else None)
 
 
 def _is_tied(config: Json) -> bool:

@@ -1,14 +1,16 @@
-"""T5, Flan-T5 and mT5, which are asked to translate by a text before the source."""
+"""T5, Flan-T5, mT5 and ByT5, which are asked to translate by a text before the source."""
 
 import functools
 from collections.abc import Collection
 
 from faithjax.errors import DirectionError
 from faithjax.files import Json
+from faithjax.pretrained import tokenizers
 from faithjax.pretrained.families.family import STACKS, Family, Layout, activation
 from faithjax.pretrained.hub import Repository
-from faithjax.pretrained.languages import Languages, Task, required_languages, short_codes
-from faithjax.pretrained.tokenizers import Subwords, from_sentencepiece, from_tokenizer_json
+from faithjax.pretrained.languages import Task, required_languages, short_codes
+from faithjax.pretrained.request import Request
+from faithjax.pretrained.tokenizers import Subwords
 
 
 def _settings(config: Json, is_mt5: bool = False) -> Json:
@@ -48,23 +50,29 @@ def _sublayer(stack: str, layer: int, sublayer: str) -> dict[str, str]:
 
 
 def _subwords(repository: Repository) -> tuple[Subwords, Subwords]:
-    if repository.has("spiece.model") and not repository.has("tokenizer.json"):
-        both = from_sentencepiece(repository, "spiece.model")
+    stored = repository.json("config.json") | repository.json("tokenizer_config.json")
+    if stored.get("tokenizer_class") == "ByT5Tokenizer":
+        plain = tokenizers.from_bytes(["<pad>", "</s>", "<unk>"])
+    elif repository.has("spiece.model") and not repository.has("tokenizer.json"):
+        plain = tokenizers.from_sentencepiece(repository, "spiece.model")
+        sentinels = [f"<extra_id_{n}>" for n in reversed(range(stored.get("extra_ids", 100)))]
+        if "▁<extra_id_0>" not in plain.ids:  # mT5's are among its pieces.
+            plain = plain._replace(ids=tokenizers.numbered(sentinels, len(plain.ids)) | plain.ids)
     else:
-        both = from_tokenizer_json(repository)
+        plain = tokenizers.from_tokenizer_json(repository)
+    both = tokenizers.with_added_tokens(plain, repository)
     return both, both
 
 
-def _task(
-    repository: Repository, tags: Collection[str], languages: Languages, prefix: str | None
-) -> Task:
+def _task(repository: Repository, tags: Collection[str], request: Request) -> Task:
     name, config = repository.name, repository.json("config.json")
     known = {
         task.removeprefix("translation_").replace("_to_", "-"): settings["prefix"]
         for task, settings in (config.get("task_specific_params") or {}).items()
         if task.startswith("translation_") and "prefix" in settings
     }
-    pair = required_languages(name, languages, ", ".join(known) or "en-de")
+    pair = required_languages(name, request.languages, ", ".join(known) or "en-de")
+    prefix = request.prefix
     if prefix is None and (prefix := known.get("-".join(short_codes(pair)))) is None:
         raise DirectionError(
             f"{name} lists no prefix for {'-'.join(pair)} (it has: {', '.join(known) or 'none'}); "
@@ -81,5 +89,5 @@ _LAYOUT = Layout(
     {f"{stack}.norm": f"{stack}.final_layer_norm" for stack in STACKS}
     | {f"{stack}.distances": f"{stack}.{_DISTANCES}" for stack in STACKS},
 )
-T5 = Family("T5, Flan-T5", _settings, _LAYOUT, _subwords, _task)
+T5 = Family("T5, Flan-T5, ByT5", _settings, _LAYOUT, _subwords, _task)
 MT5 = T5._replace(title="mT5", settings=functools.partial(_settings, is_mt5=True))

@@ -1,0 +1,274 @@
+"""A decoder-only language model, which also runs Llama, Qwen, Gemma and GPT-2."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key
+
+from faithjax.models.attention import Override, Table, join_heads, step_override
+from faithjax.models.blocks import Block, Blocks
+from faithjax.models.causal_attention import Attended, Sight, attend
+from faithjax.models.causal_layers import STACKED, CausalLayers, dense
+from faithjax.models.interface import Heads, Length, Params, Trace
+from faithjax.models.layers import dropout_scale
+from faithjax.models.transformer_layers import States
+
+_NO_WINDOW = 2**30
+_OWN = Override()
+
+
+class _Tables(NamedTuple):
+    keys: Float[Array, "batch layer group length size"]
+    values: Float[Array, "batch layer group length size"]
+
+
+class _Memory(NamedTuple):
+    prompt: _Tables  # The instruction's positions, and then the source's.
+    mask: Bool[Array, "batch source"]
+
+
+class _Cache(NamedTuple):
+    past: _Tables
+    position: Int[Array, " batch"]  # The same in every row.
+
+
+class _Span(NamedTuple):
+    """Some positions' inputs, with dropout's masks for them and for each sublayer."""
+
+    embeddings: States
+    dropout: Float[Array, "site batch length width"] | None = None
+
+
+class _Pass(NamedTuple):
+    """All but the features and the tables have the layer as their first axis."""
+
+    features: States
+    tables: _Tables
+    attended: Attended
+    residuals: Float[Array, "layer batch length width"]
+    updates: Float[Array, "layer batch length width"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Causal(CausalLayers):
+    """Implements `Model` on one sequence: any instruction, the source, `start_id`, the target.
+
+    Its attention is each head's self-attention on the source, as shares of the trace's
+    `source_mass`. Given attention is scaled by the step's own mass, and the weights on the
+    instruction and on earlier output stay. `CausalLayers` lists the settings.
+
+    >>> small = faithjax.Causal(source_vocabulary=11, target_vocabulary=9, width=8, heads=2)
+    >>> run = lambda key: faithjax.teacher_force(small, small.init(key), batch)
+    >>> jax.eval_shape(run, key).source_mass.shape
+    (2, 6, 2, 4)
+    """
+
+    def encode(
+        self,
+        params: Params,
+        embeddings: Float[Array, "batch source width"],
+        mask: Bool[Array, "batch source"],
+        *,
+        key: Key[Array, " batch"] | None = None,
+    ) -> _Memory:
+        return self._prefill(params, self._span(embeddings, key, side=0), mask)[0]
+
+    def decode(
+        self,
+        params: Params,
+        memory: _Memory,
+        target_embeddings: Float[Array, "batch target width"],
+        *,
+        key: Key[Array, " batch"] | None = None,
+        value_norms: bool = False,
+    ) -> Trace:
+        span = self._span(target_embeddings, key, side=1)
+        run = self._run(params, memory, span)
+        _, attention, log_attention, mass = (x.swapaxes(0, 1) for x in run.attended)
+        return Trace(
+            features=run.features,
+            attention=attention,
+            log_attention=log_attention,
+            history=(memory, span, run.tables),
+            value_norms=self._value_norms(params, memory) if value_norms else None,
+            source_mass=mass,
+        )
+
+    def replay(
+        self,
+        params: Params,
+        trace: Trace,
+        attention: Float[Array, "batch layer head target source"],
+        *,
+        heads: Heads = None,
+    ) -> Float[Array, "batch target width"]:
+        memory, span, past = trace.history
+        return self._run(params, memory, span, past, Override(attention, heads)).features
+
+    def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
+        rows = len(memory.mask)
+        empty = self._empty(rows, max_length, memory.prompt.keys.dtype)
+        return _Cache(empty, jnp.zeros(rows, jnp.int32))
+
+    def step(
+        self,
+        params: Params,
+        memory: _Memory,
+        cache: _Cache,
+        token: Int[Array, " batch"],
+        *,
+        attention: Float[Array, "batch layer head source"] | None = None,
+        heads: Heads = None,
+    ) -> tuple[Float[Array, "batch width"], Float[Array, "batch layer head source"], _Cache]:
+        span, now = _Span(self.embed_target(params, token[:, None])), cache.position[0]
+        run = self._run(params, memory, span, cache.past, step_override(attention, heads), now)
+        write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=now, axis=3)
+        cache = _Cache(jax.tree.map(write, cache.past, run.tables), cache.position + 1)
+        return run.features[:, 0], run.attended.attention[:, :, :, 0].swapaxes(0, 1), cache
+
+    def attention_score(
+        self, attention: Float[Array, "batch layer head target source"]
+    ) -> Float[Array, "batch target source"]:
+        """The mean of all heads, since no layer is set apart to read the source."""
+        return attention.mean(axis=(1, 2))
+
+    def target_room(self, source_length: Length) -> Length | None:
+        room = self.max_positions - len(self.instruction_ids) - source_length
+        return room if self.max_positions else None
+
+    def blocks(
+        self,
+        params: Params,
+        source_embeddings: Float[Array, "batch source width"],
+        mask: Bool[Array, "batch source"],
+        target_embeddings: Float[Array, "batch target width"],
+    ) -> Blocks:
+        """The instruction reads only itself, so its own blocks are left out."""
+        memory, source = self._prefill(params, _Span(source_embeddings), mask)
+        target = self._run(params, memory, _Span(target_embeddings))
+        layers, first = _stacked(params), len(self.instruction_ids)
+
+        def block(run: _Pass, values: Array, first_query: int) -> Block:
+            gain = jnp.ones_like(run.updates)
+            if self.norm_updates:
+                gain = jax.vmap(self._gain)(layers["self.out_norm"], run.updates)
+            by_head = jnp.repeat(values.swapaxes(0, 1), self.heads // self._key_heads, axis=2)
+            terms = run.attended.weights, by_head, self._out_by_head(params), gain
+            return Block(*terms, run.residuals, run.residuals + gain * run.updates, first_query, 0)
+
+        after, everything = first + mask.shape[1], _joined(memory.prompt, target.tables)
+        # The target reads the source as it was before the layer, so its block comes first.
+        stack = block(target, everything.values, after), block(source, memory.prompt.values, first)
+        return Blocks([stack], first, after)
+
+    def _span(self, embeddings: States, key: Key[Array, " batch"] | None, side: int) -> _Span:
+        if key is None or not self.dropout:
+            return _Span(embeddings)
+        draw = jax.vmap(lambda site: dropout_scale(key, site, self.dropout, embeddings))
+        return _Span(embeddings, draw(2 * jnp.arange(1 + 2 * self.decoder_layers) + side))
+
+    def _empty(self, rows: int, length: int, dtype: Any) -> _Tables:
+        shape = rows, self.decoder_layers, self._key_heads, length, self._head_width
+        return _Tables(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
+
+    def _prefill(
+        self, params: Params, source: _Span, mask: Bool[Array, "batch source"]
+    ) -> tuple[_Memory, _Pass]:
+        """The instruction is read once for the whole batch, and no gradient of a source enters."""
+        before = self._empty(1, 0, source.embeddings.dtype)
+        if self.instruction_ids:
+            instruction = _Span(self.embed_source(params, jnp.array([self.instruction_ids])))
+            before = self._run(params, _Memory(before, mask[:1, :0]), instruction).tables
+        before = jax.tree.map(lambda leaf: jnp.repeat(leaf, len(mask), axis=0), before)
+        run = self._run(params, _Memory(before, mask[:, :0]), source)
+        return _Memory(_joined(before, run.tables), mask), run
+
+    def _run(
+        self,
+        params: Params,
+        memory: _Memory,
+        span: _Span,
+        past: _Tables | None = None,
+        override: Override = _OWN,
+        now: Int[Array, ""] | None = None,
+    ) -> _Pass:
+        """The span after the memory, or one step at `now`. It sees `past`, or without one itself.
+
+        The layers are a loop, so that a deep model compiles as quickly as a shallow one.
+        """
+        states, dropout = span
+        places = jnp.arange(states.shape[1]) if now is None else now[None]
+        before, mask = memory.prompt.keys.shape[3], memory.mask
+        positions = (before - (~mask).sum(axis=1))[:, None] + places[None]
+        seen = jnp.arange(len(places) if past is None else past.keys.shape[3])
+        behind_prompt = positions[..., None] - jnp.arange(before)[None, None]
+        sight = Sight(mask, behind_prompt, places[:, None] - seen[None])
+        rotaries = filter(None, (self.rotary, self.window_rotary))
+        waves = [rotary.waves(positions, self._head_width) for rotary in rotaries]
+        if not waves:
+            last = self.max_positions - 1  # Only padding may lie beyond it.
+            states += self._apply(params, "decoder.positions", jnp.minimum(positions, last))
+        if dropout is not None:
+            states, dropout = states * dropout[0], dropout[1:].reshape(-1, 2, *states.shape)
+        windowed, tables = (
+            jnp.array(self.windowed or [True] * self.decoder_layers),
+            (memory.prompt, past),
+        )
+
+        def run_layer(states: States, own: Any) -> tuple[States, Any]:
+            number, layer, keep, given, heads, by_layer = own
+            # A single step reads its layer's tables in place, and so spares turning them all.
+            by_layer = by_layer or jax.tree.map(lambda leaf: leaf[:, number], tables)
+            prompt, earlier = (table and Table(*table) for table in by_layer)
+            own_waves = jnp.where(windowed[number], waves[-1], waves[0]) if waves else None
+            queries, table = self._heads(layer, states, own_waves)
+            window = jnp.where(windowed[number], self.window, _NO_WINDOW) if self.window else None
+            options = {"window": window, "cap": self.score_cap, "given": given, "heads": heads}
+            context, attended = attend(queries, table, prompt, earlier, sight, **options)
+            update, keep = (
+                dense(layer["self.out"], join_heads(context)),
+                (1, 1) if keep is None else keep,
+            )
+            read = states + keep[0] * self._finished(layer, "self", update)
+            return read + keep[1] * self._feed_forward(layer, read), (
+                table,
+                attended,
+                states,
+                update,
+            )
+
+        given, by_layer = _turned((override.attention, tables if now is None else None))
+        numbers = jnp.arange(self.decoder_layers)
+        inputs = numbers, _stacked(params), dropout, given, override.heads, by_layer
+        states, (own, *rest) = jax.lax.scan(run_layer, states, inputs)
+        return _Pass(self._norm(params["decoder.norm"], states), _Tables(*_turned(own)), *rest)
+
+    def _out_by_head(self, params: Params) -> Float[Array, "layer head size width"]:
+        kernel = _stacked(params)["self.out"]["kernel"]
+        return kernel.reshape(len(kernel), self.heads, self._head_width, self.width)
+
+    def _value_norms(
+        self, params: Params, memory: _Memory
+    ) -> Float[Array, "batch layer head source"]:
+        def of_layer(own: tuple[Array, Array]) -> Array:
+            values = jnp.repeat(own[0], self.heads // self._key_heads, axis=1)
+            return jnp.linalg.norm(jnp.einsum("bhsd,hdw->bhsw", values, own[1]), axis=-1)
+
+        values = memory.prompt.values[:, :, :, len(self.instruction_ids) :]
+        return _turned(jax.lax.map(of_layer, (_turned(values), self._out_by_head(params))))
+
+
+def _stacked(params: Params) -> Params:
+    return {n.removeprefix(STACKED): own for n, own in params.items() if n.startswith(STACKED)}
+
+
+def _turned(tree: Any) -> Any:
+    """Exchanges the axes of the batch and the layer."""
+    return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), tree)
+
+
+def _joined(first: _Tables, second: _Tables) -> _Tables:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=3), first, second)

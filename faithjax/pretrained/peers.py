@@ -1,0 +1,126 @@
+"""A checkpoint as `transformers` runs it."""
+
+import abc
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from jaxtyping import Float
+
+from faithjax.files import Json
+from faithjax.models.interface import end_ids
+from faithjax.pretrained.hub import Repository
+from faithjax.pretrained.languages import Task
+from faithjax.pretrained.prompts import CHAT_SETTINGS, SOURCE
+from faithjax.translator import Translator
+
+_GREEDY = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
+
+
+class Forced(NamedTuple):
+    """A pass over a given translation."""
+
+    log_probs: Float[np.ndarray, "target vocabulary"]
+    attention: Float[np.ndarray, "layer head target source"]
+
+
+class Peer(abc.ABC):
+    """Its methods take the ids of a source as our model does."""
+
+    def __init__(self, kind: Any, repository: Repository, translator: Translator) -> None:
+        origin = translator.origin or {}
+        self._task = task = Task(**{key: origin[key] for key in Task._fields if key in origin})
+        self._ours: Any = translator.model
+        self._rules = translator.generation
+        tagged = task.source_tag and task.target_tag
+        options = {"src_lang": str(task.source_tag).strip("_")} if tagged else {}
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(repository.folder, **options)
+        self._model = kind.from_pretrained(
+            repository.folder, attn_implementation="eager", dtype="float32"
+        )
+        self._model.eval().requires_grad_(False)
+
+    @abc.abstractmethod
+    def has_tokens(self, line: str, source: list[int]) -> bool:
+        """Whether its tokeniser makes these ids of the user's raw line."""
+
+    @abc.abstractmethod
+    def greedy(self, source: list[int], limit: int) -> list[int]: ...
+
+    @abc.abstractmethod
+    def forced(self, source: list[int], target: list[int]) -> Forced: ...
+
+    def _generate(self, given: list[int], **options: Any) -> list[int]:
+        ids = torch.tensor([given])
+        output = self._model.generate(
+            ids, attention_mask=torch.ones_like(ids), **_GREEDY, **options
+        )
+        return output[0].tolist()
+
+
+class _EncoderDecoder(Peer):
+    def has_tokens(self, line: str, source: list[int]) -> bool:
+        # Marian's tag is part of the text, and the other families' tokenisers add their own.
+        tag = None if self._task.target_tag else self._task.source_tag
+        text = " ".join([*filter(None, (tag, self._task.prefix.strip())), line])
+        return self._tokenizer(text)["input_ids"] == source
+
+    def greedy(self, source: list[int], limit: int) -> list[int]:
+        start, *forced = self._rules.context
+        options: Json = {"decoder_start_token_id": start, "max_new_tokens": limit + len(forced)}
+        options["forced_bos_token_id"] = forced[0] if forced else None
+        if not self._rules.max_length:
+            options["forced_eos_token_id"] = None
+        return self._generate(source, **options)[1 + len(forced) :]
+
+    def forced(self, source: list[int], target: list[int]) -> Forced:
+        ids, inputs = torch.tensor([source]), torch.tensor([[*self._rules.context, *target[:-1]]])
+        run = self._model(
+            ids, torch.ones_like(ids), decoder_input_ids=inputs, output_attentions=True
+        )
+        return _last_steps(run.logits, torch.cat(run.cross_attentions), len(target))
+
+
+class _LanguageModel(Peer):
+    def has_tokens(self, line: str, source: list[int]) -> bool:
+        text, options = self._task.prompt.replace(SOURCE, line), {}
+        if self._task.message:
+            chat = [{"role": "user", "content": self._task.message.replace(SOURCE, line)}]
+            text = self._tokenizer.apply_chat_template(
+                chat, add_generation_prompt=True, tokenize=False, **CHAT_SETTINGS
+            )
+        if self._task.message or text.startswith(self._tokenizer.bos_token or "\0"):
+            options = {"add_special_tokens": False}
+        return self._tokenizer(text.rstrip(" "), **options)["input_ids"] == self._prompt(source)
+
+    def greedy(self, source: list[int], limit: int) -> list[int]:
+        prompt = self._prompt(source)
+        unruled = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
+        ends = {"eos_token_id": list(end_ids(self._ours)), "pad_token_id": self._ours.end_id}
+        return self._generate(prompt, max_new_tokens=limit, **unruled, **ends)[len(prompt) :]
+
+    def forced(self, source: list[int], target: list[int]) -> Forced:
+        run = self._model(
+            torch.tensor([self._prompt(source) + target[:-1]]), output_attentions=True
+        )
+        first = len(self._ours.instruction_ids)
+        on_source = torch.cat(run.attentions)[..., first : first + len(source)]
+        return _last_steps(run.logits, on_source, len(target))
+
+    def _prompt(self, source: list[int]) -> list[int]:
+        return [*self._ours.instruction_ids, *source, self._ours.start_id]
+
+
+def load_peer(repository: Repository, translator: Translator) -> Peer:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    if "prompt" in (translator.origin or {}):
+        return _LanguageModel(transformers.AutoModelForCausalLM, repository, translator)
+    return _EncoderDecoder(transformers.AutoModelForSeq2SeqLM, repository, translator)
+
+
+def _last_steps(logits: Any, attention: Any, steps: int) -> Forced:
+    return Forced(
+        logits[0, -steps:].double().log_softmax(-1).numpy(), attention[:, :, -steps:].numpy()
+    )

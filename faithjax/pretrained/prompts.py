@@ -1,0 +1,114 @@
+"""Asking a language model to translate: in its chat template, or with the user's own prompt."""
+
+import datetime
+import re
+from collections.abc import Collection
+from typing import NoReturn
+
+import jinja2.sandbox
+
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.pretrained.hub import Repository
+from faithjax.pretrained.languages import Task, required_languages
+from faithjax.pretrained.request import Request
+from faithjax.pretrained.tokenizers import named_tokens
+from faithjax.text.language_codes import language_name
+
+SOURCE = "{source}"
+
+CHAT_SETTINGS = {"enable_thinking": False, "strftime_now": datetime.date(2025, 1, 1).strftime}
+"""A template that asks for the date always gets the same, so that results can be repeated."""
+
+_INSTRUCTION = (
+    "Translate this {source_language} text into {target_language}. Give only the translation.\n\n"
+    "{source}"
+)
+_COMPLETION = "{source_language}: {source}\n{target_language}:"
+_REPLY = "{reply}"
+_ESCAPES = {r"\n": "\n", r"\t": "\t", r"\\": "\\"}
+_EXAMPLE = r"--prompt='English: {source}\nFrench:'"
+
+
+def language_model_task(repository: Repository, tags: Collection[str], request: Request) -> Task:
+    """`--prompt` is the whole text, and `--prefix` the instruction in a user's turn of a chat."""
+    pair = required_languages(repository.name, request.languages, "en-fr")
+    if request.prompt is not None and request.prefix is not None:
+        raise InputError("give either --prompt or --prefix, since a prompt is the whole text")
+    template = None if request.prompt is not None else chat_template(repository)
+    if request.prefix is not None and not template:
+        raise InputError(f"{repository.name} has no chat template for --prefix; give {_EXAMPLE}")
+    text = _INSTRUCTION if template else _COMPLETION
+    if request.prompt is not None:
+        text = _unescaped(request.prompt)
+    elif request.prefix is not None:
+        prefix = _unescaped(request.prefix)
+        text = prefix if SOURCE in prefix else prefix + " " * bool(prefix[-1:].strip()) + SOURCE
+    text = _with_names(text, pair)
+    if text.count(SOURCE) != 1:
+        raise InputError(f"the prompt must hold {SOURCE} exactly once, as in {_EXAMPLE}")
+    task = Task(pair, prompt_scores=request.prompt_scores)
+    if template:
+        return _in_chat(repository, template, task._replace(message=text))
+    if not (text := text.rstrip(" ")).partition(SOURCE)[2]:
+        raise InputError(f"the prompt must go on after {SOURCE}, as in {_EXAMPLE}")
+    return task._replace(prompt=text)
+
+
+def _unescaped(text: str) -> str:
+    """A shell passes on a backslash and an n, where the user means a line break."""
+    return re.sub(r"\\[nt\\]", lambda match: _ESCAPES[match[0]], text.replace("\r\n", "\n"))
+
+
+def _with_names(text: str, languages: tuple[str, str]) -> str:
+    for place, code in zip(("{source_language}", "{target_language}"), languages, strict=True):
+        if place in text:
+            if not (name := language_name(code)):
+                raise InputError(f"{code!r} is no known language code; name it in {_EXAMPLE}")
+            text = text.replace(place, name)
+    return text
+
+
+def chat_template(repository: Repository) -> str | None:
+    if repository.has("chat_template.jinja"):
+        return repository.read("chat_template.jinja").decode()
+    stored = repository.json("chat_template.json") | repository.json("tokenizer_config.json")
+    found = stored.get("chat_template")
+    if isinstance(found, list):
+        return {own["name"]: own["template"] for own in found}.get("default")
+    return found
+
+
+def _in_chat(repository: Repository, template: str, task: Task) -> Task:
+    """A second rendering, with a reply, shows what stands around the translation."""
+    asking = [{"role": "user", "content": task.message}]
+    try:
+        prompt = _render(template, repository, asking, add_generation_prompt=True).rstrip(" ")
+        whole = _render(template, repository, [*asking, {"role": "assistant", "content": _REPLY}])
+        if prompt.count(SOURCE) != 1 or prompt.endswith(SOURCE):
+            raise ValueError("it does not put a user's message before the model's turn")
+    except Exception as error:  # A template is a stranger's program, and may raise anything.
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"the chat template of {repository.name} cannot be used ({reason}); "
+            f"give a prompt, as in {_EXAMPLE}"
+        ) from error
+    before, _, after = whole.partition(_REPLY)
+    return task._replace(prompt=prompt, reply=(" " * before.endswith(" "), after))
+
+
+def _render(template: str, repository: Repository, messages: list[Json], **more: bool) -> str:
+    def refuse(message: str) -> NoReturn:
+        raise ValueError(message)
+
+    sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    # This tag only marks the tokens to train on.
+    plain = re.sub(
+        r"(\{%-?\s*)(end)?generation(\s*-?%\})",
+        lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3],
+        template,
+    )
+    given = {"tools": None, "documents": None, **CHAT_SETTINGS, **named_tokens(repository), **more}
+    return sandbox.from_string(plain).render(messages=messages, raise_exception=refuse, **given)

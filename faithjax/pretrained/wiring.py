@@ -1,0 +1,138 @@
+"""From a task to the tokenisers, and to the tokens with which a model starts and ends."""
+
+import dataclasses
+from typing import NamedTuple
+
+from faithjax.analysis.pairs import MAX_PIECES
+from faithjax.decoding.generation import Generation
+from faithjax.errors import InputError
+from faithjax.files import Json
+from faithjax.pretrained.generation_config import read_generation, read_language_model
+from faithjax.pretrained.hub import Repository
+from faithjax.pretrained.languages import Task
+from faithjax.pretrained.prompts import SOURCE, chat_template
+from faithjax.pretrained.tokenizers import Subwords, first_tokens, make_vocabulary, named_tokens
+from faithjax.text.cleaning import clean_line
+from faithjax.text.framed_tokenizer import Frame, FramedTokenizer
+from faithjax.text.language_codes import short_code
+from faithjax.text.pretrained_tokenizer import PretrainedTokenizer
+from faithjax.text.pretrained_vocabulary import PretrainedVocabulary
+from faithjax.text.prompt import Prompt
+from faithjax.text.segmenters import MARK
+from faithjax.text.splitters import UnicodeSplitter
+
+MAX_INSTRUCTION = 8 * MAX_PIECES
+
+_STRETCH = 3
+"""A language model's vocabulary often splits other languages far more finely than English."""
+
+
+class Wiring(NamedTuple):
+    """`settings` are the model's own that depend on the task."""
+
+    source: PretrainedTokenizer
+    target: PretrainedTokenizer
+    generation: Generation
+    settings: Json
+
+
+def wire_encoder_decoder(
+    repository: Repository, task: Task, subwords: tuple[Subwords, Subwords], sizes: list[int]
+) -> Wiring:
+    source, target = map(make_vocabulary, subwords, sizes)
+    tag = _tag_id(task.target_tag, subwords[1], sizes[1]) if task.target_tag else None
+    generation, end_id = read_generation(repository, tag, starts_with_tag=task.tag_last)
+    tags = (_tag_id(task.source_tag, subwords[0], sizes[0]),) if task.source_tag else ()
+    prefix = tuple(source.encode(source.marked(clean_line(task.prefix)))[0])
+    prompt = Prompt(prefix, tags) if task.tag_last else Prompt(tags + prefix)
+    first, second = map(_splitter, task.languages)
+    *given, start_id = generation.context
+    return Wiring(
+        PretrainedTokenizer(first, source, end_id, prompt),
+        PretrainedTokenizer(second, target, end_id),
+        generation,
+        {"prompt_ids": given, "start_id": start_id, "end_id": end_id},
+    )
+
+
+def wire_language_model(
+    repository: Repository, task: Task, subwords: tuple[Subwords, Subwords], sizes: list[int]
+) -> Wiring:
+    """The model holds the instruction, unless it is to be scored, and the prompt's last token."""
+    own = subwords[0]
+    # A tag of the template, such as <think>, is no text either, though it may not be marked so.
+    template = chat_template(repository) or ""
+    tags = {piece for piece in own.added if piece.startswith("<") and piece in template}
+    vocabulary = make_vocabulary(own._replace(special=own.special | tags), sizes[0], usual=False)
+    head, _, tail = map(vocabulary.marked, task.prompt.partition(SOURCE))
+    opening, closing = Frame(head, tail).tokens(vocabulary)
+    if not closing:
+        raise InputError(f"the prompt needs a word or a line break of its own after {SOURCE}")
+    lead = () if task.message else first_tokens(repository, own)
+    lead *= opening[: len(lead)] != lead  # The user may have written it.
+    most = MAX_PIECES // 2 if task.prompt_scores else MAX_INSTRUCTION
+    if len(opening) > most or len(closing) > MAX_PIECES // 2:
+        raise InputError(
+            f"the prompt has {len(opening)} tokens before the source and {len(closing)} after it, "
+            f"over the limits of {most} and {MAX_PIECES // 2}; shorten it"
+        )
+    held = _sure_tokens(vocabulary, head, opening)
+    frame, instruction = Frame(head, tail, held), lead + opening[:held]
+    if task.prompt_scores:
+        frame, instruction = Frame(head, tail, 0, lead), ()
+    prompt = Prompt(frame.lead + opening[frame.held :], closing[:-1])
+
+    generation, ends = read_language_model(repository)
+    if (named := named_tokens(repository).get("eos_token")) in own.ids:
+        ends.append(own.ids[named])
+    reply = _reply_frame(vocabulary, task, tail, ends)
+    end_id = reply.tokens(vocabulary).after[-1]
+    ends = list(dict.fromkeys([end_id, *ends, *vocabulary.line_breaks()]))
+    first, second = map(_splitter, task.languages)
+    return Wiring(
+        FramedTokenizer(first, vocabulary, end_id, prompt, frame),
+        FramedTokenizer(second, vocabulary, end_id, Prompt(), reply, tuple(ends)),
+        dataclasses.replace(generation, stretch=_STRETCH, uncounted=sum(map(len, prompt))),
+        {
+            "instruction_ids": instruction,
+            "start_id": closing[-1],
+            "end_id": end_id,
+            "other_end_ids": ends[1:],
+        },
+    )
+
+
+def _tag_id(tag: str, subwords: Subwords, size: int) -> int:
+    if subwords.ids[tag] >= size:
+        raise ValueError(f"the tokeniser has the tag {tag}, which the weights lack")
+    return subwords.ids[tag]
+
+
+def _sure_tokens(vocabulary: PretrainedVocabulary, head: str, opening: tuple[int, ...]) -> int:
+    """How many of the head's tokens no source can change. An opening quote may merge with it."""
+    if head[-1:].isspace():
+        return len(opening)
+    sure, (_, spans) = 0, vocabulary.encode(head)
+    for number, (index, span) in enumerate(zip(opening, spans, strict=False), 1):
+        if vocabulary.is_special(index) or any(map(str.isspace, head[span.end - 1 :][:2])):
+            sure = number
+    return sure
+
+
+def _reply_frame(vocabulary: PretrainedVocabulary, task: Task, tail: str, ends: list[int]) -> Frame:
+    """A given translation ends as the chat template ends a turn, or else with a line break."""
+    if task.reply:
+        gap, after = task.reply
+        ids = [*vocabulary.encode(vocabulary.marked(after))[0], *ends]
+    else:
+        goes_on = tail[-1].isascii() and not tail[-1].isspace()
+        closing = vocabulary.encode(tail)[0]
+        gap = " " * (goes_on and not vocabulary.is_special(closing[-1]))
+        ids = [*(i for i in closing if i in ends), *ends] if MARK in tail else []
+    end = next((vocabulary.mark(i) for i in ids if vocabulary.is_special(i)), "\n")
+    frame = Frame(f"a{tail}{gap}", end)
+    return frame._replace(held=len(frame.tokens(vocabulary).before))
+
+
+def _splitter(language: str) -> UnicodeSplitter:
+    return UnicodeSplitter(short_code(language), tokenized=False, lowercase=False, marks=False)

@@ -1,0 +1,249 @@
+"""Small random language models and BARTs against `transformers`, and their prompts."""
+
+import functools
+import json
+import shutil
+
+import jax
+import language_models
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import write
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from language_models import language_model
+
+import faithjax
+from faithjax.models.interface import end_ids
+from faithjax.pretrained.export import export
+from faithjax.pretrained.loading import Request, find_repository, open_model
+from faithjax.pretrained.peers import load_peer
+from faithjax.pretrained.verification import _gaps, _outputs
+from faithjax.text.cleaning import clean_line
+from faithjax.translator import Translator
+
+pytestmark = pytest.mark.xdist_group("language models")
+
+FAMILIES = {kind: functools.partial(language_model, kind=kind) for kind in language_models.SETTINGS}
+FAMILIES |= {
+    "gpt2": functools.partial(language_model, kind="gpt2", chat=None),
+    "gemma3": language_models.gemma3,
+    "alma": language_models.alma,
+    "bart": language_models.bart,
+    "mbart": language_models.mbart,
+    "mbart50": functools.partial(language_models.mbart, tokenizer="MBart50Tokenizer"),
+}
+SOURCE, TARGET = "der Hund sieht.", "the dog sees."
+PLAIN = r"de: {source}\nen:"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return functools.cache(lambda name: FAMILIES[name](tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="module")
+def opened(saved):
+    return functools.cache(
+        lambda name, **own: open_model(Request(str(saved(name)), "de-en", **own))
+    )
+
+
+def text_of(translator, ids):
+    return "".join(translator.source.vocabulary.texts(ids))
+
+
+def changed(folder, tmp_path, file, **settings):
+    path = shutil.copytree(folder, tmp_path / "model") / file
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return path.parent
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_an_exported_model_is_the_same_and_matches_transformers(name, saved, opened, tmp_path):
+    opened(name).save(tmp_path / "ours")
+    ours = Translator.load(tmp_path / "ours")
+    assert ours.model == opened(name).model
+    export(ours, tmp_path / "theirs")
+    source, target = ours.source.encode(SOURCE).ids, ours.target.encode(TARGET).ids
+    before, after = (
+        load_peer(find_repository(Request(str(folder))), ours)
+        for folder in (saved(name), tmp_path / "theirs")
+    )
+    assert before.has_tokens(SOURCE, source)
+    expected = before.forced(source, target)
+    np.testing.assert_array_equal(after.forced(source, target).log_probs, expected.log_probs)
+    found = jax.jit(_outputs, static_argnums=0)(
+        ours.model, ours.params, ours.batch([source], [target])
+    )
+    assert 0 < max(_gaps([np.asarray(own)[0] for own in found], *expected).values()) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["qwen2", "mbart"])
+def test_verify_gives_transformers_the_raw_line(name, saved, cli, tmp_path):
+    source = write(tmp_path / "source", [SOURCE, "", "die &amp; der"])
+    status, output, _ = cli(
+        "verify", f"--model={saved(name)}", "--languages=de-en", f"--source={source}"
+    )
+    result = json.loads(output)
+    assert (status, result["lines_that_differ"]) == (1, {"tokens": [3], "greedy_output": []})
+    assert max(result["largest_difference"].values()) < 1e-4
+
+
+def test_settings_are_read_as_transformers_4_wrote_them(saved, opened, tmp_path):
+    old = {"rope_parameters": None, "layer_types": None, "sliding_window_pattern": 2}
+    old |= {"rope_scaling": {"type": "linear", "factor": 8.0}, "rope_local_base_freq": 1e4}
+    folder = changed(saved("gemma3_text"), tmp_path, "config.json", **old)
+    assert faithjax.load(folder, languages="de-en").model == opened("gemma3_text").model
+
+
+def test_replay_shares_out_the_mass_that_a_step_has_on_the_source(saved, opened):
+    """In `transformers`, the last position's weights on the source are replaced in each layer."""
+    ours = opened("llama")
+    model, source, target = ours.model, ours.source.encode(SOURCE).ids, [7, 8, 9]
+    prompt = [*model.instruction_ids, *source, model.start_id]
+    span, given = slice(len(model.instruction_ids), len(prompt) - 1), np.arange(len(source)) + 1.0
+    given = np.float32(given / given.sum())
+
+    def edited(module, queries, keys, values, mask, scaling, **_):
+        keys, values = (own.repeat_interleave(2, dim=1) for own in (keys, values))
+        hidden = torch.full((queries.shape[2],) * 2, -torch.inf).triu(1)
+        weights = (queries @ keys.mT * scaling + hidden).softmax(-1)
+        weights[..., -1, span] = weights[..., -1, span].sum(-1, keepdim=True) * torch.tensor(given)
+        return (weights @ values).transpose(1, 2), weights
+
+    transformers.AttentionInterface.register("edited", edited)
+    peer = transformers.AutoModel.from_pretrained(saved("llama"), attn_implementation="edited")
+
+    @jax.jit
+    def replayed(batch):
+        trace = faithjax.teacher_force(model, ours.params, batch)
+        return model.replay(ours.params, trace, np.broadcast_to(given, trace.attention.shape))
+
+    for t, features in enumerate(replayed(ours.batch([source], [target]))[0]):
+        expected = peer(torch.tensor([prompt + target[:t]])).last_hidden_state[0, -1]
+        np.testing.assert_allclose(features, expected.detach(), atol=1e-4)
+
+
+def test_the_languages_alone_give_an_instruction_in_the_chat_template(opened):
+    ours = opened("qwen2")
+    assert ours.origin["prompt"] == (
+        "<|start|>user\nTranslate this German text into English. Give only the translation.\n\n"
+        "{source}<|end|>\n<|start|>assistant\n<think>\n"
+    )
+    assert ours.target.encode("the").ids[-1] == ours.model.end_id == 2
+    assert end_ids(ours.model)[:2] == (2, 0)
+    assert (
+        "user\nIn English: {source}<|end|>"
+        in opened("qwen2", prefix="In English:").origin["prompt"]
+    )
+    assert opened("gpt2").origin["prompt"] == "German: {source}\nEnglish:"
+
+
+def test_a_prompt_keeps_its_examples_and_is_scored_on_request(opened):
+    prompt = r"de: {a}\nen: b\n\n" + PLAIN + " "
+    apart, scored = (opened("gpt2", prompt=prompt, prompt_scores=own) for own in (False, True))
+    short, long = (own.source.encode("der Hund") for own in (apart, scored))
+    assert [*apart.model.instruction_ids, *short.ids] == long.ids
+    assert (long.ids[0], scored.model.instruction_ids) == (1, ())
+    whole = text_of(scored, [*long.ids, scored.model.start_id])
+    assert whole == "de: {a}\nen: b\n\nde: der Hund\nen:"
+    for ours, sentence in ((apart, short), (scored, long)):
+        (perturbable,) = ours.batch([sentence.ids], [[4]]).perturbable
+        assert text_of(ours, np.array(sentence.ids)[perturbable].tolist()) == " der Hund"
+        assert perturbable.tolist() == [piece.word is not None for piece in sentence.pieces]
+
+
+def test_a_line_break_ends_a_translation_even_inside_a_token(opened):
+    ours = opened("qwen2", prompt=PLAIN)
+    plain, merged = (ours.target.encode(text) for text in ("the dog", "the dog."))
+    assert [text_of(ours, own.ids) for own in (plain, merged)] == [" the dog\n", " the dog.\n"]
+    assert plain.ids[-1] == ours.model.end_id != merged.ids[-1]
+    assert merged.ids[-1] in end_ids(ours.model)
+    for sentence in (plain, merged):
+        assert ours.target.decode(sentence.ids) == sentence
+    assert ours.target.decode([*plain.ids[:-1], 0]).text == "the dog"
+
+
+PARTS = ["<|end|>", "<|start|>", "<think>", "\0<|end|>", "</s>", " ", ".", '"', "(b", "der", "猫"]
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt"),
+    [("qwen2", None), ("qwen2", 'de "{source}" en'), ("qwen2", r"{source}\n"), ("alma", None)],
+)
+@settings(max_examples=25)
+@given(line=st.text(max_size=12) | st.lists(st.sampled_from(PARTS), max_size=6).map("".join))
+def test_any_line_stays_text_inside_the_same_prompt(name, prompt, opened, line):
+    ours = opened(name, prompt=prompt) if prompt else opened(name)
+    sentence, vocabulary = ours.source.encode(line), ours.source.vocabulary
+    start, end = ours.source.prompt.span(sentence.ids)
+    assert not any(map(vocabulary.is_special, sentence.ids[start:end]))
+    assert "<think>" not in [vocabulary.piece(index)[0] for index in sentence.ids[start:end]]
+    edges = [0, *(edge for piece in sentence.pieces for edge in piece.span[1:]), len(line)]
+    assert edges == sorted(edges)
+    if prompt and sentence.pieces:
+        read = text_of(ours, [*ours.model.instruction_ids, *sentence.ids, ours.model.start_id])
+        clean = clean_line(line, gaps=True)
+        assert read == ours.origin["prompt"].replace("{source}", clean)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "fault"),
+    [
+        ("qwen2", {"languages": None}, "with --languages"),
+        ("qwen2", {"languages": "de-xx"}, "'xx' is no known language"),
+        ("qwen2", {"prompt": "Translate:"}, "exactly once"),
+        ("qwen2", {"prompt": "de: {source} "}, "must go on after"),
+        ("qwen2", {"prompt": PLAIN, "prefix": "a"}, "either"),
+        ("qwen2", {"prompt": "der " * 5000 + PLAIN}, "over the limits"),
+        ("gpt2", {"prefix": "a"}, "no chat template"),
+        ("bart", {"prompt": PLAIN}, "is an encoder-decoder"),
+    ],
+)
+def test_a_prompt_that_cannot_work_is_refused(name, options, fault, saved):
+    with pytest.raises(faithjax.InputError, match=fault):
+        faithjax.load(saved(name), **{"languages": "de-en"} | options)
+
+
+@pytest.mark.parametrize(
+    ("template", "fault"),
+    [
+        ("{{ messages.__class__.__mro__ }}", "unsafe"),
+        ("{{ messages.append(1) }}", "unsafe"),
+        ("{{ raise_exception('no system turn') }}", "no system turn"),
+        ("Hello", "does not put a user's message"),
+    ],
+)
+def test_a_chat_template_runs_in_a_sandbox(template, fault, saved, tmp_path):
+    folder = shutil.copytree(saved("qwen2"), tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(template)
+    with pytest.raises(faithjax.InputError, match=f"cannot be used.*{fault}.*--prompt"):
+        faithjax.load(folder, languages="de-en")
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "named"),
+    [
+        ("llama", {"rope_scaling": {"rope_type": "longrope"}}, "rope_type = 'longrope'"),
+        ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("llama", {"hidden_act": "relu2"}, "'relu2'"),
+        ("qwen3", {"layer_types": ["linear_attention"] * 2}, "linear_attention"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+    ],
+)
+def test_a_setting_that_is_not_implemented_is_named(name, setting, named, saved, tmp_path):
+    with pytest.raises(faithjax.InputError, match=named):
+        faithjax.load(changed(saved(name), tmp_path, "config.json", **setting), languages="de-en")
+
+
+def test_a_pair_beyond_the_learned_positions_is_refused(saved):
+    long = ["der Hund " * 10], ["the dog " * 10]
+    with pytest.raises(faithjax.InputError, match="line 1 has more tokens than the model has pos"):
+        faithjax.load(saved("gpt2"), languages="de-en").batch(*long)
+    skipping = faithjax.load(saved("gpt2"), languages="de-en", skip_long=True)
+    assert not skipping.batch(*long).source_mask.any()
