@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from faithjax.alignment.aligner import Aligner, FixedRule, Rule
 from faithjax.alignment.formats import parse_gold
+from faithjax.alignment.shipped import shipped_aligner
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
 from faithjax.analysis.examine import Direction, Probe, Texts, describe_inputs, examine, to_record
 from faithjax.analysis.heads import attention_shape
@@ -13,7 +14,7 @@ from faithjax.analysis.probes.contrast import Contrasting
 from faithjax.analysis.probes.heads import ReadingHeads
 from faithjax.analysis.probes.links import Reversing
 from faithjax.analysis.probes.scores import AttributionSettings, Scoring, check_names, check_signals
-from faithjax.analysis.probes.stress import Stressing
+from faithjax.analysis.probes.steering import WordedStressing
 from faithjax.attribution.methods import methods_with
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -58,7 +59,12 @@ def score_text(
 
 
 def explain(
-    direction: Direction, texts: Texts, settings: AttributionSettings, k: int, gold: str | None
+    direction: Direction,
+    texts: Texts,
+    settings: AttributionSettings,
+    k: int,
+    gold: str | None,
+    more: Sequence[Probe] = (),
 ) -> Json:
     """All that the explorer shows of one sentence. `gold` has links counted from 0."""
     links = None
@@ -71,8 +77,8 @@ def explain(
         links = parse_gold([gold], "the gold links", base=0, lengths=lengths)
     heads = settings.heads or ALL_HEADS
     testing = StressSettings(k=k, seed=settings.seed, unseen=False, heads=heads)
-    stressing = Stressing(direction.translator, testing)
-    probes = stressing, ReadingHeads(direction.translator)
+    stressing = WordedStressing(direction.translator, testing)
+    probes = *more, stressing, ReadingHeads(direction.translator)
     (record,) = score_text(
         direction, texts.sources, texts.targets, settings, contrasts=texts.contrasts, before=probes
     )
@@ -104,8 +110,8 @@ def describe(
 def choose_rule(
     translator: Translator, name: str, given: Aligner | None, threshold: float | None = None
 ) -> Rule:
-    """The given calibration, or else the model's own, or else the fixed rule."""
-    rule: Rule = given or translator.aligner or FixedRule()
+    """The given calibration, the model's own, that shipped for its weights, or the fixed rule."""
+    rule: Rule = given or translator.aligner or shipped_aligner(translator.revision) or FixedRule()
     if isinstance(rule, Aligner):
         check_signals(rule.signals)
         if rule.heads != (shape := attention_shape(translator)):
