@@ -61,6 +61,15 @@ def _convs2s(config: ConfigDict) -> None:
     _short_schedule(config)
 
 
+def _causal(config: ConfigDict) -> None:
+    """As many layers as the Transformer's two stacks, which here both languages pass."""
+    config.model.architecture = "causal"
+    config.model.decoder_layers = 4
+    config.model.feed_forward = 512
+    config.model.dropout = 0.15
+    _short_schedule(config)
+
+
 def _short_schedule(config: ConfigDict) -> None:
     """These models replay their whole decoder, so each step and each test costs more."""
     config.train.epochs = 5
@@ -89,4 +98,10 @@ def _t5(config: ConfigDict) -> None:
     config.align.calibrate = False
 
 
-MODELS = {"lstm": None, "transformer": _transformer, "convs2s": _convs2s, "t5": _t5}
+MODELS = {
+    "lstm": None,
+    "transformer": _transformer,
+    "convs2s": _convs2s,
+    "causal": _causal,
+    "t5": _t5,
+}

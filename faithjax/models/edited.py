@@ -7,7 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.models.interface import Cache, Heads, Memory, Model, Params, Tokens
+from faithjax.models.interface import (
+    Cache,
+    Heads,
+    Length,
+    Memory,
+    Model,
+    Params,
+    Tokens,
+    end_ids,
+    target_room,
+)
 from faithjax.probabilities import top_token
 
 _FLOOR = 1e-30
@@ -69,6 +79,13 @@ class Edited:
     @property
     def end_id(self) -> int:
         return self.model.end_id
+
+    @property
+    def other_end_ids(self) -> tuple[int, ...]:
+        return end_ids(self.model)[1:]
+
+    def target_room(self, source_length: Length) -> Length | None:
+        return target_room(self.model, source_length)
 
     def embed_source(
         self, params: EditedParams, tokens: Tokens
