@@ -22,6 +22,7 @@ from .faithfulness.penalty import faithfulness_penalty as faithfulness_penalty
 from .faithfulness.steering import steering_test as steering_test
 from .faithfulness.stress import stress_test as stress_test
 from .laws import check_laws as check_laws
+from .models.causal import Causal as Causal
 from .models.convs2s import ConvS2S as ConvS2S
 from .models.interface import Model as Model
 from .models.interface import Trace as Trace

@@ -77,9 +77,9 @@ def corpora():
 
 @pytest.fixture(scope="session")
 def hub():
-    """Leave to download t5-small and flan-t5-small. CI gives it."""
+    """Leave to download t5-small, flan-t5-small, SmolLM2 and GPT-2. CI gives it."""
     if not os.environ.get("FAITHJAX_TEST_HUB"):
-        pytest.skip("downloads 550 MB of models; set FAITHJAX_TEST_HUB=1")
+        pytest.skip("downloads 1.4 GB of models; set FAITHJAX_TEST_HUB=1")
 
 
 @pytest.fixture

@@ -50,7 +50,12 @@ def map_ids(
     """
     static = tuple(sorted(job.static.items()))
     shared = devices.replicate((translator.params, dict(job.traced)))
-    usual = job.tokens * capacity.batch_factor(translator.params) * devices.mesh().size
+    split = devices.is_split(translator.params)
+    usual = (
+        job.tokens
+        * capacity.batch_factor(translator.params)
+        * (1 if split else devices.mesh().size)
+    )
     tokens = translator.batch_tokens or usual
     lengths = [(len(s), len(t)) for s, t in zip(sources, targets or sources, strict=True)]
     groups = inference_groups(
@@ -73,7 +78,7 @@ def map_ids(
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)
         with jax.default_matmul_precision(chosen_precision()):
-            return _run(job.function, translator.model, static, shared, by_row)
+            return _run(job.function, translator.model, static, split, shared, by_row)
 
     bar = progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False)
     with bar, capacity.when_out_of_memory(f"give a --batch_tokens below {tokens}"):
@@ -87,13 +92,15 @@ def map_ids(
             bar.update(len(indices))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _run(function: Callable[..., Any], model: Any, static: Any, shared: Any, by_row: Any) -> Any:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _run(
+    function: Callable[..., Any], model: Any, static: Any, split: bool, shared: Any, by_row: Any
+) -> Any:
     def own(shared: Any, by_row: Any) -> Any:
         (params, traced), (batch, extras) = shared, by_row
         return function(model, params, batch, **dict(static), **traced, **extras)
 
-    return devices.on_each(own, summed=False)(shared, by_row)
+    return devices.on_each(own, summed=False, split_weights=split)(shared, by_row)
 
 
 def _stack(

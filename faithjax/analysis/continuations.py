@@ -11,12 +11,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.example import Side
-from faithjax.analysis.translation import length_limit
 from faithjax.batch import Batch
 from faithjax.decoding.generation import Generation
 from faithjax.faithfulness.steered_search import Steered, steered_search
 from faithjax.models.edited import Edit, Edited, EditedParams
-from faithjax.models.interface import Heads, Model, Params
+from faithjax.models.interface import Heads, Model, Params, end_ids
 from faithjax.text.tokenizer import Sentence
 from faithjax.text.words import space_characters
 from faithjax.translator import Translator
@@ -106,7 +105,9 @@ def continuing(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
         vocabulary = translator.target.vocabulary
         pieces = map(vocabulary.piece, range(len(vocabulary)))
         marks = np.array([not starts and _is_letters(text) for text, starts in pieces])
-        marks[[translator.model.end_id, translator.target.unknown_id]] = False
+        marks &= ~np.isin(
+            range(len(marks)), [*end_ids(translator.model), translator.target.unknown_id]
+        )
         translator.shapes[continuing] = marks
     return translator.shapes[continuing]
 
@@ -139,7 +140,9 @@ def _search(
         start=batch.target,
         start_length=lengths,
         rank=jnp.maximum(rank[:, 0], 0),
-        max_length=max(length_limit(batch.source.shape[1]), batch.target.shape[1] + _ROOM),
-        limits=jnp.maximum(length_limit(batch.source_mask.sum(axis=1)), lengths + _ROOM),
+        max_length=max(
+            generation.usual_limit(batch.source.shape[1]), batch.target.shape[1] + _ROOM
+        ),
+        limits=jnp.maximum(generation.usual_limit(batch.source_mask.sum(axis=1)), lengths + _ROOM),
         adjust=functools.partial(generation.adjust, model.end_id),
     )

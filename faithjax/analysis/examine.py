@@ -151,7 +151,9 @@ def to_record(example: Example, direction: Direction, settings: Json) -> Json:
         "source": example.source.entry(),
         "target": example.target.entry(),
     }
-    record["source"]["span"] = list(direction.translator.source.prompt.span(len(example.source)))
+    record["source"]["span"] = list(
+        direction.translator.source.prompt.span(example.source.sentence.ids)
+    )
     if example.cut is not None:
         record["cut"] = example.cut
     whole = {**record, **example.findings}

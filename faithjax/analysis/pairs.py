@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from faithjax.errors import InputError
+from faithjax.models.interface import target_room
 from faithjax.text.reading import Text
 from faithjax.text.tokenizer import Sentence
 from faithjax.translator import Translator
@@ -43,6 +44,40 @@ def encode_lines(
             sentence = Sentence(line, [], [])
         sentences.append(sentence)
     return sentences
+
+
+def check_room(
+    translator: Translator,
+    lengths: Iterable[tuple[int, int]],
+    name: str,
+    remedy: str,
+    first: int = 1,
+) -> None:
+    """Refuses a pair of these lengths for which a model with learned positions has too few."""
+    for number, (source, target) in enumerate(lengths, first):
+        if source and (room := target_room(translator.model, source)) is not None and room < target:
+            raise InputError(
+                f"{name} {number} has more tokens than the model has positions; {remedy}"
+            )
+
+
+def with_room(
+    translator: Translator, sources: list[Sentence], targets: list[Sentence] | None, first: int
+) -> list[Sentence]:
+    """The sources. One that leaves no room for its target counts as too long."""
+    kept = list(sources)
+    for index, source in enumerate(sources):
+        lengths = len(source.pieces), len(targets[index].pieces) if targets else 1
+        try:
+            check_room(
+                translator, [lengths], "line", "shorten it, or give --skip_long", first + index
+            )
+        except InputError:
+            if not translator.skip_long:
+                raise
+            _log.warning("Line %d is too long for the model, so it is skipped", first + index)
+            kept[index] = Sentence(source.text, [], [])
+    return kept
 
 
 def refuse_long_lines(translator: Translator, side: str, lines: Text | None, name: str) -> None:

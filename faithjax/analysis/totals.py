@@ -29,7 +29,7 @@ CHANGES = {
     "unknown": "Unknown after",
 }
 
-_MEANS = ("entropy", "normalized_entropy", "fixed_weight")
+_MEANS = ("entropy", "normalized_entropy", "fixed_weight", "source_mass")
 _Fractions: TypeAlias = dict[tuple[str, ...], tuple[float, float]]
 
 
@@ -90,7 +90,8 @@ class Totals:
     def add(self, record: Json) -> None:
         tokens = record["tokens"]
         self.tokens += len(tokens)
-        self._all.add({(name,): (sum(t[name] for t in tokens), len(tokens)) for name in _MEANS})
+        means = {(name,): [token[name] for token in tokens if name in token] for name in _MEANS}
+        self._all.add({key: (sum(own), len(own)) for key, own in means.items()})
         self.add_output(record)
         if tests := [token["tests"] for token in tokens if token["tests"]]:
             fractions = token_fractions(record)
@@ -154,6 +155,7 @@ class Totals:
             **totals,
             "probability_drop": {name: one("drop", name) for name in named_tests("paper")},
             "fixed_weight": one("fixed_weight"),
+            "source_mass": one("source_mass"),
             "counts": {group: counts[group] for group in (*ALL_GROUPS, UNCLASSIFIED, *tags)},
             "intervals": {"level": 0.95, "resamples": RESAMPLES, **sections("interval")},
         }

@@ -2,25 +2,20 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TypeVar
-
-from jaxtyping import Array
 
 from faithjax.analysis.batches import Job, map_ids
-from faithjax.analysis.pairs import Pair, encode_lines
+from faithjax.analysis.pairs import Pair, encode_lines, with_room
 from faithjax.batch import Batch
 from faithjax.decoding.beam import beam_search
 from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import Decoded, greedy_search
-from faithjax.models.interface import Model, Params
+from faithjax.models.interface import Model, Params, end_ids
 from faithjax.text.tokenizer import Sentence
 from faithjax.translator import Translator
 
 _BATCH_TOKENS = 2048
 _PASSES = 2
 """Step by step, a position costs about twice as much as in one pass."""
-
-_Length = TypeVar("_Length", int, Array)
 
 
 def make_pairs(
@@ -37,11 +32,13 @@ def make_pairs(
     `first` is the number of the first line, for messages.
     """
     sentences = encode_lines(translator, "source", sources, "the source", first)
+    sentences = with_room(translator, sentences, None, first)
     if targets is None:
         outputs = _translate(translator, [own.ids for own in sentences], beam, early_stopping)
         translations = [translator.target.decode(ids) for ids in outputs]
     else:
         translations = encode_lines(translator, "target", targets, "the target", first)
+        sentences = with_room(translator, sentences, translations, first)
     return list(map(Pair, sentences, translations))
 
 
@@ -49,12 +46,7 @@ def is_cut(translator: Translator, output: Sentence) -> bool:
     """Whether the length limit ended one of the model's own translations."""
     ids, rules = output.ids, translator.generation
     forced = rules.force_end and len(ids) == rules.max_length
-    return bool(ids) and (forced or ids[-1] != translator.model.end_id)
-
-
-def length_limit(source_length: _Length) -> _Length:
-    """A translation may be twice as long as its source, and ten tokens more."""
-    return 2 * source_length + 10
+    return bool(ids) and (forced or ids[-1] not in end_ids(translator.model))
 
 
 def _translate(
@@ -104,7 +96,7 @@ def _search(
     early_stopping: bool,
     in_full: bool,
 ) -> Decoded:
-    usual = length_limit(batch.source.shape[1])
+    usual = generation.usual_limit(batch.source.shape[1])
     wide = functools.partial(
         beam_search,
         beam=beam,
@@ -117,6 +109,6 @@ def _search(
         batch.source,
         batch.source_mask,
         max_length=generation.max_length if in_full else min(usual, generation.max_length or usual),
-        limits=None if in_full else length_limit(batch.source_mask.sum(axis=1)),
+        limits=None if in_full else generation.usual_limit(batch.source_mask.sum(axis=1)),
         adjust=functools.partial(generation.adjust, model.end_id),
     )

@@ -127,7 +127,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     name: reader
     for reader, names in {
         _texts: "sources targets references contrasts texts",
-        _text: "text translation contrast prefix revision method heuristic encoding",
+        _text: "text translation contrast prefix prompt dtype revision method heuristic encoding",
         _names: "methods signals",
         _path: "model folder function_words tags gold forward backward source target",
         _paths: "first second",

@@ -7,6 +7,7 @@ import numpy as np
 
 from faithjax.analysis.pairs import encode_lines
 from faithjax.errors import InputError
+from faithjax.models.interface import end_ids
 from faithjax.text.words import SIDES
 from faithjax.translator import Translator
 
@@ -25,17 +26,14 @@ def to_texts(translator: Translator, ids: Any, mask: Any, side: str) -> list[str
         if list(map(len, marks)) != list(map(len, rows)):
             raise InputError("the mask must have the shape of the ids")
         rows = [row[own > 0] for row, own in zip(rows, marks, strict=True)]
-    texts, size, before = [], len(tokenizer.vocabulary), list(tokenizer.prompt.before)
+    texts, size, ends = [], len(tokenizer.vocabulary), set(end_ids(translator.model))
     for row in (own.tolist() for own in rows):
         if outside := [index for index in row if not 0 <= index < size]:
             raise InputError(f"the {side} has ids from 0 to {size - 1}, and no {outside[0]}")
-        if (after := list(tokenizer.prompt.after)) and row[-len(after) :] == after:
-            row = row[: -len(after)]
-        if row[: len(before)] == before:
-            row = row[len(before) :]
-        if translator.model.end_id in row:
-            row = row[: row.index(translator.model.end_id)]
-        texts.append(tokenizer.decode(row).text)
+        start, end = tokenizer.prompt.span(row)
+        row = row[start * (start == len(tokenizer.prompt.before)) : end]
+        length = next((n + 1 for n, index in enumerate(row) if index in ends), len(row))
+        texts.append(tokenizer.decode(row[:length]).text)
     return texts
 
 

@@ -12,6 +12,7 @@ def add_score_flags(parser: argparse.ArgumentParser) -> None:
     options.add_flags(parser, ScoreOptions, but=["swap"])
     parser.add_argument("--reverse_model", help="one of the other direction, to symmetrise with")
     parser.add_argument("--reverse_prefix", help="--prefix for that model")
+    parser.add_argument("--reverse_prompt", help="--prompt for that model")
     parser.add_argument("--reverse_aligner", help="--aligner for that model")
 
 

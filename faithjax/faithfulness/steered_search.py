@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.greedy import Adjust, start_search
 from faithjax.models.edited import Edited, EditedCache, EditedParams
+from faithjax.models.interface import is_end
 from faithjax.probabilities import pick, token_log_probs, top_token
 
 LIKELIEST = 5
@@ -70,7 +71,7 @@ def steered_search(
         output = (
             own.at[:, search.step].set(x) for own, x in zip(search.output, found, strict=True)
         )
-        live = search.live & (token != model.end_id) & (search.step + 1 < caps)
+        live = search.live & ~is_end(model, token) & (search.step + 1 < caps)
         return _Search(search.step + 1, cache, token, live, Steered(*output))
 
     shape = (len(source), max_length)

@@ -10,7 +10,7 @@ from faithjax.attribution.saliency import top_position
 from faithjax.batch import Batch
 from faithjax.faithfulness.perturbations import point_at
 from faithjax.faithfulness.stress import read_output, tested_tokens
-from faithjax.models.interface import Heads, Model, Params, Trace, teacher_force
+from faithjax.models.interface import Heads, Model, Params, Trace, is_end, teacher_force
 
 _STREAM = 2**20
 """Keeps the draws apart from those of the stress tests, which fold small numbers into a key."""
@@ -66,7 +66,7 @@ def steering_test(
     if trace is None:
         trace = teacher_force(model, params, batch)
     if eligible is None:
-        eligible = batch.target != model.end_id
+        eligible = ~is_end(model, batch.target)
     eligible = eligible & tested_tokens(batch)
     peak = top_position(model.attention_score(trace.attention), batch.perturbable)
 

@@ -66,6 +66,7 @@ Token = TypedDict(
         "entropy": Number,
         "normalized_entropy": Number,
         "fixed_weight": Number,
+        "source_mass": NotRequired[Number],
         "tests": dict[str, Outcome],
     },
 )

@@ -4,7 +4,7 @@ import codecs
 import functools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 import sentencepiece
@@ -14,6 +14,9 @@ from faithjax.text.vocabulary import CACHED_WORDS, WORD_START
 
 BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _LONGEST_CHARACTER = 4
+
+MARK = "\0"
+"""Stands before a special token in a prompt. No clean line holds it."""
 
 
 class Segmenter(Protocol):
@@ -26,48 +29,76 @@ class Segmenter(Protocol):
         """What each piece adds to a text. A character of several pieces goes to the last."""
 
 
-def read_segmenter(content: bytes) -> Segmenter:
-    """From the content of a tokenizer.json or of a SentencePiece model."""
-    return _Tokenizers(content) if content.startswith(b"{") else _SentencePiece(content)
+def read_segmenter(
+    content: bytes, special: Collection[str] = (), added: Collection[str] = ()
+) -> Segmenter:
+    """From the content of a tokenizer.json or of a SentencePiece model.
+
+    An `added` piece is never split, and nor is a `special` one after `MARK`.
+    """
+    return (_Tokenizers if content.startswith(b"{") else _SentencePiece)(content, special, added)
+
+
+def any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    """Finds the longest of them, as its one group."""
+    return re.compile(f"({'|'.join(map(re.escape, sorted(texts, key=len)[::-1])) or '(?!)'})")
 
 
 class _SentencePiece:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, special: Collection[str], added: Collection[str]) -> None:
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=content)
+        self._added = frozenset(added)
+        self._whole = any_of([*added, *(MARK + piece for piece in special)])
 
     def split(self, line: str) -> list[Span]:
-        found = self._processor.encode(line, out_type="offset_mapping")
-        pairs = zip(found["pieces"], found["offsets"], strict=True)
-        return [Span(piece, *place) for piece, place in pairs]
+        spans, at = [], 0
+        for number, part in enumerate(self._whole.split(line)):
+            if number % 2:
+                spans.append(Span(part, at, at + len(part)))
+            else:
+                found = self._processor.encode(part, out_type="offset_mapping")
+                pairs = zip(found["pieces"], found["offsets"], strict=True)
+                spans += (Span(piece, at + start, at + end) for piece, (start, end) in pairs)
+            at += len(part)
+        return spans
 
     def texts(self, pieces: Iterable[str]) -> list[str]:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         return [
             decoder.decode(bytes.fromhex(byte[1]))
             if (byte := BYTE.fullmatch(piece))
-            else decoder.decode(piece.replace(WORD_START, " ").encode())
+            else decoder.decode(
+                (" " * (piece in self._added) + piece.replace(WORD_START, " ")).encode()
+            )
             for piece in pieces
         ]
 
 
 class _Tokenizers:
-    """A tokenizer.json without its special tokens, so that no text can become one."""
+    """A tokenizer.json with its special tokens marked, so that no text can become one."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, special: Collection[str], added: Collection[str]) -> None:
         import tokenizers
 
         description = json.loads(content)
-        added, model = description["added_tokens"], description["model"]
-        special = {token["content"] for token in added if token["special"]}
-        description["added_tokens"] = [token for token in added if not token["special"]]
+        model, listed = description["model"], {t["content"]: t for t in description["added_tokens"]}
+        special = {*special, *(piece for piece, token in listed.items() if token["special"])}
+        description["added_tokens"] = [t for piece, t in listed.items() if piece not in special]
         description |= dict.fromkeys(("post_processor", "truncation", "padding"))
         if isinstance(model["vocab"], list):  # A unigram model has `</s>` among its own pieces.
-            model["vocab"] = [["\0" * (p in special) + p, score] for p, score in model["vocab"]]
+            model["vocab"] = [[MARK * (p in special) + p, score] for p, score in model["vocab"]]
         try:
             self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(description))
         except Exception as error:  # It raises nothing more specific.
             raise ValueError(f"tokenizer.json cannot be read: {error}") from error
-        self._unknown = model.get("unk_token")
+        tokens = [piece for piece in added if piece not in listed]
+        for piece in sorted(special):
+            edges = {side: listed.get(piece, {}).get(side, False) for side in ("lstrip", "rstrip")}
+            tokens.append(tokenizers.AddedToken(MARK + piece, normalized=False, **edges))
+        self._tokenizer.add_tokens(tokens)
+        self._unknown = {model.get("unk_token")}
+        if model.get("unk_id") is not None:
+            self._unknown.add(model["vocab"][model["unk_id"]][0])
         decoder = self._tokenizer.decoder or tokenizers.decoders.Metaspace()
         # Decoders drop the space before a text's first piece, so a letter goes first.
         self._decode = functools.lru_cache(CACHED_WORDS)(
@@ -76,9 +107,10 @@ class _Tokenizers:
 
     def split(self, line: str) -> list[Span]:
         found = self._tokenizer.encode(line)
+        pieces = map(self._tokenizer.id_to_token, found.ids)  # `tokens` has stripped spaces too.
         return [
-            Span(line[start:end] if piece == self._unknown else piece, start, end)
-            for piece, (start, end) in zip(found.tokens, found.offsets, strict=True)
+            Span(line[start:end] if piece in self._unknown else piece, start, end)
+            for piece, (start, end) in zip(pieces, found.offsets, strict=True)
         ]
 
     def texts(self, pieces: Iterable[str]) -> list[str]:

@@ -186,7 +186,7 @@ def _read(
     traced = {
         "key": jax.random.PRNGKey(settings.seed),
         "sigma": settings.sigma,
-        "baseline_id": translator.source.unknown_id,
+        "baseline_id": translator.source.baseline_id,
         "heads": heads,
     }
     lengths = [len(example.source) for example in examples]

@@ -54,6 +54,7 @@ class _Measures(NamedTuple):
     fixed_weight: Float[Array, "batch target"]
     checks: _Checks | None
     by_head: dict[str, HeadEffects]
+    source_mass: Float[Array, "batch target"] | None
 
 
 class Stressing(Probe[Any]):
@@ -100,6 +101,11 @@ class Stressing(Probe[Any]):
             "tokens": self._tokens(found, example),
             "scores": {"attention": rounded_lists(example.crop(found.stress.attention))},
         }
+        if found.source_mass is not None:
+            for token, mass in zip(
+                written["tokens"], rounded_lists(found.source_mass), strict=False
+            ):
+                token["source_mass"] = mass
         if found.checks:
             written["scores"]["saliency"] = rounded_lists(example.crop(found.checks.saliency))
         for test, effects in found.by_head.items():
@@ -218,7 +224,7 @@ def _measure(
             deletion_falls(model, params, batch, words),
             steering_test(model, params, batch, eligible=steered > 0, **shared),
         )
-    entropy = attention_entropy(result.attention)
+    entropy, mass = attention_entropy(result.attention), shared["trace"].source_mass
     return _Measures(
         stress=result,
         entropy=entropy,
@@ -227,4 +233,5 @@ def _measure(
         fixed_weight=jnp.sum(result.attention, axis=-1, where=~batch.perturbable[:, None]),
         checks=checks,
         by_head=head_map(model, params, batch, renormalize=renormalize) if settings.by_head else {},
+        source_mass=None if mass is None else mass.mean(axis=(1, 2)),
     )
