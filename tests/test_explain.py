@@ -19,6 +19,7 @@ import faithjax
 from faithjax.files import read_json, read_json_lines
 from faithjax.report import exports, page, views
 from faithjax.report.cells import Number, Table
+from faithjax.report.experiments import Report
 from faithjax.report.words import failing_words
 
 pytestmark = pytest.mark.xdist_group("trained")
@@ -107,6 +108,11 @@ def test_a_page_that_would_be_large_keeps_the_least_faithful_sentences(stored, m
     )
     kept = sorted(s["outputs"]["all"][1] / s["outputs"]["all"][2] for s in data["sentences"])
     assert kept == pytest.approx(shares[: len(kept)])
+
+
+def test_a_report_counts_its_figures_and_words_against_its_size(workdir, monkeypatch):
+    monkeypatch.setattr(page, "SENTENCE_BYTES", 400_000)
+    assert 380_000 < len(Report([workdir]).html().encode()) < 405_000
 
 
 def test_a_sweep_exports_every_table_and_figure(cli, workdir, tmp_path):

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import tiny_convs2s, tiny_lstm, tiny_transformer, write
+from helpers import random_params, tiny_convs2s, tiny_lstm, tiny_transformer, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from released.cases import FILES
 
 import faithjax
-from faithjax.analysis.continuations import continuing
+from faithjax.analysis.continuations import Continuation, continuing, word_at
 from faithjax.analysis.edits import find_word, pieces_of
 from faithjax.analysis.example import Side
 from faithjax.analysis.probes import steering
@@ -83,7 +83,13 @@ def heads_of(model, params):
     return np.ones(trace.attention.shape[1:3], bool)
 
 
-@pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer, tiny_convs2s])
+def tiny_causal():
+    sizes = {"source_vocabulary": 11, "target_vocabulary": 9, "width": 8, "feed_forward": 6}
+    model = faithjax.Causal(**sizes, decoder_layers=2, heads=2, instruction_ids=(3, 4))
+    return model, random_params(model)
+
+
+@pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer, tiny_convs2s, tiny_causal])
 def test_the_steered_search_matches_a_loop_over_steps(make):
     model, params = make()
     lengths, ranks = np.array([1, 2, 2, 0]), np.array([0, 1, 0, 2])
@@ -224,6 +230,20 @@ def test_ids_become_text_and_back(trained):
     for bad, fault in (([4, 5], "a row of"), ([[0.5]], "whole"), ([[10**6]], "no 1000000")):
         with pytest.raises(faithjax.InputError, match=fault):
             trained.decode(bad)
+
+
+def test_a_piece_is_shown_as_the_word_that_it_lies_in():
+    translator = faithjax.load(FILES / "models/transformer")._translator
+    sentence = translator.target.encode("the friends paint .")
+    assert len(sentence.pieces) > len(sentence.words) + 2
+    halves = np.full(len(sentence.pieces), np.log(0.5))
+    found = Continuation(sentence, halves > 0, halves, halves[:, None])
+    for t, piece in enumerate(sentence.pieces[:-1]):
+        rest = sum(own.word == piece.word for own in sentence.pieces[t:])
+        assert word_at(translator, found, t) == (
+            sentence.words[piece.word],
+            pytest.approx(0.5**rest),
+        )
 
 
 def test_t5_says_the_whole_word_that_it_is_pointed_at(hub):

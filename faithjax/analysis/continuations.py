@@ -89,13 +89,15 @@ def continue_from(
 
 
 def word_at(translator: Translator, found: Continuation, first: int) -> Wording:
-    """The word that begins with this piece. Its probability is that of all its pieces."""
-    pieces, goes_on, end = found.sentence.pieces, continuing(translator), first + 1
-    while end < len(pieces) and goes_on[pieces[end].id]:
+    """The word that this piece lies in, with the probability of its pieces from this one on."""
+    texts = [piece.span.text for piece in found.sentence.pieces]
+    goes_on, start, end = continuing(translator)[found.sentence.ids], first, first + 1
+    while start > 0 and goes_on[start] and _is_letters(texts[start - 1]):
+        start -= 1
+    while end < len(texts) and goes_on[end]:
         end += 1
     # A piece that only starts a word may stand before a mark, or before a special token.
-    texts = [piece.span.text for piece in pieces[first:]]
-    text = "".join(texts[: end - first]) or next(filter(None, texts), "")
+    text = "".join(texts[start:end]) or next(filter(None, texts[first:]), "")
     return Wording(text, math.exp(found.log_probs[first:end].sum()))
 
 

@@ -22,6 +22,8 @@ from faithjax.report.lettering import set_title
 from faithjax.report.page import pack_sentences, render
 from faithjax.report.words import failing_words, word_table
 
+_DIGITS, _WORDS = 3, 4000
+
 
 class Report:
     """In a sweep, each run has its folder's name before its own."""
@@ -94,21 +96,12 @@ class Report:
         return {name: figure for name, figure in found.items() if figure.panels}
 
     def html(self) -> str:
-        aligned = {f"{name}, on the reference": own for name, own in self._aligned.items()}
-        data = pack_sentences(self._stressed | aligned, digits=3)
-        data["words"] = [
-            entry
-            for name, own in self._stressed.items()
-            for entry in failing_words(
-                name, own, {s["line"] for s in data["sentences"] if name in s["outputs"]}
-            )[: 4000 // len(self.runs)]
-        ]
         pairs = (
             "{source} to {target}".format(**r["config"]["data"]) for r in self.results.values()
         )
-        return render(
+        page = functools.partial(
+            render,
             "report.html.jinja",
-            data,
             languages=", ".join(dict.fromkeys(pairs)),
             headline=headline(self.runs),
             cards=self._cards,
@@ -123,6 +116,21 @@ class Report:
             results=self.results,
             indented=functools.partial(json.dumps, indent=2, ensure_ascii=False),
         )
+        rest = page(pack_sentences({}, _DIGITS) | {"words": self._words([])})
+        aligned = {f"{name}, on the reference": own for name, own in self._aligned.items()}
+        data = pack_sentences(
+            self._stressed | aligned, _DIGITS, taken=len(rest.encode(errors="replace"))
+        )
+        return page(data | {"words": self._words(data["sentences"])})
+
+    def _words(self, sentences: Sequence[Json]) -> list[Json]:
+        return [
+            entry
+            for name, own in self._stressed.items()
+            for entry in failing_words(
+                name, own, {s["line"] for s in sentences if name in s["outputs"]}
+            )[: _WORDS // len(self.runs)]
+        ]
 
     def _compare(self) -> list[Json]:
         """Each run against the first one that has its test set."""

@@ -15,8 +15,8 @@ from faithjax.report import meanings, views
 from faithjax.report.page_view import for_page
 from faithjax.text.cleaning import clean_line
 
-SENTENCE_BYTES = 7_200_000
-"""The most that the sentences add to a page. With the rest, a report then stays under 8 MB."""
+SENTENCE_BYTES = 7_800_000
+"""The most that the sentences add to a page. With its scripts, it then stays under 8 MB."""
 
 
 def render(template: str, data: Json, **values: Any) -> str:
@@ -39,10 +39,11 @@ def render(template: str, data: Json, **values: Any) -> str:
     )
 
 
-def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
+def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int, taken: int = 0) -> Json:
     """The records of each label, by sentence. Each is compressed alone, to be opened on demand.
 
     If not all fit, it keeps those on which the labels differ most, and then the least faithful.
+    `taken` is the bytes of what else the page holds.
     """
     sentences: dict[tuple[int, str], dict[str, Json]] = {}
     for label, own in records.items():
@@ -57,7 +58,7 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int) -> Json:
         return min(shares) - max(shares), min(shares)
 
     kept: list[Json] = []
-    size = 0
+    size = taken
     for key in sorted(sentences, key=interest):
         shown = {label: for_page(own, digits) for label, own in sentences[key].items()}
         packed = gzip.compress(to_json_line(shown).encode(), 6, mtime=0)
