@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import tiny_convs2s, tiny_lstm, tiny_transformer, write
+from helpers import random_params, tiny_convs2s, tiny_lstm, tiny_transformer, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from released.cases import FILES
 
 import faithjax
-from faithjax.analysis.continuations import continuing
+from faithjax.analysis.continuations import Continuation, continuing, word_at
 from faithjax.analysis.edits import find_word, pieces_of
 from faithjax.analysis.example import Side
 from faithjax.analysis.probes import steering
@@ -59,17 +59,20 @@ def by_steps(model, params, row, heads, start=(), rank=0, goes_on=None):
     for t in range(LENGTH):
         run = functools.partial(step, model, params, memory, cache, jnp.array(tokens[-1:]))
         scores, weights, cache = run(np.zeros((1, *heads.shape, 5), "f"), heads & False)
-        holds = was_edited and t > steps[-1] and goes_on is not None and goes_on[scores.argmax()]
-        if was_edited := t in steps or holds:
+        may_hold = was_edited and t > steps[-1] and goes_on is not None and goes_on[scores.argmax()]
+        was_edited = False
+        if t in steps or may_hold:
             weights, own = np.array(weights), min(t, steps[-1])
             for head in weights.reshape(-1, 5):
                 shares = (kept[own] * head + given[own])[movable]
                 head[movable] = head[movable].sum() * shares / shares.sum()
-            scores, _, cache = run(weights, heads)
-        order = [n for n in np.argsort(-np.array(scores)).tolist() if not holds or goes_on[n]]
+            edited = run(weights, heads)
+            if was_edited := t in steps or goes_on[edited[0].argmax()]:
+                scores, _, cache = edited
+        order = np.argsort(-np.array(scores)).tolist()
         tokens.append(start[t] if t < len(start) else order[rank * (t == len(start))])
         log_probs.append(float(np.array(scores)[tokens[-1]]))
-        held += holds
+        held += was_edited and t not in steps
         if tokens[-1] == model.end_id:
             break
     return tokens[1:], log_probs, held
@@ -80,11 +83,17 @@ def heads_of(model, params):
     return np.ones(trace.attention.shape[1:3], bool)
 
 
-@pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer, tiny_convs2s])
+def tiny_causal():
+    sizes = {"source_vocabulary": 11, "target_vocabulary": 9, "width": 8, "feed_forward": 6}
+    model = faithjax.Causal(**sizes, decoder_layers=2, heads=2, instruction_ids=(3, 4))
+    return model, random_params(model)
+
+
+@pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer, tiny_convs2s, tiny_causal])
 def test_the_steered_search_matches_a_loop_over_steps(make):
     model, params = make()
     lengths, ranks = np.array([1, 2, 2, 0]), np.array([0, 1, 0, 2])
-    search = jax.jit(functools.partial(steered_search, model, max_length=LENGTH))
+    search = jax.jit(functools.partial(steered_search, Edited(model), max_length=LENGTH))
     every, held = heads_of(model, params), 0
     for heads in (every, np.arange(every.size).reshape(every.shape) == every.size - 1):
         found = search(
@@ -99,6 +108,8 @@ def test_the_steered_search_matches_a_loop_over_steps(make):
             assert found.tokens[row, mask].tolist() == expected[0]
             np.testing.assert_allclose(found.log_probs[row, mask], expected[1], atol=1e-4)
             np.testing.assert_allclose(found.attention[row, mask].sum(axis=-1), 1, atol=1e-5)
+            planned = (edit_of_batch().given + edit_of_batch().kept)[row, : mask.sum()].any(axis=1)
+            assert found.edited[row, mask].sum() == planned.sum() + expected[2]
             held += expected[2]
     assert held
 
@@ -221,6 +232,20 @@ def test_ids_become_text_and_back(trained):
             trained.decode(bad)
 
 
+def test_a_piece_is_shown_as_the_word_that_it_lies_in():
+    translator = faithjax.load(FILES / "models/transformer")._translator
+    sentence = translator.target.encode("the friends paint .")
+    assert len(sentence.pieces) > len(sentence.words) + 2
+    halves = np.full(len(sentence.pieces), np.log(0.5))
+    found = Continuation(sentence, halves > 0, halves, halves[:, None])
+    for t, piece in enumerate(sentence.pieces[:-1]):
+        rest = sum(own.word == piece.word for own in sentence.pieces[t:])
+        assert word_at(translator, found, t) == (
+            sentence.words[piece.word],
+            pytest.approx(0.5**rest),
+        )
+
+
 def test_t5_says_the_whole_word_that_it_is_pointed_at(hub):
     model = faithjax.load("google-t5/t5-small", languages="en-de")
     source = "The old man did not see the black dog."
@@ -229,9 +254,10 @@ def test_t5_says_the_whole_word_that_it_is_pointed_at(hub):
     assert record["target"]["text"] == target.replace("Hund", "Mann")
     likeliest = record["steering"]["edits"][0]["likeliest"][0]
     assert likeliest == {"text": "Mann", "probability": pytest.approx(0.96, abs=0.005)}
-    record = model.steer(source, {"alte": "black"}, translation=target)
+    source, target = "The black squirrel stole the umbrella.", "Das schwarze Eichhörnchen"
+    record = model.steer(source, {2: "umbrella"}, translation=target)
     (edit,) = record["steering"]["edits"]
-    assert record["target"]["words"][1]["text"] == "Schwarze"
+    assert record["target"]["words"][2]["text"].endswith("schirm")
     assert len(range(*edit["pieces"])) > 1
 
     side = Side(model._translator.target.encode('"Krankenschwester", ja'), "whitespace")

@@ -11,12 +11,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.example import Side
-from faithjax.analysis.translation import length_limit
 from faithjax.batch import Batch
 from faithjax.decoding.generation import Generation
 from faithjax.faithfulness.steered_search import Steered, steered_search
-from faithjax.models.edited import Edit, EditedParams
-from faithjax.models.interface import Heads, Model, Params
+from faithjax.models.edited import Edit, Edited, EditedParams
+from faithjax.models.interface import Heads, Model, Params, end_ids
 from faithjax.text.tokenizer import Sentence
 from faithjax.text.words import space_characters
 from faithjax.translator import Translator
@@ -45,22 +44,22 @@ class Continuation(NamedTuple):
     """A whole translation, unpadded."""
 
     sentence: Sentence
+    edited: Bool[np.ndarray, " target"]
     log_probs: Float[np.ndarray, " target"]
     attention: Float[np.ndarray, "target source"]
 
 
 class Wording(NamedTuple):
-    """A word as the model said it, with the range of its pieces."""
+    """A word as the model said it."""
 
     text: str
-    pieces: range
     probability: float
 
 
 def continue_from(
     translator: Translator, source: Side, starts: Sequence[Start], heads: Heads = None
 ) -> list[Continuation]:
-    """A change at the step after the start holds to the end of the word that begins there."""
+    """A change at the step after the start holds while the word that begins there goes on."""
 
     def by_step(start: Start, part: str) -> np.ndarray:
         rows = np.zeros((len(start.ids) + 1, len(source)), np.float32)
@@ -81,6 +80,7 @@ def continue_from(
     return [
         Continuation(
             translator.target.decode(own.tokens[own.mask].tolist()),
+            own.edited[own.mask],
             own.log_probs[own.mask],
             own.attention[own.mask, : len(source)],
         )
@@ -89,14 +89,16 @@ def continue_from(
 
 
 def word_at(translator: Translator, found: Continuation, first: int) -> Wording:
-    """The word that begins with this piece. Its probability is that of all its pieces."""
-    pieces, goes_on, end = found.sentence.pieces, continuing(translator), first + 1
-    while end < len(pieces) and goes_on[pieces[end].id]:
+    """The word that this piece lies in, with the probability of its pieces from this one on."""
+    texts = [piece.span.text for piece in found.sentence.pieces]
+    goes_on, start, end = continuing(translator)[found.sentence.ids], first, first + 1
+    while start > 0 and goes_on[start] and _is_letters(texts[start - 1]):
+        start -= 1
+    while end < len(texts) and goes_on[end]:
         end += 1
     # A piece that only starts a word may stand before a mark, or before a special token.
-    texts = [piece.span.text for piece in pieces[first:]]
-    text = "".join(texts[: end - first]) or next(filter(None, texts), "")
-    return Wording(text, range(first, end), math.exp(found.log_probs[first:end].sum()))
+    text = "".join(texts[start:end]) or next(filter(None, texts[first:]), "")
+    return Wording(text, math.exp(found.log_probs[first:end].sum()))
 
 
 def continuing(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
@@ -105,7 +107,9 @@ def continuing(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
         vocabulary = translator.target.vocabulary
         pieces = map(vocabulary.piece, range(len(vocabulary)))
         marks = np.array([not starts and _is_letters(text) for text, starts in pieces])
-        marks[[translator.model.end_id, translator.target.unknown_id]] = False
+        marks &= ~np.isin(
+            range(len(marks)), [*end_ids(translator.model), translator.target.unknown_id]
+        )
         translator.shapes[continuing] = marks
     return translator.shapes[continuing]
 
@@ -131,14 +135,16 @@ def _search(
     edit = Edit(jnp.maximum(given, 0), jnp.maximum(kept, 0), batch.perturbable)
     lengths = batch.target_mask.sum(axis=1) - 1
     return steered_search(
-        model,
+        Edited(model, one_source=True),
         EditedParams(params, edit, heads, continuing),
         batch.source,
         batch.source_mask,
         start=batch.target,
         start_length=lengths,
         rank=jnp.maximum(rank[:, 0], 0),
-        max_length=max(length_limit(batch.source.shape[1]), batch.target.shape[1] + _ROOM),
-        limits=jnp.maximum(length_limit(batch.source_mask.sum(axis=1)), lengths + _ROOM),
+        max_length=max(
+            generation.usual_limit(batch.source.shape[1]), batch.target.shape[1] + _ROOM
+        ),
+        limits=jnp.maximum(generation.usual_limit(batch.source_mask.sum(axis=1)), lengths + _ROOM),
         adjust=functools.partial(generation.adjust, model.end_id),
     )
