@@ -86,7 +86,7 @@ def test_the_fit_is_the_minimum_of_a_plain_loop():
         return total
 
     expected = scipy.optimize.minimize(loss, np.zeros(4)).x
-    np.testing.assert_allclose(calibration._fit_choices(grids, labels), expected, atol=2e-3)
+    np.testing.assert_allclose(calibration._fit_links(grids, labels), expected, atol=2e-3)
 
 
 def test_words_that_share_a_piece_are_linked_together():
