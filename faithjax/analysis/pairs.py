@@ -80,9 +80,11 @@ def with_room(
     return kept
 
 
-def refuse_long_lines(translator: Translator, side: str, lines: Text | None, name: str) -> None:
+def refuse_long_lines(
+    translator: Translator, side: str, lines: Text | None, name: str, first: int = 1
+) -> None:
     """A quick look through a whole text, so that its last line cannot waste hours of work."""
-    for number, line in enumerate(() if lines is None or translator.skip_long else lines, 1):
+    for number, line in enumerate(() if lines is None or translator.skip_long else lines, first):
         if len(line) > MAX_PIECES // 2:
             encode_lines(translator, side, [line], name, number)
 

@@ -111,4 +111,6 @@ def word_scores(
         membership([piece["words"] for piece in side["pieces"]], len(side["words"]))
         for side in map(record.__getitem__, SIDES)
     )
+    if record.get("settings", {}).get("swapped"):
+        return by_word(scores.T, target, source).T
     return by_word(scores, source, target)

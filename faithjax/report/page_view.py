@@ -18,6 +18,7 @@ def for_page(record: Json, digits: int) -> Json:
             "words": views.labels(record[side], "words"),
             "pieces": views.labels(record[side], "pieces", blank=""),
             "members": [piece["words"] for piece in record[side]["pieces"]],
+            **({"swapped": True} if record["settings"].get("swapped") else {}),
         }
         for side in SIDES
     }

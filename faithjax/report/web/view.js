@@ -19,14 +19,17 @@ function unitsOf(side, by) {
     text,
     pieces: all.filter((i) => side.members[i].includes(word)),
     words: [word],
+    swapped: side.swapped,
   }));
 }
 
-// A source word has the sum of its pieces' scores, and a target word the mean of its own.
-const pooled = (row, sources) => sources.map((unit) => sum(unit.pieces.map((i) => row[i])));
+// A word that the model read has the sum of its pieces' scores, and one that it wrote their mean.
+const swapFactor = (unit) => (unit.swapped && unit.pieces.length) || 1;
+const pooled = (row, sources) => sources.map((unit) => sum(unit.pieces.map((i) => row[i])) / swapFactor(unit));
 
 function pooledMatrix(rows, sources, targets) {
-  return targets.map((unit) => pooled(mean(unit.pieces.map((t) => rows[t]), rows[0].length), sources));
+  const row = (unit) => mean(unit.pieces.map((t) => rows[t]), rows[0].length).map((score) => score * swapFactor(unit));
+  return targets.map((unit) => pooled(row(unit), sources));
 }
 
 // The chosen layer and head in words, or "" for the model's usual attention.
