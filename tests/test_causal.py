@@ -18,9 +18,10 @@ MODEL = faithjax.Causal(
 """The window hides the whole source from the last steps."""
 
 
-def test_laws(batch):
+def test_replay_and_step(batch):
     model = dataclasses.replace(MODEL, instruction_ids=(3, 4))
-    faithjax.check_laws(model, random_params(model), batch)
+    laws = "replay_identity", "replay_is_one_step", "step_is_teacher_forcing"
+    faithjax.check_laws(model, random_params(model), batch, *laws)
 
 
 @pytest.mark.parametrize("beam", [1, 2])

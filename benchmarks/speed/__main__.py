@@ -19,7 +19,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.speed import limits, lstm, t5, waiting
+from benchmarks.speed import limits, lstm, smollm2, t5, waiting
 from benchmarks.speed.machine import describe_machine
 from benchmarks.speed.race import Setup, Worker, race
 from benchmarks.speed.tables import tables
@@ -30,12 +30,13 @@ RACES = {
     "all": (lstm.our_all, lstm.torch_all),
     "guarded": (lstm.our_guarded, lstm.our_all),
     "saliency": (t5.our_saliency, t5.inseq_saliency),
+    "causal_saliency": (smollm2.our_saliency, smollm2.inseq_saliency),
     "greedy": (t5.our_greedy, t5.transformers_greedy),
     "beam": (t5.our_beam, t5.transformers_beam),
     "early_beam": (t5.our_early_beam, t5.transformers_beam),
     "stress": (lstm.stress_tests, lstm.greedy_translation),
 }
-ONE_ROUND = {"saliency"}
+ONE_ROUND = {"saliency", "causal_saliency"}
 """A run of these takes minutes."""
 LIMITS = {"memory": limits.memory, "scaling": limits.scaling}
 LIMITS |= {

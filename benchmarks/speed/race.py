@@ -18,7 +18,7 @@ from faithjax.files import Json
 
 
 class Setup(NamedTuple):
-    """With `every`, the jobs on t5-small take only one in so many of their sentences."""
+    """With `every`, the jobs on Hansards take only one in so many of their sentences."""
 
     data: Path
     workdir: Path
@@ -98,6 +98,9 @@ def race(
     own, theirs = (run["value"] for run in runs[-1])
     if isinstance(own, list) and isinstance(theirs, list):
         found["same_outputs"] = statistics.mean(a == b for a, b in zip(own, theirs, strict=True))
+    if isinstance(own, tuple) and isinstance(theirs, tuple):  # An array of scores for each pair.
+        gaps = (abs(a - b).max() / abs(b).max() for a, b in zip(own, theirs, strict=True))
+        found["largest_relative_difference"] = float(max(gaps))
     return found
 
 

@@ -8,6 +8,7 @@ _RACES = {
     "all": ("`all` training, LSTM", "PyTorch"),
     "guarded": ("`guarded` training, LSTM", "Our `all`"),
     "saliency": ("Word saliency, t5-small", "inseq"),
+    "causal_saliency": ("Word saliency, SmolLM2", "inseq"),
     "greedy": ("Greedy translation, t5-small", "transformers"),
     "early_beam": ("Beam of 4 that stops early", "transformers"),
     "beam": ("Beam of 4 in full", "The same, which stops early"),

@@ -199,13 +199,9 @@ class Causal(CausalLayers):
 
         The layers are a loop, so that a deep model compiles as quickly as a shallow one.
         """
-        states, dropout = span
+        (states, dropout), tables = span, (memory.prompt, past)
         places = jnp.arange(states.shape[1]) if now is None else now[None]
-        before, mask = memory.prompt.keys.shape[3], memory.mask
-        positions = (before - (~mask).sum(axis=1))[:, None] + places[None]
-        seen = jnp.arange(len(places) if past is None else past.keys.shape[3])
-        behind_prompt = positions[..., None] - jnp.arange(before)[None, None]
-        sight = Sight(mask, behind_prompt, places[:, None] - seen[None])
+        positions, sight = _placed(memory, places, past)
         rotaries = filter(None, (self.rotary, self.window_rotary))
         waves = [rotary.waves(positions, self._head_width) for rotary in rotaries]
         if not waves:
@@ -213,32 +209,24 @@ class Causal(CausalLayers):
             states += self._apply(params, "decoder.positions", jnp.minimum(positions, last))
         if dropout is not None:
             states, dropout = states * dropout[0], dropout[1:].reshape(-1, 2, *states.shape)
-        windowed, tables = (
-            jnp.array(self.windowed or [True] * self.decoder_layers),
-            (memory.prompt, past),
-        )
+        windowed = jnp.array(self.windowed or [True] * self.decoder_layers)
 
         def run_layer(states: States, own: Any) -> tuple[States, Any]:
-            number, layer, keep, given, heads, by_layer = own
+            number, layer, masks, given, heads, by_layer = own
+            keep = (1, 1) if masks is None else masks
             # A single step reads its layer's tables in place, and so spares turning them all.
             by_layer = by_layer or jax.tree.map(lambda leaf: leaf[:, number], tables)
             prompt, earlier = (table and Table(*table) for table in by_layer)
             own_waves = jnp.where(windowed[number], waves[-1], waves[0]) if waves else None
-            queries, table = self._heads(layer, states, own_waves)
             window = jnp.where(windowed[number], self.window, _NO_WINDOW) if self.window else None
+
+            queries, table = self._heads(layer, states, own_waves)
             options = {"window": window, "cap": self.score_cap, "given": given, "heads": heads}
             context, attended = attend(queries, table, prompt, earlier, sight, **options)
-            update, keep = (
-                dense(layer["self.out"], join_heads(context)),
-                (1, 1) if keep is None else keep,
-            )
-            read = states + keep[0] * self._finished(layer, "self", update)
-            return read + keep[1] * self._feed_forward(layer, read), (
-                table,
-                attended,
-                states,
-                update,
-            )
+            update = dense(layer["self.out"], join_heads(context))
+            after = states + keep[0] * self._finished(layer, "self", update)
+            after += keep[1] * self._feed_forward(layer, after)
+            return after, (table, attended, states, update)
 
         given, by_layer = _turned((override.attention, tables if now is None else None))
         numbers = jnp.arange(self.decoder_layers)
@@ -259,6 +247,17 @@ class Causal(CausalLayers):
 
         values = memory.prompt.values[:, :, :, len(self.instruction_ids) :]
         return _turned(jax.lax.map(of_layer, (_turned(values), self._out_by_head(params))))
+
+
+def _placed(
+    memory: _Memory, places: Int[Array, " length"], past: _Tables | None
+) -> tuple[Int[Array, "batch length"], Sight]:
+    """The positions of steps at these places after the source, whose padding takes up none."""
+    before = memory.prompt.keys.shape[3]
+    positions = (before - (~memory.mask).sum(axis=1))[:, None] + places[None]
+    seen = jnp.arange(len(places) if past is None else past.keys.shape[3])
+    behind_prompt = positions[..., None] - jnp.arange(before)[None, None]
+    return positions, Sight(memory.mask, behind_prompt, places[:, None] - seen[None])
 
 
 def _stacked(params: Params) -> Params:

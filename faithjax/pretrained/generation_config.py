@@ -66,8 +66,7 @@ def read_language_model(repository: Repository) -> tuple[Generation, list[int]]:
     Its lengths, sampling and penalties are meant for open chat. A penalty on repetition would
     count the source too, and so work against copying a name.
     """
-    ignored = (*set(_IGNORED) - {"do_sample"}, "min_new_tokens", "forced_eos_token_id")
-    config = _read(repository, sorted(ignored))
+    config = _read(repository, (key for key in _IGNORED if key != "do_sample"))
     ends = _as_list((repository.json("config.json") | config).get("eos_token_id"))
     beam, penalty = config.get("num_beams", 1), config.get("length_penalty", 1.0)
     return Generation(beam, penalty, banned=_banned(config, *ends)), ends

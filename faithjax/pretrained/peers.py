@@ -19,10 +19,11 @@ _GREEDY = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
 
 
 class Forced(NamedTuple):
-    """A pass over a given translation."""
+    """A pass over a given translation. `largest_logit` is the size of a step's top one, at most."""
 
     log_probs: Float[np.ndarray, "target vocabulary"]
     attention: Float[np.ndarray, "layer head target source"]
+    largest_logit: float
 
 
 class Peer(abc.ABC):
@@ -121,6 +122,6 @@ def load_peer(repository: Repository, translator: Translator) -> Peer:
 
 
 def _last_steps(logits: Any, attention: Any, steps: int) -> Forced:
-    return Forced(
-        logits[0, -steps:].double().log_softmax(-1).numpy(), attention[:, :, -steps:].numpy()
-    )
+    logits = logits[0, -steps:].double()
+    size = logits.max(-1).values.abs().max().item()
+    return Forced(logits.log_softmax(-1).numpy(), attention[:, :, -steps:].numpy(), size)

@@ -17,6 +17,9 @@ from faithjax.pretrained.loading import Request, find_repository, load_pretraine
 
 TOLERANCE = 1e-4
 
+USUAL_LOGIT = 25.0
+"""Float32 rounds larger logits more coarsely, so their tolerance grows with them."""
+
 PROBABLE = 1e-6
 """The tolerance holds for tokens at least this probable. Float32 rounds the far tail by more."""
 
@@ -48,7 +51,7 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
         raise InputError("there is no sentence to compare")
     lines: Json = {"tokens": [], "greedy_output": []}
     gaps = dict.fromkeys(("attention", "log_probs", "all_log_probs"), 0.0)
-    job = Job("verify", _outputs, {}, {}, _BATCH_TOKENS, 1)
+    tolerance, job = TOLERANCE, Job("verify", _outputs, {}, {}, _BATCH_TOKENS, 1)
     for index, ours in map_ids(translator, job, *pair_ids(pairs)):
         source, target = (side.ids for side in pairs[index])
         if not peer.has_tokens(sources[index], source):
@@ -57,7 +60,9 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
         room = target_room(translator.model, len(source))
         if peer.greedy(source, min(limit, room or limit)) != target:
             lines["greedy_output"].append(index + 1)
-        for name, gap in _gaps(ours, *peer.forced(source, target)).items():
+        log_probs, attention, largest_logit = peer.forced(source, target)
+        tolerance = max(tolerance, TOLERANCE * largest_logit / USUAL_LOGIT)
+        for name, gap in _gaps(ours, log_probs, attention).items():
             gaps[name] = max(gaps[name], float(np.nan_to_num(gap, nan=1e30)))
     return {
         "model": translator.origin,
@@ -66,7 +71,9 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
         "largest_difference": gaps,
         "lines_that_differ": {name: sorted(numbers) for name, numbers in lines.items()},
         "tolerance": TOLERANCE,
-        "matches": max(gaps["attention"], gaps["log_probs"]) <= TOLERANCE
+        "log_prob_tolerance": tolerance,
+        "matches": gaps["attention"] <= TOLERANCE
+        and gaps["log_probs"] <= tolerance
         and not any(lines.values()),
     }
 

@@ -69,7 +69,8 @@ def wire_language_model(
     if not closing:
         raise InputError(f"the prompt needs a word or a line break of its own after {SOURCE}")
     lead = () if task.message else first_tokens(repository, own)
-    lead *= opening[: len(lead)] != lead  # The user may have written it.
+    if opening[: len(lead)] == lead:  # The user has written it.
+        lead = ()
     most = MAX_PIECES // 2 if task.prompt_scores else MAX_INSTRUCTION
     if len(opening) > most or len(closing) > MAX_PIECES // 2:
         raise InputError(

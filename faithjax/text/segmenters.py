@@ -91,7 +91,7 @@ class _Tokenizers:
             self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(description))
         except Exception as error:  # It raises nothing more specific.
             raise ValueError(f"tokenizer.json cannot be read: {error}") from error
-        tokens = [piece for piece in added if piece not in listed]
+        tokens: list[str | tokenizers.AddedToken] = [p for p in added if p not in listed]
         for piece in sorted(special):
             edges = {side: listed.get(piece, {}).get(side, False) for side in ("lstrip", "rstrip")}
             tokens.append(tokenizers.AddedToken(MARK + piece, normalized=False, **edges))
@@ -107,7 +107,8 @@ class _Tokenizers:
 
     def split(self, line: str) -> list[Span]:
         found = self._tokenizer.encode(line)
-        pieces = map(self._tokenizer.id_to_token, found.ids)  # `tokens` has stripped spaces too.
+        # Not `found.tokens`, which has stripped spaces too.
+        pieces = (self._tokenizer.id_to_token(own) or "" for own in found.ids)
         return [
             Span(line[start:end] if piece in self._unknown else piece, start, end)
             for piece, (start, end) in zip(pieces, found.offsets, strict=True)

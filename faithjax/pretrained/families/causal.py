@@ -74,7 +74,7 @@ def settings(config: Json) -> Json:
     kinds, rope = config.get("layer_types") or [], rope_settings(config)
     if unknown := set(kinds) - {FULL, SLIDING}:
         raise ValueError(f"its setting layer_types = {unknown.pop()!r} is not implemented")
-    window = config["sliding_window"] or 0 if SLIDING in kinds else 0
+    window = (config["sliding_window"] if SLIDING in kinds else None) or 0
     biases = ("query", "key", "value", "out") * bool(config.get("attention_bias"))
     return {
         "width": config["hidden_size"],
@@ -103,7 +103,7 @@ def rope_settings(config: Json) -> Json:
     apart = {key: config.get(key) for key in ("rope_theta", "partial_rotary_factor")}
     merged = [
         *apart.items(),
-        *own.get(FULL, own).items(),
+        *(own.get(FULL) or own).items(),
         *(config.get("rope_scaling") or {}).items(),
     ]
     return {key: value for key, value in merged if value is not None}
