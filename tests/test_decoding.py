@@ -10,6 +10,7 @@ from helpers import random_params, tiny_lstm, tiny_transformer
 
 import faithjax
 from faithjax.decoding import beam as beam_module
+from faithjax.models import turned
 
 MODEL = faithjax.LSTM(
     source_vocabulary=11, target_vocabulary=4, width=8, encoder_layers=1, decoder_layers=1
@@ -121,3 +122,30 @@ def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monk
     monkeypatch.setattr(beam_module, "_near_parents", lambda parent: jnp.indices(parent.shape)[1])
     np.testing.assert_equal(quick, run())
     assert len(set(quick.mask.sum(axis=1))) > 2
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_turned_kernels_give_the_same_step(tied, monkeypatch):
+    monkeypatch.setattr(turned, "SMALLEST", 0)
+    sizes = {"width": 8, "heads": 2, "feed_forward": 12, "encoder_layers": 1, "decoder_layers": 1}
+    model = faithjax.Transformer(
+        source_vocabulary=11, target_vocabulary=9, tied_output=tied, gated=tied, **sizes
+    )
+    params, batch = random_params(model), faithjax.make_batch(SOURCES[:3], [[]] * 3)
+    memory = model.encode(params, model.embed_source(params, batch.source), batch.source_mask)
+
+    @jax.jit
+    def logits(params):
+        cache = model.init_cache(params, memory, 2)
+        return model.logits(params, model.step(params, memory, cache, jnp.array([1, 4, 5]))[0])
+
+    quick = model.for_search(params)
+    layers = [layer for layer in quick.values() if turned.TURNED in layer]
+    assert len(layers) == 9 + tied
+    for layer in layers:
+        if "kernel" in layer:  # So that a step which still read it would show.
+            layer["kernel"] = layer["kernel"] * jnp.nan
+    np.testing.assert_allclose(logits(quick), logits(params), rtol=1e-4, atol=1e-5)
+
+    monkeypatch.setattr(turned, "MOST_COPIED", 100)
+    assert sum(turned.TURNED in layer for layer in model.for_search(params).values()) == tied

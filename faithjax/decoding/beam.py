@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.chunking import only_on_cpu, wanted_first
-from faithjax.decoding.greedy import Adjust, Decoded, start_search
+from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search
 from faithjax.models.interface import Cache, Memory, Model, Params, is_end
 from faithjax.probabilities import pick
 
@@ -59,7 +59,7 @@ def beam_search(
     """
     if beam < 1 or length_penalty < 0:
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
-    params = jax.lax.stop_gradient(params)
+    params = search_params(model, params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     memory = jax.tree.map(lambda leaf: jnp.repeat(leaf, beam, axis=0), memory)
 

@@ -51,7 +51,7 @@ def greedy_search(
     >>> found.tokens.shape
     (2, 6)
     """
-    params = jax.lax.stop_gradient(params)
+    params = search_params(model, params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
 
     def advance(search: _Search) -> _Search:
@@ -76,6 +76,13 @@ def greedy_search(
         output=Decoded(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool)),
     )
     return jax.lax.while_loop(lambda search: search.live.any(), advance, first).output
+
+
+def search_params(model: Model, params: Params) -> Params:
+    """The parameters without gradients, in the form in which the model steps most quickly."""
+    params = jax.lax.stop_gradient(params)
+    on_cpu = jax.default_backend() == "cpu"
+    return model.for_search(params) if on_cpu and hasattr(model, "for_search") else params
 
 
 def start_search(

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from faithjax.models.interface import Params, Tokens
 from faithjax.models.layers import Embedding
+from faithjax.models.turned import FEW_ROWS, TURNED, turned_product, with_turned
 
 LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
 """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
@@ -75,6 +76,17 @@ class Architecture(abc.ABC):
         table = params[_target_embedding(params)]["table"] if self.tied_output else own["kernel"].T
         return OutputLayer(table, own.get("bias", jnp.zeros(len(table), table.dtype)))
 
+    def for_search(self, params: Params) -> Params:
+        """The parameters in a form whose `step` and `logits` are quicker for few rows on a CPU."""
+        if self.tied_output:
+            table = params[_target_embedding(params)]["table"]
+            return with_turned(params, self._step_layers(), table)
+        return with_turned(params, ["output", *self._step_layers()], None)
+
+    def _step_layers(self) -> list[str]:
+        """The dense layers that each step runs through `_rows`."""
+        return []
+
     @abc.abstractmethod
     def _layers(self) -> LayerTable:
         """All layers, those of `_outer_layers` included."""
@@ -100,7 +112,9 @@ class Architecture(abc.ABC):
         self, params: Params, name: str, inputs: Float[Array, "*shape inputs"]
     ) -> Float[Array, "*shape outputs"]:
         """A dense layer as one plain matrix product, whose gradient is quickest on a CPU."""
-        rows = self._apply(params, name, inputs.reshape(-1, inputs.shape[-1]))
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        turned = TURNED in params[name] and len(rows) <= FEW_ROWS
+        rows = turned_product(params[name], rows) if turned else self._apply(params, name, rows)
         return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
 
 

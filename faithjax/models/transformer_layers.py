@@ -177,6 +177,14 @@ class TransformerLayers(EncoderDecoder):
             hidden *= self._rows(params, f"{name}.gate", inputs)
         return self._leave(params, name, states + keep * self._rows(params, f"{name}.out", hidden))
 
+    def _step_layers(self) -> list[str]:
+        return [
+            name
+            for name, (layer, _) in self._layers().items()
+            if name.startswith("decoder.") and isinstance(layer, nn.Dense)
+            if not name.endswith((".cross.key", ".cross.value"))
+        ]
+
     def _layers(self) -> LayerTable:
         width, inner = self.width, self.heads * self._head_width
         kind = nn.RMSNorm if self.rms_norm else nn.LayerNorm
