@@ -20,6 +20,7 @@ class Method(NamedTuple):
     Attributes:
         score: Computes it.
         options: Those of `ScoreOptions` that it reads, and `contrast` if it takes foils.
+        unit: What its numbers are, for the key of a map.
         by_word: It takes a pass for each word, and not one for the sentence.
         whole_gradient: It reads the gradient itself, and not only its product with the embedding.
         supports: Whether it works on a model.
@@ -27,6 +28,7 @@ class Method(NamedTuple):
 
     score: Callable[[Case], Scores]
     options: frozenset[str] = frozenset()
+    unit: str = "Score"
     by_word: bool = False
     whole_gradient: bool = False
     supports: Callable[[Model], bool] = lambda model: True
@@ -40,25 +42,46 @@ class Method(NamedTuple):
 
 _HEADS, _PREFIX = frozenset({"heads"}), frozenset({"target_prefix"})
 _NOISE = frozenset({"samples", "sigma", "noise", "seed"})
+_WEIGHT, _GRADIENT = "Share of attention", "Mean size of the gradient of log p"
+_SUPPORT = "Support for the output's log p, in nats"
 
 METHODS = {
-    "attention": Method(attention.attention, _HEADS),
-    "smoothed_attention": Method(attention.smoothed_attention, _HEADS | _NOISE),
-    "shifted_attention": Method(attention.shifted_attention, _HEADS),
-    "norm_attention": Method(attention.norm_attention, _HEADS),
-    "attention_gradient": Method(attention.attention_gradient, _HEADS),
-    "li": Method(gradients.li, _PREFIX, by_word=True, whole_gradient=True),
+    "attention": Method(attention.attention, _HEADS, _WEIGHT),
+    "smoothed_attention": Method(
+        attention.smoothed_attention, _HEADS | _NOISE, f"{_WEIGHT}, under noise"
+    ),
+    "shifted_attention": Method(attention.shifted_attention, _HEADS, f"{_WEIGHT} at the next step"),
+    "norm_attention": Method(
+        attention.norm_attention, _HEADS, "Attention times the size of what it reads"
+    ),
+    "attention_gradient": Method(
+        attention.attention_gradient, _HEADS, "Attention times the gradient of log p, in nats"
+    ),
+    "li": Method(gradients.li, _PREFIX, _GRADIENT, by_word=True, whole_gradient=True),
     "li_smoothgrad": Method(
-        gradients.li_smoothgrad, _PREFIX | _NOISE, by_word=True, whole_gradient=True
+        gradients.li_smoothgrad,
+        _PREFIX | _NOISE,
+        f"{_GRADIENT}, under noise",
+        by_word=True,
+        whole_gradient=True,
     ),
-    "saliency": Method(gradients.saliency, _PREFIX, by_word=True),
-    "smoothgrad": Method(gradients.smoothgrad, _PREFIX | _NOISE, by_word=True),
+    "saliency": Method(gradients.saliency, _PREFIX, _SUPPORT, by_word=True),
+    "smoothgrad": Method(gradients.smoothgrad, _PREFIX | _NOISE, _SUPPORT, by_word=True),
     "integrated_gradients": Method(
-        gradients.integrated_gradients, _PREFIX | {"steps"}, by_word=True
+        gradients.integrated_gradients, _PREFIX | {"steps"}, _SUPPORT, by_word=True
     ),
-    "contrastive": Method(gradients.contrastive, _PREFIX | {"contrast"}, by_word=True),
-    "occlusion": Method(deletion.occlusion, by_word=True),
-    "alti": Method(alti.alti, _PREFIX, supports=alti.has_blocks),
+    "contrastive": Method(
+        gradients.contrastive,
+        _PREFIX | {"contrast"},
+        "Support for the output over its rival, in nats",
+        by_word=True,
+    ),
+    "occlusion": Method(
+        deletion.occlusion, unit="Fall in log p without the word, in nats", by_word=True
+    ),
+    "alti": Method(
+        alti.alti, _PREFIX, "Share of the contribution to the output", supports=alti.has_blocks
+    ),
 }
 
 

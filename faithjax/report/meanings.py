@@ -1,30 +1,10 @@
 """What the scores, tests, measures and runs are, in words for a newcomer."""
 
+from faithjax.attribution.methods import METHODS
 from faithjax.faithfulness.perturbations import TESTS, named_tests
 from faithjax.files import Json
+from faithjax.options import ALIGNER
 from faithjax.report.cells import Table
-
-_WEIGHT = "Share of attention"
-_GRADIENT = "Mean size of the gradient of log p"
-_SUPPORT = "Support for the output's log p, in nats"
-
-UNITS = {
-    "attention": _WEIGHT,
-    "smoothed_attention": f"{_WEIGHT}, under noise",
-    "shifted_attention": f"{_WEIGHT} at the next step",
-    "norm_attention": "Attention times the size of what it reads",
-    "attention_gradient": "Attention times the gradient of log p, in nats",
-    "li": _GRADIENT,
-    "li_smoothgrad": f"{_GRADIENT}, under noise",
-    "saliency": _SUPPORT,
-    "smoothgrad": _SUPPORT,
-    "integrated_gradients": _SUPPORT,
-    "contrastive": "Support for the output over its rival, in nats",
-    "occlusion": "Fall in log p without the word, in nats",
-    "alti": "Share of the contribution to the output",
-    "aligner": "Probability of a link",
-}
-"""What each method's numbers are. One that is not listed has plain scores."""
 
 _TESTS = {
     "zero_out_max": "The most attended source word loses its attention.",
@@ -63,8 +43,14 @@ _MEASURES = {
 }
 
 
+def units() -> dict[str, str]:
+    """What each method's numbers are."""
+    return {name: own.unit for name, own in METHODS.items()} | {ALIGNER: "Probability of a link"}
+
+
 def unit(method: str) -> str:
-    return UNITS.get(method, "Score")
+    """A stored record may have a method that this program lacks."""
+    return units().get(method, "Score")
 
 
 def paper_tests() -> Json:
