@@ -8,6 +8,7 @@ To add a table, write such a line with an empty one after it.
 
 import functools
 import re
+import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeAlias
@@ -36,7 +37,12 @@ _Files: TypeAlias = dict[str, Json]
 _Kind: TypeAlias = Callable[[_Files], Table]
 
 _CORPORA = {"multi30k": "Multi30k", "iwslt14": "IWSLT14", "hansards": "Hansards"}
-_MODELS = {"lstm": "LSTM", "transformer": "Transformer", "convs2s": "ConvS2S"}
+_MODELS = {
+    "lstm": "LSTM",
+    "transformer": "Transformer",
+    "convs2s": "ConvS2S",
+    "causal": "causal model",
+}
 _ABLATIONS = ("zom", "uni", "perm", "ent")
 
 
@@ -61,12 +67,21 @@ def _headline(files: _Files) -> Table:
     return Table("Test tokens that pass all three stress tests, in percent", header, rows, labels=3)
 
 
-def _gain_and_harm(results: Json) -> Table:
-    runs, shifted = results["runs"].values(), "2017_flickr"
+def _gain_and_harm(files: _Files) -> Table:
+    """The files are seeds of one experiment, and a run has the mean of those that hold it."""
+    runs: dict[str, list[Json]] = {}
+    for results in files.values():
+        for name, run in results["runs"].items():
+            runs.setdefault(name, []).append(run)
+    shifted = "2017_flickr"
 
     def row(label: str, *path: str) -> list[Cell]:
         number = two_decimals if path[-1] == "bleu" else percent
-        return [label, *(number(functools.reduce(dict.__getitem__, path, run)) for run in runs)]
+        means = (
+            statistics.mean(functools.reduce(dict.__getitem__, path, run) for run in own)
+            for own in runs.values()
+        )
+        return [label, *map(number, means)]
 
     rows = [
         row("Content words that pass all three tests", "faithfulness", "content", "all"),
@@ -78,8 +93,11 @@ def _gain_and_harm(results: Json) -> Table:
         row("BLEU on the test set of 2017", "more_tests", shifted, "bleu"),
         row("Outputs that run on there", "more_tests", shifted, "outputs", "runs_on"),
     ]
-    title = f"The LSTM on Multi30k {_languages(results)}, in percent but for BLEU"
-    return Table(title, ["Measure", *(f"`{name}`" for name in results["runs"])], rows)
+    if len(files) > 1:
+        rows.append(["Seeds in these means", *(str(len(own)) for own in runs.values())])
+    model = _MODELS[results["config"]["model"]["architecture"]]
+    title = f"The {model} on Multi30k {_languages(results)}, in percent but for BLEU"
+    return Table(title, ["Measure", *(f"`{name}`" for name in runs)], rows)
 
 
 def _of_runs(table: Callable[[tables.Runs], Table]) -> _Kind:
@@ -107,7 +125,7 @@ def _languages(results: Json) -> str:
 
 KINDS: dict[str, _Kind] = {
     "headline": _headline,
-    "guarded": _of_one(_gain_and_harm),
+    "guarded": _gain_and_harm,
     "faithfulness": _of_runs(tables.faithfulness_table),
     "quality": _of_runs(tables.quality_table),
     "unseen": _of_runs(tables.unseen_table),

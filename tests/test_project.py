@@ -9,7 +9,7 @@ from lxml import etree
 from released.cases import FILES
 
 import faithjax
-from faithjax.projection import placing
+from faithjax.projection import labels, placing
 from faithjax.records.reading import read_records
 
 MODEL = f"--model={FILES / 'models/lstm'}", f"--aligner={FILES / 'calibration.json'}"
@@ -262,3 +262,18 @@ def test_markup_survives_a_model_that_cannot_copy(cli, tmp_path):
     assert (status, output) == (2, "")
     assert "line 1: '</b>' has no start tag" in log
     assert cli("translate", *flags, "--markup", "--skip_broken")[:2] == (0, "\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "span", "fault"),
+    [
+        ("Mu\u0308ller lebt hier", (0, 6), "a letter and its accents"),
+        ("Mu\u0308ller lebt hier", (0, 7), None),
+        ("😀 Anna lebt", (3, 7), "UTF-16"),
+        ("😀 Anna lebt", (2, 6), None),
+        ("Kölner Dom", (0, 4), None),
+    ],
+)
+def test_offsets_in_other_units_are_refused(text, span, fault):
+    (item,) = labels.given_spans([text], ["x"], [[(*span, "PER")]]).items()
+    assert fault in item.fault if fault else item.fault is None

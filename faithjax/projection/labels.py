@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from faithjax.errors import InputError
 from faithjax.files import Json, parse_json
 from faithjax.projection.marks import Document, Item, Mark, MarkupError, Place, check_count
+from faithjax.projection.offsets import check_units
 from faithjax.text.reading import LineFile, Text, match_lengths
 
 _LABEL = re.compile(r"O|([BIESLU])-(\S+)")
@@ -232,7 +233,7 @@ def _span_item(number: int, row: Json, target: str | None) -> Item:
 def _marks(spans: Any, text: str) -> list[Mark]:
     if isinstance(spans, str | dict) or not isinstance(spans, Iterable):
         raise MarkupError(f"its spans are no list, but {spans!r:.40}")
-    marks = []
+    marks, unproven = [], []
     parts: list[Any]
     for span in spans:
         if isinstance(span, dict):
@@ -250,6 +251,9 @@ def _marks(spans: Any, text: str) -> list[Mark]:
                 f"{text[start:end]!r:.40} if offsets count code points"
             )
         marks.append(Mark(str(parts[2]), start, end, (start, end)))
+        if not (isinstance(span, dict) and "text" in span):
+            unproven += [start, end]
+    check_units(text, unproven)
     return marks
 
 
