@@ -66,11 +66,13 @@ class Holding(NamedTuple):
 
     def put(self, name: str, weights: np.ndarray) -> jax.Array:
         """Raises `ValueError` at a weight with which a model would run and give garbage."""
+        with np.errstate(over="ignore"):
+            weights = weights.astype(self.dtype, copy=False)
         if not np.isfinite(weights).all():
             raise ValueError(f"its weight {name} holds NaN or infinity; use an earlier copy")
         sharding = devices.weight_sharding(name, weights.shape) if self.shard else None
         with when_out_of_memory("load the model with --dtype=bfloat16 or --shard"):
-            return jax.device_put(weights.astype(self.dtype, copy=False), sharding)
+            return jax.device_put(weights, sharding)
 
 
 def batch_factor(params: Params) -> int:

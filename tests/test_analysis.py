@@ -63,7 +63,9 @@ def test_a_new_stress_test_takes_one_function_and_one_line(
     assert cli("report", folder)[0] == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ">OnlyFirst" in page
-    assert ('"only_first":"OnlyFirst"' in page) == (role == "paper")  # The explorer shows those.
+    assert ('"only_first":{"heading":"OnlyFirst"' in page) == (
+        role == "paper"
+    )  # The explorer shows those.
 
 
 def test_a_new_score_method_takes_one_function_and_one_line(cli, refused, monkeypatch, capsys):

@@ -11,7 +11,7 @@ from released.cases import FILES
 
 import faithjax
 from faithjax import InputError
-from faithjax.report import views
+from faithjax.report import page_view, views
 
 LSTM = FILES / "models/lstm"
 DE, EN = ["der Hund sieht die Frau ."], ["the dog sees the woman ."]
@@ -122,7 +122,7 @@ def test_unknown_pieces_are_marked_and_counted_once(cli, tmp_path):
     assert [piece.get("unknown") for piece in record["source"]["pieces"]] == [None, True]
     for by in ("words", "pieces"):
         assert views.grid(record, "attention", by).sources == ["der", "Yak ⁇"]
-        assert views.for_page(record, 3)["source"][by] == ["der", "Yak ⁇"]
+        assert page_view.for_page(record, 3)["source"][by] == ["der", "Yak ⁇"]
     assert views.UNKNOWN_NOTE in faithjax.Explanation({"model": [record]}).text()
 
 
