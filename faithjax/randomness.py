@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray, UInt32
 
+from faithjax.threefry import as_threefry, bits, fold_in
+
 OneOrMoreKeys: TypeAlias = PRNGKeyArray | Key[Array, " batch"] | UInt32[Array, "batch 2"]
 """One key, or one for each sentence."""
 
@@ -18,15 +20,9 @@ def sentence_keys(
     key: PRNGKeyArray, ids: Int[Array, "batch length"], mask: Bool[Array, "batch length"]
 ) -> Key[Array, " batch"]:
     """One key per sentence, made from `key` and the sentence's real tokens."""
-    key = _typed(key)
-
-    def token_hash(position: Array, token: Array) -> Array:
-        token_key = jax.random.fold_in(jax.random.fold_in(key, position), token)
-        return jax.random.bits(token_key, dtype=jnp.uint32)
-
-    hashes = jax.vmap(jax.vmap(token_hash), in_axes=(None, 0))(jnp.arange(ids.shape[1]), ids)
-    digests = jnp.sum(hashes, axis=1, where=mask, dtype=jnp.uint32)
-    return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, digests)
+    by_position = fold_in(_typed(key), jnp.arange(ids.shape[1])[None])
+    hashes = bits(fold_in(by_position, ids))
+    return fold_in(_typed(key), jnp.sum(hashes, axis=1, where=mask, dtype=jnp.uint32))
 
 
 def as_sentence_keys(
@@ -45,21 +41,24 @@ def as_row_keys(key: OneOrMoreKeys, rows: int) -> Key[Array, " batch"]:
 
 def fold(keys: Key[Array, "*shape"], data: int | Int[Array, ""]) -> Key[Array, "*shape"]:
     """`jax.random.fold_in` for an array of keys."""
-    return jax.vmap(jax.random.fold_in, in_axes=(0, None))(keys.ravel(), data).reshape(keys.shape)
+    return fold_in(keys, data)
 
 
 def spread(keys: Key[Array, "..."], shape: tuple[int, ...]) -> Key[Array, "..."]:
     """Appends axes of `shape`, with a key for each index that ignores the axes' sizes."""
-    for size in shape:
-        keys = jax.vmap(fold, in_axes=(None, 0), out_axes=-1)(keys, jnp.arange(size))
-    return keys
+    if not shape:
+        return keys
+    *outer, last = shape
+    keys = jnp.broadcast_to(keys.reshape(*keys.shape, *[1] * len(outer)), (*keys.shape, *outer))
+    if outer:  # As a loop, their draws are compiled once.
+        keys = as_threefry(keys)
+        keys = jax.lax.scan(lambda own, at: (fold_in(own, at), None), keys, jnp.indices(outer))[0]
+    return fold_in(keys[..., None], jnp.arange(last))
 
 
 def uniform(keys: Key[Array, " batch"], shape: tuple[int, ...]) -> Float[Array, "batch ..."]:
     """Uniform draws in [0, 1). Growing any axis of `shape` keeps the earlier draws."""
-    cells = spread(keys, shape)
-    draws = jax.vmap(lambda key: jax.random.uniform(key, dtype=jnp.float32))(cells.ravel())
-    return draws.reshape(cells.shape)
+    return (bits(spread(keys, shape)) >> 9).astype(jnp.float32) * 2.0**-23
 
 
 def normal_like(

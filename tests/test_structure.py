@@ -12,7 +12,8 @@ import faithjax
 from faithjax.files import write_lines
 from faithjax.probabilities import token_log_probs
 
-LAYERS = """errors options randomness probabilities chunking batch models decoding attribution
+LAYERS = """errors options threefry randomness probabilities chunking batch models decoding
+attribution
     faithfulness one_step laws files buckets progress programs devices machine hosts precision
     capacity config alignment checking text projection datasets records translator analysis
     training pretrained report experiment api cli __main__""".split()  # noqa: SIM905

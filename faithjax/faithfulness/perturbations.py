@@ -61,10 +61,11 @@ def random_permute(log_weights: Weights, perturbable: Mask, key: Keys) -> Weight
     """Shuffles the weights, uniformly among the shuffles that move the largest."""
     inside = _broadcast(perturbable, log_weights)
     peak = _largest(log_weights, inside)
-    landing = _random_one(inside & ~peak, randomness.fold(key, 0))
+    draw = jax.vmap(lambda keys: randomness.uniform(keys, log_weights.shape[1:]), in_axes=1)
+    for_peak, draws = draw(randomness.spread(key, (2,)))
+    landing = _largest(for_peak, inside & ~peak)
 
     # The peak takes `landing`. The other weights, in random order, fill the other places.
-    draws = randomness.uniform(randomness.fold(key, 1), log_weights.shape[1:])
     order = _argsort(jnp.where(inside & ~peak, draws, 2))
     place = jnp.maximum(jnp.cumsum(inside & ~landing, axis=-1) - 1, 0)
     origin = jnp.where(landing, _index(peak), jnp.take_along_axis(order, place, axis=-1))
@@ -89,7 +90,8 @@ def random_position(log_weights: Weights, perturbable: Mask, key: Keys) -> Weigh
     """Puts all weight on a random position other than the most attended one."""
     inside = _broadcast(perturbable, log_weights)
     rest = inside & ~_largest(log_weights, inside)
-    return _share_out(log_weights, inside, _random_one(rest, randomness.fold(key, 2)))
+    draws = randomness.uniform(randomness.fold(key, 2), log_weights.shape[1:])
+    return _share_out(log_weights, inside, _largest(draws, rest))
 
 
 def point_at(log_weights: Weights, perturbable: Mask, place: Int[Array, "#batch ..."]) -> Weights:
@@ -201,10 +203,6 @@ def _broadcast(mask: Bool[Array, "batch #source"], like: Weights) -> _Positions:
 def _largest(values: _Shared, among: _Positions) -> _Positions:
     top = jnp.argmax(jnp.where(among, values, -jnp.inf), axis=-1)
     return jax.nn.one_hot(top, values.shape[-1], dtype=bool) & among
-
-
-def _random_one(among: _Positions, key: Keys) -> _Positions:
-    return _largest(randomness.uniform(key, among.shape[1:]), among)
 
 
 def _index(one_hot: _Positions) -> Int[Array, "batch *rows 1"]:

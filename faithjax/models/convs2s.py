@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from faithjax.models.attention import Override, log_weights, step_override
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.interface import Heads, Params, Trace
-from faithjax.models.layers import dropout_scale
+from faithjax.models.layers import dropout_scales
 from faithjax.models.positions import add_sinusoids
 
 _States: TypeAlias = Float[Array, "batch length width"]
@@ -79,8 +79,8 @@ class ConvS2S(EncoderDecoder):
         *,
         key: Key[Array, " batch"] | None = None,
     ) -> _Memory:
-        sites = range(1 + self.encoder_layers)
-        keep = (dropout_scale(key, 2 * site, self.dropout, embeddings) for site in sites)
+        sites = range(0, 2 * (1 + self.encoder_layers), 2)
+        keep = iter(dropout_scales(key, sites, self.dropout, embeddings))
         embeddings = add_sinusoids(embeddings) * next(keep)
         states, reach = self._rows(params, "encoder.in", embeddings), self.kernel // 2
         for layer in range(self.encoder_layers):
@@ -154,8 +154,8 @@ class ConvS2S(EncoderDecoder):
         earlier: tuple[_Earlier, ...] | None,
         key: Key[Array, " batch"] | None,
     ) -> _History:
-        sites = range(2 + self.decoder_layers)  # Odd numbers: the encoder has the even ones.
-        masks = [dropout_scale(key, 2 * site + 1, self.dropout, embeddings) for site in sites]
+        sites = range(1, 2 * (2 + self.decoder_layers), 2)  # The encoder has the even ones.
+        masks = dropout_scales(key, sites, self.dropout, embeddings)
         return _History(memory, embeddings, masks, earlier)
 
     def _run_decoder(self, params: Params, history: _History, override: Override) -> _Pass:

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from faithjax.models.interface import Tokens
 from faithjax.models.recurrence import LSTMState, recur
 from faithjax.randomness import fold, spread
+from faithjax.threefry import bits
 
 MASKED = -1e30
 """The score of a padded position: finite, so that a row of padding gives no NaN."""
@@ -79,11 +80,21 @@ def dropout_scale(
     if keys is None or rate == 0:
         return jnp.ones_like(like)
     width = like.shape[-1]
-
-    def keep(key: Array) -> Array:
-        # Random bits are costly on a CPU, so each 32-bit word serves two units.
-        words = jax.random.bits(key, (-(-width // 2),), jnp.uint32)
-        return jnp.concatenate([words >> 16, words & 0xFFFF])[:width] >= round(rate * 2**16)
-
-    kept = jax.vmap(jax.vmap(keep))(spread(fold(keys, site), like.shape[1:2]))
+    # Random bits are costly on a CPU, so each 32-bit word serves two units.
+    cells = spread(fold(keys, site), like.shape[1:2])
+    words = bits(cells[..., None], jnp.arange(-(-width // 2)))
+    halves = jnp.concatenate([words >> 16, words & 0xFFFF], axis=-1)[..., :width]
+    kept = halves >= round(rate * 2**16)
     return kept.astype(like.dtype) / (1 - rate)
+
+
+def dropout_scales(
+    keys: Key[Array, " batch"] | None,
+    sites: range,
+    rate: float,
+    like: Float[Array, "batch length width"],
+) -> list[Float[Array, "batch length width"]]:
+    """`dropout_scale` at each site, from one draw, which is compiled once."""
+    if keys is None or rate == 0:
+        return [jnp.ones_like(like)] * len(sites)
+    return list(jax.vmap(lambda site: dropout_scale(keys, site, rate, like))(jnp.asarray(sites)))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.interface import Heads, Params, Tokens, Trace
-from faithjax.models.layers import MASKED, LSTMLayer, dropout_scale
+from faithjax.models.layers import MASKED, LSTMLayer, dropout_scales
 from faithjax.models.recurrence import LSTMState
 
 
@@ -81,8 +81,9 @@ class LSTM(EncoderDecoder):
         key: Key[Array, " batch"] | None = None,
     ) -> _Memory:
         values, final_states = embeddings, []
-        for layer in range(self.encoder_layers):
-            inputs = values * dropout_scale(key, layer, self.dropout, values)
+        dropout = dropout_scales(key, range(self.encoder_layers), self.dropout, embeddings)
+        for layer, keep in enumerate(dropout):
+            inputs = values * keep
             runs = [
                 self._apply(params, f"encoder_{layer}_{direction}", inputs, mask=mask)
                 for direction in self._directions()
@@ -101,10 +102,8 @@ class LSTM(EncoderDecoder):
         key: Key[Array, " batch"] | None = None,
         value_norms: bool = False,
     ) -> Trace:
-        dropout = [
-            dropout_scale(key, self.encoder_layers + site, self.dropout, target_embeddings)
-            for site in range(self.decoder_layers + 1)
-        ]
+        sites = range(self.encoder_layers, self.encoder_layers + self.decoder_layers + 1)
+        dropout = dropout_scales(key, sites, self.dropout, target_embeddings)
 
         def advance(cache: _Cache, span: tuple[Array, list[Array]]) -> tuple[_Cache, Any]:
             embeddings, scales = span

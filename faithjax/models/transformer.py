@@ -19,7 +19,7 @@ from faithjax.models.attention import (
 )
 from faithjax.models.blocks import Block, Blocks
 from faithjax.models.interface import Heads, Params, Trace
-from faithjax.models.layers import dropout_scale
+from faithjax.models.layers import dropout_scales
 from faithjax.models.transformer_layers import States, TransformerLayers
 
 
@@ -177,8 +177,8 @@ class Transformer(TransformerLayers):
         return jnp.concatenate([self.embed_target(params, prompt), embeddings], axis=1)
 
     def _inputs(self, embeddings: States, key: Key[Array, " batch"] | None = None) -> _Inputs:
-        sites = range(1 + 3 * self.decoder_layers)  # Odd numbers: the encoder has the even ones.
-        masks = [dropout_scale(key, 2 * site + 1, self.dropout, embeddings) for site in sites]
+        sites = range(1, 2 * (1 + 3 * self.decoder_layers), 2)  # The encoder has the even ones.
+        masks = dropout_scales(key, sites, self.dropout, embeddings)
         return _Inputs(embeddings, masks)
 
     def _run_encoder(
@@ -188,8 +188,8 @@ class Transformer(TransformerLayers):
         mask: Bool[Array, "batch source"],
         key: Key[Array, " batch"] | None,
     ) -> tuple[_Memory, list[_Reading]]:
-        sites = range(1 + 2 * self.encoder_layers)
-        keep = (dropout_scale(key, 2 * site, self.dropout, embeddings) for site in sites)
+        sites = range(0, 2 * (1 + 2 * self.encoder_layers), 2)
+        keep = iter(dropout_scales(key, sites, self.dropout, embeddings))
         positions = jnp.arange(embeddings.shape[1])
         bias = self._distance_bias(params, "encoder", positions[:, None] - positions[None])
         states, readings = self._with_positions(params, "encoder", embeddings) * next(keep), []
