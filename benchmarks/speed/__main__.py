@@ -12,6 +12,9 @@ To see whether a change slowed a job, race it against an earlier version:
 
     pip install --no-deps --target=earlier git+file://$PWD@COMMIT
     python -m benchmarks.speed $DATA --against=earlier --every=8 --jobs greedy stress
+
+That version imports these modules too, so they import newer names inside their functions. It must
+also open the LSTMs in the work folder, so let it be the one that trains them.
 """
 
 import argparse
@@ -22,7 +25,6 @@ from pathlib import Path
 from benchmarks.speed import limits, lstm, smollm2, t5, waiting
 from benchmarks.speed.machine import describe_machine
 from benchmarks.speed.race import Setup, Worker, race
-from benchmarks.speed.tables import tables
 from faithjax.files import Json, read_json, write_json
 
 RACES = {
@@ -45,6 +47,8 @@ LIMITS |= {
 
 
 def main() -> None:
+    from benchmarks.speed.tables import tables
+
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

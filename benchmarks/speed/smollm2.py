@@ -12,8 +12,6 @@ import numpy as np
 import faithjax
 from benchmarks.speed.machine import torch_device
 from benchmarks.speed.race import Setup, Task
-from faithjax.pretrained.loading import Request, find_repository
-from faithjax.pretrained.prompts import SOURCE, language_model_task
 from faithjax.text.reading import read_lines
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -42,6 +40,9 @@ def our_saliency(setup: Setup) -> Task:
 def inseq_saliency(setup: Setup) -> Task:
     """For a language model with given translations, inseq takes no batches."""
     import inseq
+
+    from faithjax.pretrained.loading import Request, find_repository
+    from faithjax.pretrained.prompts import SOURCE, language_model_task
 
     request = Request(MODEL, "en-fr")
     prompt = language_model_task(find_repository(request), (), request).prompt
