@@ -19,6 +19,9 @@ _SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
 _LARGEST_BATCH = 2048
 """The positions in the largest batch of any job, on a CPU."""
 
+_LONG_LOOP = 2**19
+"""The bytes of a position in its layers. SmolLM2-135M has a few more."""
+
 _USABLE_SHARE = 0.8
 
 DTYPES = ("float32", "bfloat16")
@@ -76,10 +79,7 @@ class Holding(NamedTuple):
 
 
 def batch_factor(params: Params) -> int:
-    """How many times a job's usual positions one device takes, by its memory and the model.
-
-    A position is reckoned as one float32 for each output of each layer.
-    """
+    """How many times a job's usual positions one device takes, by its memory and the model."""
     leaves = jax.tree.leaves(params)
     is_small = sum(leaf.size for leaf in leaves) < _SMALL_MODEL
     wanted = chunking.scale() * (_SMALL_FACTOR if is_small else 1)
@@ -87,8 +87,18 @@ def batch_factor(params: Params) -> int:
         return wanted
     sharing = devices.mesh().size if devices.is_split(params) else 1
     free = _USABLE_SHARE * (memory - sum(leaf.nbytes for leaf in leaves) / sharing)
-    position = 4 * sum(leaf.size // leaf.shape[-2] for leaf in leaves if leaf.ndim > 1)
-    return max(1, min(wanted, int(free / max(1, position * _LARGEST_BATCH))))
+    return max(1, min(wanted, int(free / max(1, _position_bytes(params) * _LARGEST_BATCH))))
+
+
+def gradient_tokens(params: Params, usual: int) -> int:
+    """Fewer for a long loop of layers on a CPU, whose outputs a gradient keeps more than once."""
+    looped = [leaf for leaf in jax.tree.leaves(params) if leaf.ndim > 2]
+    return usual // 3 if not device_bytes() and _position_bytes(looped) > _LONG_LOOP else usual
+
+
+def _position_bytes(params: Params | list[jax.Array]) -> int:
+    """A position is reckoned as one float32 for each output of each layer."""
+    return 4 * sum(leaf.size // leaf.shape[-2] for leaf in jax.tree.leaves(params) if leaf.ndim > 1)
 
 
 def device_bytes() -> int | None:

@@ -29,6 +29,14 @@ def test_nllbs_keys_and_values_fit_the_device(gib, monkeypatch):
     assert gib / 20 < cached / 2**30 < (gib - 2.3) / 2
 
 
+@pytest.mark.parametrize(("layers", "memory", "tokens"), [(4, 0, 192), (30, 0, 64), (30, 1, 192)])
+def test_gradients_of_many_looped_layers_take_less_on_a_cpu(layers, memory, tokens, monkeypatch):
+    monkeypatch.setattr(capacity, "device_bytes", lambda: memory * 2**34)
+    sizes = {"width": 576, "heads": 9, "feed_forward": 1536, "decoder_layers": layers}
+    model = faithjax.Causal(source_vocabulary=9, target_vocabulary=9, **sizes)
+    assert capacity.gradient_tokens(jax.eval_shape(model.init, jax.random.key(0)), 192) == tokens
+
+
 def test_batch_tokens_bounds_each_batch_and_changes_no_translation(cli, monkeypatch):
     expected, run, shapes = cli("translate", *FLAGS)[1], batches._run, []
     monkeypatch.setattr(batches, "_run", lambda *own: shapes.append(own[-1][0].source) or run(*own))

@@ -20,6 +20,7 @@ from faithjax.attribution import attention
 from faithjax.attribution.case import Scores
 from faithjax.attribution.methods import METHODS, attribute, check_supported, methods_with
 from faithjax.batch import Batch
+from faithjax.capacity import gradient_tokens
 from faithjax.checking.likelihood import likelihood
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -191,7 +192,8 @@ def _read(
     }
     lengths = [len(example.source) for example in examples]
     passes = [1 + sum(METHODS[name].passes(n, settings) for name in methods) for n in lengths]
-    tokens = _BATCH_TOKENS * (1 if sum(passes) > sum(lengths) else 4)
+    is_heavy = sum(passes) > sum(lengths)
+    tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
     job = Job("score", _measure, static, traced, tokens, passes)
     words = [example.source.numbers for example in examples]
     return map_examples(translator, job, examples, words=("source", words))
