@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,13 +12,15 @@ import numpy as np
 import faithjax
 from benchmarks.speed.machine import position_flops, torch_device
 from benchmarks.speed.race import Setup, Task
-from faithjax.config import load_config
+from faithjax.config import DEMO, load_config
 from faithjax.experiment import inputs
 from faithjax.experiment.plan import make_plan
 from faithjax.text.reading import read_lines
 from faithjax.training.trainer import Trainer
 
-CONFIG = "configs/multi30k.py:de-en"
+CONFIG = str(Path(DEMO).with_name("multi30k.py:de-en"))
+"""An earlier version reads its own."""
+
 STEPS = 24
 _ONE_EPOCH = {
     "train.objective": "all",

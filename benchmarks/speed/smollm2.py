@@ -21,8 +21,10 @@ EVERY = 75
 
 def _pairs(setup: Setup) -> tuple[list[str], list[str]]:
     sides = (read_lines(setup.data / f"hansards/test.{side}") for side in ("en", "fr"))
-    sources, targets = ([line.strip() for line in side[:: EVERY * setup.every]] for side in sides)
-    return sources, targets
+    # Before a digit, the peer would read the prompt's last line breaks as one token.
+    pairs = [pair for pair in zip(*sides, strict=True) if pair[0][0].isalpha()]
+    chosen = pairs[:: EVERY * setup.every]
+    return [source.strip() for source, _ in chosen], [target.strip() for _, target in chosen]
 
 
 def our_saliency(setup: Setup) -> Task:
