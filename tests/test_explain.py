@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+import threading
 import warnings
 
 import numpy as np
@@ -16,7 +17,11 @@ from IPython.utils.capture import capture_output
 from matplotlib.figure import Figure
 
 import faithjax
+from faithjax.analysis.probes.scores import Scoring
+from faithjax.analysis.probes.steering import WordedStressing
+from faithjax.analysis.probes.stress import Stressing
 from faithjax.files import read_json, read_json_lines
+from faithjax.precision import reduced_precision
 from faithjax.report import exports, page, views
 from faithjax.report.cells import Number, Table
 from faithjax.report.experiments import Report
@@ -43,6 +48,29 @@ def test_the_record_is_that_of_stress_and_attribute(trained):
         assert tests["uniform"]["attention"] == [0.2] * 5
         assert tests["zero_out_max"]["attention"][token["peak"]] == 0
         assert sorted(tests["random_permute"]["attention"]) == pytest.approx(sorted(real), abs=1e-3)
+
+
+def test_scoring_runs_beside_the_tests_at_the_callers_precision(trained, monkeypatch):
+    both, precisions = threading.Barrier(2, timeout=60), []
+    for probe in (Scoring, Stressing):
+
+        def run(self, examples, original=probe.run):
+            both.wait()
+            precisions.append(reduced_precision())
+            with faithjax.matmul_precision("float32"):
+                return list(original(self, examples))
+
+        monkeypatch.setattr(probe, "run", run)
+    with faithjax.matmul_precision("bfloat16"), monkeypatch.context() as patch:
+        patch.setattr(WordedStressing, "_words", lambda *_: {})
+        trained.explain(SOURCE, TARGET, methods=["saliency"], pointing=False)
+    assert precisions == ["bfloat16"] * 2
+
+
+def test_an_error_in_the_scoring_reaches_the_caller(trained, monkeypatch):
+    monkeypatch.setattr(Scoring, "run", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        trained.explain(SOURCE, methods=["saliency"])
 
 
 def test_the_terminal_marks_each_word_and_obeys_no_text(cli, workdir, monkeypatch, tmp_path):

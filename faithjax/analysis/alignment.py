@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from faithjax.alignment.aligner import Aligner, FixedRule, Rule
 from faithjax.alignment.formats import parse_gold
@@ -10,11 +11,12 @@ from faithjax.alignment.shipped import shipped_aligner
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
 from faithjax.analysis.examine import Direction, Probe, Texts, describe_inputs, examine, to_record
 from faithjax.analysis.heads import attention_shape
+from faithjax.analysis.probes.alongside import Alongside
 from faithjax.analysis.probes.contrast import Contrasting
 from faithjax.analysis.probes.heads import ReadingHeads
 from faithjax.analysis.probes.links import Reversing
 from faithjax.analysis.probes.scores import AttributionSettings, Scoring, check_names, check_signals
-from faithjax.analysis.probes.steering import WordedStressing
+from faithjax.analysis.probes.steering import Pointing, Steering, WordedStressing
 from faithjax.attribution.methods import methods_with
 from faithjax.errors import InputError
 from faithjax.files import Json
@@ -37,11 +39,13 @@ def score_text(
     reverse: Direction | None = None,
     heuristic: str = DEFAULT_HEURISTIC,
     before: Sequence[Probe] = (),
+    beside: Sequence[Probe] = (),
 ) -> Iterator[Json]:
     """Yields a record for each source. A `reverse` direction symmetrises the one method's links."""
     check_names("heuristic", [heuristic], list(HEURISTICS))
     texts = Texts(sources, targets, contrasts=contrasts)
-    probes = [*before, Scoring(direction, settings)]
+    scoring = Scoring(direction, settings)
+    probes = [*before, Alongside(beside, scoring) if beside else scoring]
     described = describe(direction, reverse, texts, settings)
     if contrasts is not None:
         if not (methods := settings.methods_with("contrast")):
@@ -64,7 +68,10 @@ def explain(
     settings: AttributionSettings,
     k: int,
     gold: str | None,
-    more: Sequence[Probe] = (),
+    *,
+    steer: Any,
+    hide: Any,
+    pointing: bool,
 ) -> Json:
     """All that the explorer shows of one sentence. `gold` has links counted from 0."""
     links = None
@@ -75,12 +82,18 @@ def explain(
             )
         lengths = word_counts(list(texts.sources), list(texts.targets), settings.words)
         links = parse_gold([gold], "the gold links", base=0, lengths=lengths)
-    heads = settings.heads or ALL_HEADS
+    translator, heads = direction.translator, settings.heads or ALL_HEADS
     testing = StressSettings(k=k, seed=settings.seed, unseen=False, heads=heads)
-    stressing = WordedStressing(direction.translator, testing)
-    probes = *more, stressing, ReadingHeads(direction.translator)
+    stressing = WordedStressing(translator, testing)
+    probes: list[Probe] = [stressing, ReadingHeads(translator)]
     (record,) = score_text(
-        direction, texts.sources, texts.targets, settings, contrasts=texts.contrasts, before=probes
+        direction,
+        texts.sources,
+        texts.targets,
+        settings,
+        contrasts=texts.contrasts,
+        before=[Steering(translator, steer, hide, heads)] if steer or hide else [],
+        beside=[Pointing(translator, heads), *probes] if pointing else probes,
     )
     if not record["tokens"]:
         raise InputError("there is nothing to explain, as a side has no words")

@@ -90,10 +90,10 @@ def examine(
     for examples in read_chunks(direction, texts, **options):
         for probe in probes:
             for example in examples:
-                _merge(example.findings, probe.blank())
+                merge(example.findings, probe.blank())
             # The devices work on the next batch while this one is written.
             for example, found in probe.run(examples):
-                _merge(example.findings, probe.write(found, example))
+                merge(example.findings, probe.write(found, example))
         yield from examples
 
 
@@ -198,7 +198,7 @@ def _chunks(texts: Texts) -> Iterator[tuple[int, list[Any]]]:
             bar.update(min(CHUNK_LINES, total - start))
 
 
-def _merge(findings: Any, more: Findings) -> None:
+def merge(findings: Any, more: Findings) -> None:
     """Several probes may add to one key, as each adds its methods to `scores`."""
     for key, value in more.items():
         findings[key] = findings.get(key, {}) | value if isinstance(value, dict) else value

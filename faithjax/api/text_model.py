@@ -12,9 +12,9 @@ from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
 from faithjax.analysis.alignment import choose_rule, explain, score_text
 from faithjax.analysis.calibration import calibrate
 from faithjax.analysis.evaluation import evaluate_methods
-from faithjax.analysis.examine import Direction, Probe, Texts, examine
+from faithjax.analysis.examine import Direction, Texts, examine
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
-from faithjax.analysis.probes.steering import Pointing, Steering
+from faithjax.analysis.probes.steering import Steering
 from faithjax.analysis.projection import translate_markup
 from faithjax.analysis.steering import steer
 from faithjax.analysis.stress import stress
@@ -446,12 +446,10 @@ class TextModel(LinkUses):
         contrasting = methods_with("contrast") if contrasts else ()
         settings = _settings(["attention", *contrasting, *methods], options, targets, seeded=True)
         records, texts = {}, Texts([text], targets, contrasts=contrasts)
+        edits: Any = {"steer": steer, "hide": hide, "pointing": pointing}
         for model in filter(None, (self, other)):
             name = f"{model._name} (2)" if model._name in records else model._name
-            own, heads = model._translator, settings.heads or ALL_HEADS
-            more: list[Probe] = [Steering(own, steer, hide, heads)] if steer or hide else []
-            probes = [*more, Pointing(own, heads)] if pointing else more
-            records[name] = [explain(model._for(settings), texts, settings, k, gold, probes)]
+            records[name] = [explain(model._for(settings), texts, settings, k, gold, **edits)]
         return Explanation(records)
 
     @checked

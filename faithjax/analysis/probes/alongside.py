@@ -1,0 +1,41 @@
+"""Running probes at the same time. For one sentence, each mostly compiles, on few cores."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from faithjax import devices
+from faithjax.analysis.examine import Probe, merge
+from faithjax.analysis.example import Example
+from faithjax.precision import keeping_precision
+from faithjax.records.schema import Findings
+
+
+@dataclasses.dataclass
+class Alongside(Probe[tuple[Probe, Any]]):
+    """Gives what `probes` and then `last` would, which must share no job and no finding."""
+
+    probes: Sequence[Probe]
+    last: Probe
+
+    def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, tuple[Probe, Any]]]:
+        def results(*probes: Probe) -> Iterable[tuple[Example, tuple[Probe, Any]]]:
+            return ((e, (probe, found)) for probe in probes for e, found in probe.run(examples))
+
+        if devices.mesh().size > 1:  # All devices must start their programs in one order.
+            yield from results(*self.probes, self.last)
+            return
+        with ThreadPoolExecutor(1) as pool:
+            later = pool.submit(list, keeping_precision(results(self.last)))
+            yield from results(*self.probes)
+            yield from later.result()
+
+    def write(self, found: tuple[Probe, Any], example: Example) -> Findings:
+        return found[0].write(found[1], example)
+
+    def blank(self) -> Findings:
+        findings: Findings = {}
+        for probe in (*self.probes, self.last):
+            merge(findings, probe.blank())
+        return findings
