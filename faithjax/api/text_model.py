@@ -446,10 +446,12 @@ class TextModel(LinkUses):
         contrasting = methods_with("contrast") if contrasts else ()
         settings = _settings(["attention", *contrasting, *methods], options, targets, seeded=True)
         records, texts = {}, Texts([text], targets, contrasts=contrasts)
-        edits: Any = {"steer": steer, "hide": hide, "pointing": pointing}
         for model in filter(None, (self, other)):
             name = f"{model._name} (2)" if model._name in records else model._name
-            records[name] = [explain(model._for(settings), texts, settings, k, gold, **edits)]
+            own = model._for(settings)
+            records[name] = [
+                explain(own, texts, settings, k, gold, steer=steer, hide=hide, pointing=pointing)
+            ]
         return Explanation(records)
 
     @checked
