@@ -13,7 +13,6 @@ from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.example import Side
 from faithjax.batch import Batch
 from faithjax.decoding.generation import Generation
-from faithjax.decoding.greedy import search_params
 from faithjax.faithfulness.steered_search import Steered, steered_search
 from faithjax.models.edited import Edit, Edited, EditedParams
 from faithjax.models.interface import Heads, Model, Params, end_ids
@@ -137,7 +136,7 @@ def _search(
     lengths = batch.target_mask.sum(axis=1) - 1
     return steered_search(
         Edited(model, one_source=True),
-        EditedParams(search_params(model, params), edit, heads, continuing),
+        EditedParams(params, edit, heads, continuing),
         batch.source,
         batch.source_mask,
         start=batch.target,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.greedy import Adjust, start_search
+from faithjax.decoding.greedy import Adjust, search_params, start_search
 from faithjax.models.edited import Edited, EditedCache, EditedParams
 from faithjax.models.interface import is_end
 from faithjax.probabilities import pick, token_log_probs, top_token
@@ -51,6 +51,7 @@ def steered_search(
     The other arguments are those of `greedy_search`.
     """
     model = edited.model
+    params = params._replace(own=search_params(model, params.own))
     memory, caps = start_search(edited, params, source, source_mask, max_length, limits)  # type: ignore[arg-type]
 
     def advance(search: _Search) -> _Search:
