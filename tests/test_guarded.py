@@ -37,23 +37,27 @@ def is_exempt(word, said, target):
 @pytest.mark.parametrize(("exempt", "rivals"), [(True, None), (False, 0.3), (True, 0.3)])
 def test_each_guard_matches_a_loop(lstm, exempt, rivals, monkeypatch):
     monkeypatch.setattr(steps, "RANKS", 4)
-    lambdas, expected, skipped = {"zero_out_max": 0.5, "uniform": 0.25}, 0, 0
+    lambdas, expected, given_back = {"zero_out_max": 0.5, "uniform": 0.25}, 0, 0
     for source, target in PAIRS:
         clean, attention = reference.forward(*lstm, source, target)
         for t, word in enumerate(target):
             order = np.argsort(-clean[t])
             if exempt and is_exempt(word, order[0], target):
-                skipped += word not in STOPS
                 continue
             among = set(order)
             if rivals:
                 among = {w for w in order[:4] if clean[t, w] >= clean[t, order[1]] - rivals}
-                among |= set(target) - set(STOPS)
+                among |= set(target) - set(target[:t]) - set(STOPS)
             for test, weight in lambdas.items():
                 new = reference.replacements(attention[t])[test]
                 after = reference.forward(*lstm, source, target, step=t, weights=new)[0][t]
                 share = after[order[0]] - np.logaddexp.reduce(after[list(among)])
                 expected += weight * max(share, -1.8)
+                if rivals and order[0] == word and share > -1.8:
+                    odds = clean[t, word] - np.logaddexp.reduce(clean[t, list(among - {word})])
+                    expected -= weight * 0.5 * (1 - np.exp(share)) * odds
+                    given_back += 1
+    assert given_back or not rivals
     output = step(*lstm, Objective(lambdas, clip=1.8, exempt_stops=exempt, rivals=rivals))
     assert output.faithfulness_loss * output.tokens == pytest.approx(expected, rel=1e-4)
 
@@ -65,7 +69,8 @@ def test_follow_matches_a_loop_on_average(lstm):
         peak, height = attention.argmax(axis=1), attention.max(axis=1)
         readers = [u for u, i in enumerate(peak) if attention[:, i].argmax() == u]
         for t, word in enumerate(target):
-            others = [u for u in readers if target[u] not in (word, *STOPS) and peak[u] != peak[t]]
+            said = target[: t + 1] + STOPS
+            others = [u for u in readers if target[u] not in said and peak[u] != peak[t]]
             for u in () if is_exempt(word, clean[t].argmax(), target) else others:
                 after = reference.forward(*lstm, source, target, step=t, weights=attention[u])[0]
                 expected -= after[t, target[u]] * height[u] ** 2 / np.sum(height[others] ** 2)

@@ -26,8 +26,9 @@ class Objective(struct.PyTreeNode):
         exempt_stops: Leave alone each step at which the prediction or the target is the end token
             or sentence-final punctuation, so that stopping does not come to hang on attention.
         rivals: If given, only plausible words can take the prediction's probability in the
-            penalty, so that junk earns nothing: the sentence's other words, and those within so
-            many nats of the clean runner-up.
+            penalty, so that junk earns nothing: the sentence's words that are yet to be said, and
+            those within so many nats of the clean runner-up. A right prediction also gets half of
+            the penalty's push back under the real attention.
         terms: The weight of each further term, such as `follow`.
     """
 
@@ -63,9 +64,10 @@ OBJECTIVES = {
     "all": Objective(dict(PAPER_LAMBDAS)),
     "ent": Objective(entropy_weight=0.04),
     "guarded": Objective(
-        {"zero_out_max": 0.5, "uniform": 0.15, "random_permute": 0.05},
+        {"zero_out_max": 0.75, "uniform": 0.2, "random_permute": 0.05},
+        entropy_weight=0.04,
         exempt_stops=True,
-        rivals=2.0,
-        terms={"follow": 0.05},
+        rivals=10.0,
+        terms={"follow": 0.04},
     ),
 }

@@ -59,15 +59,17 @@ def penalty(step: Step) -> Sum:
 def follow(step: Step) -> Sum:
     """-log p(y_u) at step t, when t borrows the attention of another step u of its sentence.
 
-    The model is to say what it looks at. u is drawn from the steps with another token and another
-    peak that read their peak more than any other step does, with odds of that weight squared.
+    The model is to say what it looks at. u is drawn from the steps with a token yet to be said and
+    another peak that read their peak more than any other step does, with odds of that weight
+    squared.
     """
     batch, target = step.batch, step.batch.target
     real = batch.target_mask[:, :, None] & batch.perturbable[:, None]
     picture = jnp.where(real, jax.lax.stop_gradient(step.picture), 0)
     peak, height = picture.argmax(axis=-1), picture.max(axis=-1)
     lends = ~step.stops & (height >= jnp.take_along_axis(picture.max(axis=1), peak, axis=1))
-    differs = (target[:, :, None] != target[:, None]) & (peak[:, :, None] != peak[:, None])
+    unsaid = jnp.cumsum(target[:, :, None] == target[:, None], axis=1) == 0
+    differs = unsaid & (peak[:, :, None] != peak[:, None])
     odds = jnp.cumsum(differs * (lends * height**2)[:, None], axis=-1)
     draws = randomness.uniform(randomness.fold(step.keys, _FOLLOW), target.shape[1:])
     lender = jnp.argmax(odds > draws[..., None] * odds[..., -1:], axis=-1)
@@ -107,19 +109,32 @@ def _among_rivals(
     floor: Float[Array, ""],
     nats: ArrayLike,
 ) -> Reading:
-    """A softmax over ŷ, the tokens near the clean runner-up, and the sentence's other words."""
+    """A softmax over ŷ, the tokens near the clean runner-up, and the words yet to be said.
+
+    A word that was said already is no rival, or the model would learn to repeat it.
+    """
     best, target = step.clean.best, step.batch.target
     clean = step.reader.logits(step.features, best)
     is_near = clean >= clean[..., 1:2] - nats
     # No token may count twice.
     repeats = jnp.tril(target[:, :, None] == target[:, None], -1).any(axis=-1)
     listed = jnp.any((best[..., None] == target[:, None, None]) & is_near[..., None], axis=2)
-    is_other = (step.batch.target_mask & ~step.stops & ~repeats)[:, None] & ~listed
+    is_to_come = jnp.triu((step.batch.target_mask & ~step.stops & ~repeats)[:, None] & ~listed)
+    features = jnp.concatenate([step.features[None], features])
     parts = (
         jnp.where(counts[None], step.reader.logits(features, tokens), MASKED)
-        for tokens, counts in ((best, is_near), (target[:, None], is_other))
+        for tokens, counts in ((best, is_near), (target[:, None], is_to_come))
     )
     logits = jnp.concatenate(list(parts), axis=-1)
-    log_probs = jax.nn.log_softmax(logits)[..., 0]
-    total = jnp.sum(weights * jnp.maximum(log_probs, floor))
-    return Reading(total, log_probs, logits[..., 0] < logits.max(axis=-1), best)
+    own, rivals = logits[..., 0], logits[..., 1:]
+    log_odds = own - jax.nn.logsumexp(rivals, axis=-1)
+    log_probs = jax.nn.log_sigmoid(log_odds[1:])
+    slopes = jax.lax.stop_gradient(jnp.where(log_probs > floor, -jnp.expm1(log_probs), 0))
+    given_back = _GIVEN_BACK * slopes * ((best[..., 0] == target) * log_odds[0])[None]
+    total = jnp.sum(weights * (jnp.maximum(log_probs, floor) - given_back))
+    return Reading(total, log_probs, (own < rivals.max(axis=-1))[1:], best)
+
+
+_GIVEN_BACK = 0.5
+"""The passes share weights, so pushing a right ŷ down in one would push it down in all. This share
+of the push lifts it under the real attention."""
