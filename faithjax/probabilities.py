@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Shaped
 
+_BLOCK = 128
+
 
 def token_log_probs(
     logits: Float[Array, "*shape vocabulary"], tokens: Int[Array, "*shape"]
@@ -33,3 +35,26 @@ def top_token(logits: Float[Array, "*shape vocabulary"]) -> Int[Array, "*shape"]
     ids = jax.lax.broadcasted_iota(jnp.float32, logits.shape, logits.ndim - 1)
     is_top = logits == logits.max(axis=-1, keepdims=True)
     return jnp.where(is_top, ids, size - 1).min(axis=-1).astype(jnp.int32)
+
+
+def top_tokens(logits: Float[Array, "rows vocabulary"], count: int) -> Int[Array, "rows count"]:
+    """The indices of `lax.top_k`, or of all tokens if there are fewer.
+
+    They lie in the `count` blocks with the highest maxima. So a large vocabulary needs one plain
+    reduction, and only those blocks are ranked.
+    """
+
+    def ranked(scores: Float[Array, "rows n"]) -> Int[Array, "rows count"]:
+        if count == 1:
+            return top_token(scores)[:, None]
+        return jax.lax.top_k(scores, min(count, scores.shape[1]))[1]
+
+    rows, size = logits.shape
+    if size < 16 * count * _BLOCK:
+        return ranked(logits)
+    padded = jnp.pad(logits, ((0, 0), (0, -size % _BLOCK)), constant_values=-jnp.inf)
+    blocks = padded.reshape(rows, -1, _BLOCK)
+    best = jnp.sort(ranked(blocks.max(axis=-1)))  # In order, so that the lower id wins a tie.
+    within = ranked(jnp.take_along_axis(blocks, best[..., None], axis=1).reshape(rows, -1))
+    ids = jnp.take_along_axis(best, within // _BLOCK, axis=1) * _BLOCK + within % _BLOCK
+    return jnp.minimum(ids, size - 1)  # NaN could lead into the padding.

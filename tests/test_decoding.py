@@ -10,6 +10,7 @@ from helpers import random_params, tiny_lstm, tiny_transformer
 
 import faithjax
 from faithjax.decoding import beam as beam_module
+from faithjax.decoding import greedy, tail
 from faithjax.models import turned
 
 MODEL = faithjax.LSTM(
@@ -118,10 +119,38 @@ def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monk
         return jax.device_get(jax.jit(find)(params, batch.source, batch.source_mask))
 
     quick = run()
-    monkeypatch.setattr(beam_module, "only_on_cpu", lambda saving, plain: plain())
+    for module in (beam_module, tail):
+        monkeypatch.setattr(module, "only_on_cpu", lambda saving, plain: plain())
     monkeypatch.setattr(beam_module, "_near_parents", lambda parent: jnp.indices(parent.shape)[1])
     np.testing.assert_equal(quick, run())
     assert len(set(quick.mask.sum(axis=1))) > 2
+
+
+def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(monkeypatch):
+    model, params = tiny_transformer()
+    random = np.random.default_rng(0)
+    sources = [random.integers(3, 11, random.integers(1, 6)).tolist() for _ in range(12)]
+    batch = faithjax.make_batch(sources, [[]] * 12)
+    lengths = random.permutation(12) + 1
+    offsets = random.normal(size=(12, model.target_vocabulary))
+
+    def adjust(logits, tokens, step):
+        ends = jnp.where(step + 1 == lengths, jnp.inf, -jnp.inf)
+        logits = (logits + offsets).at[jnp.arange(12), tokens[:, step - 1]].set(-jnp.inf)
+        return logits.at[:, model.end_id].set(ends)
+
+    def run():
+        find = functools.partial(faithjax.greedy_search, model, max_length=14, adjust=adjust)
+        arguments = params, batch.source, batch.source_mask
+        program = jax.jit(find).lower(*arguments)
+        return program.as_text().count("stablehlo.while"), program.compile()(*arguments)
+
+    loops, plain = run()
+    monkeypatch.setattr(greedy, "_LARGE_MODEL", 0)
+    more_loops, quick = run()
+    assert more_loops == loops + 1
+    np.testing.assert_equal(*jax.device_get((quick, plain)))
+    np.testing.assert_array_equal(quick.mask.sum(axis=1), lengths)
 
 
 @pytest.mark.parametrize("tied", [False, True])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import faithjax
 from faithjax.attribution import saliency
-from faithjax.probabilities import pick, token_log_probs
+from faithjax.probabilities import pick, token_log_probs, top_tokens
 
 LOGIT = st.one_of(st.floats(-35, 35, width=32), st.sampled_from([0.0, 1.0, -np.inf, -1e30]))
 with_gradient = jax.jit(jax.value_and_grad(token_log_probs))
@@ -60,3 +60,14 @@ def test_the_batch_law_catches_a_gradient_that_cancels(lstm, batch, monkeypatch)
     monkeypatch.setattr(saliency, "token_log_probs", cancelling)
     with pytest.raises(AssertionError, match="a confident model depends on the batch"):
         faithjax.check_laws(*lstm, batch, "batching_changes_nothing")
+
+
+@pytest.mark.parametrize(("size", "count"), [(3, 4), (2_100, 1), (8_200, 4)])
+def test_top_tokens_are_those_of_a_stable_sort(size, count):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(6, size)).astype(np.float32)
+    logits[1] = logits[1].round()  # Ties.
+    logits[2, -3:] = 9  # In one block, the padded one.
+    logits[3, :-1] = logits[4] = -np.inf
+    expected = np.argsort(-logits, axis=1, kind="stable")[:, :count]
+    np.testing.assert_array_equal(jax.jit(top_tokens, static_argnums=1)(logits, count), expected)

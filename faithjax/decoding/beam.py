@@ -1,8 +1,6 @@
 """Beam search."""
 
-import functools
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +8,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.chunking import only_on_cpu, wanted_first
 from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search
+from faithjax.decoding.tail import run_out, tail_size
 from faithjax.models.interface import Cache, Memory, Model, Params, is_end
-from faithjax.probabilities import pick
-
-_Best: TypeAlias = tuple[Int[Array, "batch max_length"], Int[Array, " batch"]]
-"""The best tokens, and their number."""
-
-_TAIL_SHARE, _FEWEST_TAIL = 4, 2
-"""On a CPU the last quarter of the sentences goes on as a smaller batch, of at least two."""
+from faithjax.probabilities import pick, top_tokens
 
 
 class _Search(NamedTuple):
@@ -63,18 +56,21 @@ def beam_search(
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     memory = jax.tree.map(lambda leaf: jnp.repeat(leaf, beam, axis=0), memory)
 
-    @jax.jit  # So that it is traced once for each size.
-    def advance(memory: Memory, caps: Int[Array, " batch"], search: _Search) -> _Search:
+    def advance(given: tuple[Memory, Int[Array, " batch"]], search: _Search) -> _Search:
+        memory, caps = given
         size, rows = len(caps), jnp.arange(len(caps))
         features, _, cache = model.step(params, memory, search.cache, search.previous.ravel())
         extensions = jax.nn.log_softmax(model.logits(params, features).astype(jnp.float32))
         if adjust:
             extensions = adjust(extensions, search.tokens.reshape(size * beam, -1), search.step)
+        best = top_tokens(extensions, beam)  # No other extension of a hypothesis can be kept.
+        extensions = jnp.take_along_axis(extensions, best, axis=1)
         totals = search.log_probs[..., None] + extensions.reshape(size, beam, -1)
         log_probs, chosen = jax.lax.top_k(totals.reshape(size, -1), beam)
-        order = _near_parents(chosen // extensions.shape[-1])
+        order = _near_parents(chosen // best.shape[1])
         log_probs, chosen = (jnp.take_along_axis(x, order, axis=1) for x in (log_probs, chosen))
-        parent, token = jnp.divmod(chosen, extensions.shape[-1])
+        parent = chosen // best.shape[1]
+        token = jnp.take_along_axis(best.reshape(size, -1), chosen, axis=1)
         ended = is_end(model, token)
         goes_on = (log_probs > -jnp.inf) & ~ended
         cache = _inherit(cache, (rows[:, None] * beam + parent).ravel(), goes_on.ravel())
@@ -119,46 +115,15 @@ def beam_search(
         best_score=empty[:, 0],
         ended=jnp.zeros(size, jnp.int32),
     )
-    tokens, length = _run_out(advance, memory, caps, first)
+    tokens, length = run_out(
+        advance,
+        (memory, caps),
+        first,
+        live=lambda search: jnp.any(search.log_probs > -jnp.inf, axis=1),
+        result=lambda search: (search.best_tokens, search.best_length),
+        tail=tail_size(size, beam),
+    )
     return Decoded(tokens, jnp.arange(max_length)[None] < length[:, None])
-
-
-def _run_out(
-    advance: Callable[[Memory, Array, _Search], _Search],
-    memory: Memory,
-    caps: Int[Array, " batch"],
-    first: _Search,
-) -> _Best:
-    """Advances until no sentence is live."""
-    size, beam = first.log_probs.shape
-    tail = size // _TAIL_SHARE
-
-    def live(search: _Search) -> Bool[Array, " batch"]:
-        return jnp.any(search.log_probs > -jnp.inf, axis=1)
-
-    def run(memory: Memory, caps: Array, search: _Search, leave: int = 0) -> _Search:
-        step = functools.partial(advance, memory, caps)
-        return jax.lax.while_loop(lambda now: live(now).sum() > leave, step, search)
-
-    def in_one_batch() -> _Best:
-        last = run(memory, caps, first)
-        return last.best_tokens, last.best_length
-
-    def with_a_tail() -> _Best:
-        most = run(memory, caps, first, leave=tail)
-        kept = jnp.argsort(~live(most))[:tail]
-
-        def keep(leaf: Array) -> Array:
-            if leaf.ndim == 0:
-                return leaf
-            rows = kept[:, None] * beam + jnp.arange(beam)[None]
-            return leaf[kept if len(leaf) == size else rows.ravel()]
-
-        last = run(*jax.tree.map(keep, (memory, caps, most)))
-        tokens = most.best_tokens.at[kept].set(last.best_tokens)
-        return tokens, most.best_length.at[kept].set(last.best_length)
-
-    return only_on_cpu(with_a_tail, in_one_batch) if tail >= _FEWEST_TAIL else in_one_batch()
 
 
 def _near_parents(parent: Int[Array, "batch beam"]) -> Int[Array, "batch beam"]:

@@ -7,14 +7,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from faithjax.decoding.tail import run_out, tail_size
 from faithjax.models.interface import Cache, Memory, Model, Params, is_end, target_room
-from faithjax.probabilities import top_token
+from faithjax.probabilities import top_tokens
 
 Adjust: TypeAlias = Callable[
     [Float[Array, "rows vocabulary"], Int[Array, "rows max_length"], Int[Array, ""]],
     Float[Array, "rows vocabulary"],
 ]
 """From the next token's scores, the tokens so far and their number, the scores to go by."""
+
+_LARGE_MODEL = 2**25
+"""With fewer parameters, compiling a second loop for the last sentences does not pay."""
 
 
 class Decoded(NamedTuple):
@@ -51,31 +55,47 @@ def greedy_search(
     >>> found.tokens.shape
     (2, 6)
     """
+    is_large = sum(jnp.size(leaf) for leaf in jax.tree.leaves(params)) >= _LARGE_MODEL
     params = search_params(model, params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
+    size = len(source)
 
-    def advance(search: _Search) -> _Search:
+    def advance(given: tuple[Memory, Int[Array, " rows"]], search: _Search) -> _Search:
+        memory, rows = given
         features, _, cache = model.step(params, memory, search.cache, search.previous)
         logits = model.logits(params, features)
-        if adjust:
+        if adjust and len(rows) == size:
             logits = adjust(logits, search.output.tokens, search.step)
-        token = jnp.where(search.live, top_token(logits), 0)
+        elif adjust:  # It may treat each sentence in its own way, so the tail's keep their rows.
+            whole = (
+                jnp.zeros((size, own.shape[1]), own.dtype).at[rows].set(own)
+                for own in (logits, search.output.tokens)
+            )
+            logits = adjust(next(whole), next(whole), search.step)[rows]
+        token = jnp.where(search.live, top_tokens(logits, 1)[:, 0], 0)
         output = Decoded(
             search.output.tokens.at[:, search.step].set(token),
             search.output.mask.at[:, search.step].set(search.live),
         )
-        live = search.live & ~is_end(model, token) & (search.step + 1 < caps)
+        live = search.live & ~is_end(model, token) & (search.step + 1 < caps[rows])
         return _Search(search.step + 1, cache, token, live, output)
 
-    shape = (len(source), max_length)
+    shape = (size, max_length)
     first = _Search(
         step=jnp.int32(0),
         cache=model.init_cache(params, memory, max_length),
-        previous=jnp.full(len(source), model.start_id, jnp.int32),
+        previous=jnp.full(size, model.start_id, jnp.int32),
         live=caps > 0,
         output=Decoded(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool)),
     )
-    return jax.lax.while_loop(lambda search: search.live.any(), advance, first).output
+    return run_out(
+        advance,
+        (memory, jnp.arange(size)),
+        first,
+        live=lambda search: search.live,
+        result=lambda search: search.output,
+        tail=tail_size(size) if is_large else 0,
+    )
 
 
 def search_params(model: Model, params: Params) -> Params:
