@@ -49,9 +49,8 @@ _ABLATIONS = ("zom", "uni", "perm", "ent")
 def _headline(files: _Files) -> Table:
     rows = [
         [
-            f"{_CORPORA[file.partition('.')[0]]} {_languages(results)}",
-            Path(results["config"]["init"]).name
-            or _MODELS[results["config"]["model"]["architecture"]],
+            _corpus(file, results),
+            _model(results),
             name,
             *(
                 percent(run["faithfulness"][g].get("all"))
@@ -89,14 +88,15 @@ def _gain_and_harm(files: _Files) -> Table:
         row("Steering: it says the word that it is pointed at", "unseen", "overall", "steering"),
         row("Attention agrees with occlusion", "unseen", "overall", "occlusion"),
         row("Changed tokens that become rare, under Uniform", "changes", "uniform", "rare"),
+        row("Those that become the unknown word", "changes", "uniform", "unknown"),
         row("BLEU", "bleu"),
         row("BLEU on the test set of 2017", "more_tests", shifted, "bleu"),
         row("Outputs that run on there", "more_tests", shifted, "outputs", "runs_on"),
     ]
     if len(files) > 1:
         rows.append(["Seeds in these means", *(str(len(own)) for own in runs.values())])
-    model = _MODELS[results["config"]["model"]["architecture"]]
-    title = f"The {model} on Multi30k {_languages(results)}, in percent but for BLEU"
+    file, results = next(iter(files.items()))
+    title = f"{_model(results)} on {_corpus(file, results)}, in percent but for BLEU"
     return Table(title, ["Measure", *(f"`{name}`" for name in runs)], rows)
 
 
@@ -117,6 +117,15 @@ def _of_one(table: Callable[[Json], Table]) -> _Kind:
 
 def _with_paper(table: Callable[[tables.Runs, str], Table]) -> _Kind:
     return _of_one(lambda results: table(results["runs"], _languages(results)))
+
+
+def _model(results: Json) -> str:
+    config = results["config"]
+    return Path(config["init"]).name or _MODELS[config["model"]["architecture"]]
+
+
+def _corpus(file: str, results: Json) -> str:
+    return f"{_CORPORA[file.partition('.')[0]]} {_languages(results)}"
 
 
 def _languages(results: Json) -> str:

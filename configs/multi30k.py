@@ -9,6 +9,15 @@ from faithjax import default_config
 
 PAIRS = ("de-en", "cs-en", "fr-en", "en-de", "en-cs", "en-fr")
 
+AVERAGE = {
+    "objective": "guarded",
+    "name": "average",
+    "lambdas": {"zero_out_average": 0.9, "uniform": 0.1},
+    "rivals": 0.0,
+    "terms": {"follow": 0.3},
+}
+"""`guarded` for a model of several heads. It trains on the picture of their average."""
+
 
 def get_config(variant: str = "de-en") -> ConfigDict:
     pair, _, model = variant.partition(",")
@@ -51,6 +60,7 @@ def _transformer(config: ConfigDict) -> None:
     config.model.architecture = "transformer"
     config.model.feed_forward = 512
     config.model.dropout = 0.15
+    config.runs += (AVERAGE,)
     _short_schedule(config)
 
 

@@ -129,6 +129,8 @@ def test_each_result_file_is_shown_or_linked():
 @pytest.mark.parametrize(("name", "config"), RESULTS.items())
 def test_the_results_come_from_todays_configs(name, config):
     stored = dict(flatten(read_json(ROOT / f"docs/results/{name}.json")["config"]))
-    today = load_config(f"configs/{config}", {k: stored[k] for k in ("data.dir", "data.tfds")})
+    flags = {key: stored[key] for key in ("data.dir", "data.tfds")}
+    today = load_config(f"configs/{config}", flags)
     del stored["runs"]  # A command may ask for more of them.
+    stored.pop("data.more_tests", None)  # Paths.
     assert stored.items() <= dict(flatten(json.loads(today.to_json()))).items()
