@@ -24,6 +24,7 @@ RESULTS = {
     "multi30k.cs-en": "multi30k.py:cs-en",
     "iwslt14": "iwslt14_de_en.py:laptop",
 }
+FLAGS = {"multi30k.t5": {"stress.unseen": "true", "stress.by_head": "false"}}
 
 
 def examples(page):
@@ -129,7 +130,7 @@ def test_each_result_file_is_shown_or_linked():
 @pytest.mark.parametrize(("name", "config"), RESULTS.items())
 def test_the_results_come_from_todays_configs(name, config):
     stored = dict(flatten(read_json(ROOT / f"docs/results/{name}.json")["config"]))
-    flags = {key: stored[key] for key in ("data.dir", "data.tfds")}
+    flags = {key: stored[key] for key in ("data.dir", "data.tfds")} | FLAGS.get(name, {})
     today = load_config(f"configs/{config}", flags)
     del stored["runs"]  # A command may ask for more of them.
     stored.pop("data.more_tests", None)  # Paths.
