@@ -37,24 +37,28 @@ def top_token(logits: Float[Array, "*shape vocabulary"]) -> Int[Array, "*shape"]
     return jnp.where(is_top, ids, size - 1).min(axis=-1).astype(jnp.int32)
 
 
+def best_tokens(
+    logits: Float[Array, "*shape vocabulary"], ranks: int
+) -> Int[Array, "*shape ranks"]:
+    """A smaller vocabulary gives fewer."""
+    if ranks == 1:
+        return top_token(logits)[..., None]
+    return jax.lax.top_k(jax.lax.stop_gradient(logits), min(ranks, logits.shape[-1]))[1]
+
+
 def top_tokens(logits: Float[Array, "rows vocabulary"], count: int) -> Int[Array, "rows count"]:
-    """The indices of `lax.top_k`, or of all tokens if there are fewer.
+    """`best_tokens` for the few rows of a search.
 
     They lie in the `count` blocks with the highest maxima. So a large vocabulary needs one plain
     reduction, and only those blocks are ranked.
     """
-
-    def ranked(scores: Float[Array, "rows n"]) -> Int[Array, "rows count"]:
-        if count == 1:
-            return top_token(scores)[:, None]
-        return jax.lax.top_k(scores, min(count, scores.shape[1]))[1]
-
     rows, size = logits.shape
     if size < 16 * count * _BLOCK:
-        return ranked(logits)
+        return best_tokens(logits, count)
     padded = jnp.pad(logits, ((0, 0), (0, -size % _BLOCK)), constant_values=-jnp.inf)
     blocks = padded.reshape(rows, -1, _BLOCK)
-    best = jnp.sort(ranked(blocks.max(axis=-1)))  # In order, so that the lower id wins a tie.
-    within = ranked(jnp.take_along_axis(blocks, best[..., None], axis=1).reshape(rows, -1))
+    best = jnp.sort(best_tokens(blocks.max(axis=-1), count))  # So that the lower id wins a tie.
+    kept = jnp.take_along_axis(blocks, best[..., None], axis=1)
+    within = best_tokens(kept.reshape(rows, -1), count)
     ids = jnp.take_along_axis(best, within // _BLOCK, axis=1) * _BLOCK + within % _BLOCK
     return jnp.minimum(ids, size - 1)  # NaN could lead into the padding.

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from faithjax.probabilities import pick, token_log_probs, top_token
+from faithjax.probabilities import best_tokens, pick, token_log_probs
 
 
 class Reading(NamedTuple):
@@ -79,12 +79,3 @@ class PlainReader(NamedTuple):
 
     def _all(self, features: Array) -> Array:
         return self.layer(features) if features.ndim == 3 else jax.vmap(self._all)(features)
-
-
-def best_tokens(
-    logits: Float[Array, "*shape vocabulary"], ranks: int
-) -> Int[Array, "*shape ranks"]:
-    """A smaller vocabulary gives fewer."""
-    if ranks == 1:
-        return top_token(logits)[..., None]
-    return jax.lax.top_k(jax.lax.stop_gradient(logits), min(ranks, logits.shape[-1]))[1]

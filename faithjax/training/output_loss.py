@@ -11,9 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from faithjax.chunking import chunk_rows, only_on_cpu, wanted_first
-from faithjax.faithfulness.readers import best_tokens
 from faithjax.models.base import OutputLayer
-from faithjax.probabilities import pick
+from faithjax.probabilities import best_tokens, pick
 
 _SHORTLIST_SHARE = 16
 """The shortlist has one word in so many."""
