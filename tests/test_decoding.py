@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import itertools
 
@@ -122,21 +123,25 @@ def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monk
     for module in (beam_module, tail):
         monkeypatch.setattr(module, "only_on_cpu", lambda saving, plain: plain())
     monkeypatch.setattr(beam_module, "_near_parents", lambda parent: jnp.indices(parent.shape)[1])
+    monkeypatch.setattr(faithjax.Transformer, "shares_memory", False)
     np.testing.assert_equal(quick, run())
     assert len(set(quick.mask.sum(axis=1))) > 2
 
 
-def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(monkeypatch):
+@pytest.mark.parametrize("lengths", [range(1, 14), [8, 9, 14] * 4 + [11]], ids=["few", "all"])
+def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(lengths, monkeypatch):
+    """Few or all sentences outgrow the shorter cache, and go on in one part or in three."""
     model, params = tiny_transformer()
+    model = dataclasses.replace(model, prompt_ids=(3,))
     random = np.random.default_rng(0)
-    sources = [random.integers(3, 11, random.integers(1, 6)).tolist() for _ in range(12)]
-    batch = faithjax.make_batch(sources, [[]] * 12)
-    lengths = random.permutation(12) + 1
-    offsets = random.normal(size=(12, model.target_vocabulary))
+    sources = [random.integers(3, 11, random.integers(1, 6)).tolist() for _ in range(13)]
+    batch = faithjax.make_batch(sources, [[]] * 13)
+    lengths = random.permutation(lengths)
+    offsets = random.normal(size=(13, model.target_vocabulary))
 
     def adjust(logits, tokens, step):
         ends = jnp.where(step + 1 == lengths, jnp.inf, -jnp.inf)
-        logits = (logits + offsets).at[jnp.arange(12), tokens[:, step - 1]].set(-jnp.inf)
+        logits = (logits + offsets).at[jnp.arange(13), tokens[:, step - 1]].set(-jnp.inf)
         return logits.at[:, model.end_id].set(ends)
 
     def run():
@@ -148,7 +153,7 @@ def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(monk
     loops, plain = run()
     monkeypatch.setattr(greedy, "_LARGE_MODEL", 0)
     more_loops, quick = run()
-    assert more_loops == loops + 1
+    assert more_loops == loops + 2
     np.testing.assert_equal(*jax.device_get((quick, plain)))
     np.testing.assert_array_equal(quick.mask.sum(axis=1), lengths)
 

@@ -54,7 +54,7 @@ def beam_search(
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
     params = search_params(model, params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
-    memory = jax.tree.map(lambda leaf: jnp.repeat(leaf, beam, axis=0), memory)
+    repeated = jax.tree.map(lambda leaf: jnp.repeat(leaf, beam, axis=0), memory)
 
     def advance(given: tuple[Memory, Int[Array, " batch"]], search: _Search) -> _Search:
         memory, caps = given
@@ -106,7 +106,7 @@ def beam_search(
     empty = jnp.full((size, beam), -jnp.inf, jnp.float32)
     first = _Search(
         step=jnp.int32(0),
-        cache=model.init_cache(params, memory, max_length),
+        cache=model.init_cache(params, repeated, max_length),
         previous=jnp.full((size, beam), model.start_id, jnp.int32),
         tokens=jnp.zeros((size, beam, max_length), jnp.int32),
         log_probs=empty.at[:, 0].set(jnp.where(caps > 0, 0, empty[:, 0])),
@@ -116,12 +116,14 @@ def beam_search(
         ended=jnp.zeros(size, jnp.int32),
     )
     tokens, length = run_out(
+        model,
         advance,
-        (memory, caps),
+        (memory if getattr(model, "shares_memory", False) else repeated, caps),
         first,
         live=lambda search: jnp.any(search.log_probs > -jnp.inf, axis=1),
         result=lambda search: (search.best_tokens, search.best_length),
         tail=tail_size(size, beam),
+        max_length=max_length,
     )
     return Decoded(tokens, jnp.arange(max_length)[None] < length[:, None])
 

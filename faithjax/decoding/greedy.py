@@ -89,12 +89,14 @@ def greedy_search(
         output=Decoded(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool)),
     )
     return run_out(
+        model,
         advance,
         (memory, jnp.arange(size)),
         first,
         live=lambda search: search.live,
         result=lambda search: search.output,
         tail=tail_size(size) if is_large else 0,
+        max_length=max_length,
     )
 
 

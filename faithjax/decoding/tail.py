@@ -2,15 +2,27 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
 from faithjax.chunking import only_on_cpu
+from faithjax.models.interface import Cache, Model
 
-_State = TypeVar("_State")
+
+class _Search(Protocol):
+    @property
+    def step(self) -> Int[Array, ""]: ...
+
+    @property
+    def cache(self) -> Cache: ...
+
+    def _replace(self, *, cache: Cache) -> Self: ...
+
+
+_State = TypeVar("_State", bound=_Search)
 _Result = TypeVar("_Result")
 
 _SHARE, _FEWEST = 4, 8
@@ -28,6 +40,7 @@ def tail_size(sentences: int, rows_each: int = 1) -> int:
 
 
 def run_out(
+    model: Model,
     advance: Callable[[Any, _State], _State],
     given: Any,
     first: _State,
@@ -35,33 +48,49 @@ def run_out(
     live: Callable[[_State], Bool[Array, " batch"]],
     result: Callable[[_State], _Result],
     tail: int,
+    max_length: int,
 ) -> _Result:
     """Repeats `advance(given, state)` until no sentence is live.
 
     Each array of `given` and the state is a scalar, or has equally many rows for each sentence.
     Each array of the result has one.
+
+    A step reads the whole cache, and few outputs come near `max_length`. So if the model can
+    resize its cache, the whole batch has half of that room, and all that outgrow it join the tail.
     """
     advance = jax.jit(advance)  # So that it is traced once for each size.
+    resize = getattr(model, "resized_cache", None)
+    room = -(-max_length // 2) if resize else max_length
 
-    def run(given: Any, state: _State, leave: int = 0) -> _State:
-        step = functools.partial(advance, given)
-        return jax.lax.while_loop(lambda now: live(now).sum() > leave, step, state)
+    def with_room(state: _State, steps: int) -> _State:
+        return state._replace(cache=resize(state.cache, steps)) if resize else state
+
+    def run(given: Any, state: _State, leave: int = 0, steps: int = max_length) -> _State:
+        def goes_on(now: _State) -> Bool[Array, ""]:
+            return (live(now).sum() > leave) & (now.step < steps)
+
+        return jax.lax.while_loop(goes_on, functools.partial(advance, given), state)
 
     def in_one_batch() -> _Result:
         return result(run(given, first))
 
     def with_a_tail() -> _Result:
-        most = run(given, first, leave=tail)
+        most = run(given, with_room(first, room), tail, room)
         order = jnp.argsort(~live(most))
-        kept = order[:tail]
 
-        def keep(leaf: Array) -> Array:
-            if leaf.ndim == 0:
-                return leaf
-            each = len(leaf) // len(order)
-            return leaf[(kept[:, None] * each + jnp.arange(each)[None]).ravel()]
+        def finish(part: Int[Array, ""], found: _Result) -> _Result:
+            kept = order.at[part * tail + jnp.arange(tail)].get(mode="clip")
 
-        last = run(*jax.tree.map(keep, (given, most)))
-        return jax.tree.map(lambda old, new: old.at[kept].set(new), result(most), result(last))
+            def keep(leaf: Array) -> Array:
+                if leaf.ndim == 0:
+                    return leaf
+                each = len(leaf) // len(order)
+                return leaf[(kept[:, None] * each + jnp.arange(each)[None]).ravel()]
+
+            own, state = jax.tree.map(keep, (given, most))
+            last = run(own, with_room(state, max_length))
+            return jax.tree.map(lambda old, new: old.at[kept].set(new), found, result(last))
+
+        return jax.lax.fori_loop(0, -(-live(most).sum() // tail), finish, result(most))
 
     return only_on_cpu(with_a_tail, in_one_batch) if tail else in_one_batch()

@@ -77,6 +77,14 @@ def attend_to_past(
     return (weights * (behind > 0)) @ past.values + on_self * own.values, weights
 
 
+def regrouped(array: PerHead, rows: int) -> Float[Array, "rows head span size"]:
+    """Joins the spans of neighbouring rows, or splits them again, so that there are `rows`."""
+    if len(array) == rows:
+        return array
+    _, heads, _, size = array.shape
+    return array.swapaxes(1, 2).reshape(rows, -1, heads, size).swapaxes(1, 2)
+
+
 def split_heads(rows: Float[Array, "batch length inner"], heads: int) -> PerHead:
     return rows.reshape(*rows.shape[:2], heads, -1).swapaxes(1, 2)
 

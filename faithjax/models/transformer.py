@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from faithjax.models.attention import (
     Weights,
     attend_to_past,
     log_weights,
+    regrouped,
     step_override,
 )
 from faithjax.models.blocks import Block, Blocks
@@ -76,6 +77,9 @@ class Transformer(TransformerLayers):
     (2, 3, 8)
     """
 
+    shares_memory: ClassVar[bool] = True
+    """`step` takes several rows in turn for each of the memory's, so a beam need not repeat it."""
+
     def encode(
         self,
         params: Params,
@@ -126,6 +130,13 @@ class Transformer(TransformerLayers):
         for token in self.prompt_ids:
             _, _, cache = self.step(params, memory, cache, jnp.full(rows, token))
         return cache
+
+    def resized_cache(self, cache: _Cache, max_length: int) -> _Cache:
+        """The same state, with room for at most `max_length` steps."""
+        more = len(self.prompt_ids) + max_length - cache.past[0].keys.shape[2]
+        margins = (0, 0, 0), (0, 0, 0), (0, more, 0), (0, 0, 0)
+        past = jax.tree.map(lambda x: jax.lax.pad(x, jnp.zeros((), x.dtype), margins), cache.past)
+        return cache._replace(past=past)
 
     def step(
         self,
@@ -220,7 +231,8 @@ class Transformer(TransformerLayers):
 
         With `store` it is written into `past` first, an order in which XLA needs no copy of that.
         """
-        keep, length = iter(span.dropout), span.embeddings.shape[1]
+        keep, (rows, length, _) = iter(span.dropout), span.embeddings.shape
+        sentences = len(memory.mask)
         limit = length if past is None else past[0].keys.shape[2]
         positions = start + jnp.arange(length)
         behind = positions[:, None] - jnp.arange(limit)[None]
@@ -245,10 +257,12 @@ class Transformer(TransformerLayers):
 
             name = f"decoder.{layer}.cross"
             queries = self._queries(params, name, self._enter(params, name, states))
-            logs.append(log_weights(queries, source.keys, memory.mask))
+            scores = log_weights(regrouped(queries, sentences), source.keys, memory.mask)
+            logs.append(regrouped(scores, rows))
             used.append(override.apply(layer, jnp.exp(logs[-1])))
             readings.append(_Reading(name, states, used[-1], source.values))
-            states = self._add_context(params, name, states, used[-1] @ source.values, next(keep))
+            context = regrouped(regrouped(used[-1], sentences) @ source.values, rows)
+            states = self._add_context(params, name, states, context, next(keep))
             states = self._feed_forward(params, f"decoder.{layer}.forward", states, next(keep))
         features = self._enter(params, "decoder", states)
         if self.scale_features:
