@@ -16,6 +16,8 @@ from faithjax.models.interface import Model, Params
 _SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
 """A model with fewer parameters needs so many times more rows to keep its products quick."""
 
+_LARGE_MODEL, _LEAST_COST = 60_000_000, 1 / 32
+
 _LARGEST_BATCH = 2048
 """The positions in the largest batch of any job, on a CPU."""
 
@@ -88,6 +90,15 @@ def batch_factor(params: Params) -> int:
     sharing = devices.mesh().size if devices.is_split(params) else 1
     free = _USABLE_SHARE * (memory - sum(leaf.nbytes for leaf in leaves) / sharing)
     return max(1, min(wanted, int(free / max(1, _position_bytes(params) * _LARGEST_BATCH))))
+
+
+def position_cost(params: Params) -> float:
+    """The time of a position, as a share of a large model's. Both take about as long to compile.
+
+    A small model uses the processor less well, so the time falls as the root of its size.
+    """
+    size = sum(leaf.size for leaf in jax.tree.leaves(params))
+    return float(np.clip(np.sqrt(size / _LARGE_MODEL), _LEAST_COST, 1))
 
 
 def gradient_tokens(params: Params, usual: int) -> int:

@@ -1,9 +1,10 @@
-"""Keeping a process's compiled programs within the operating system's limit.
+"""Compiling programs quickly, and keeping them within the operating system's limit.
 
 On a CPU, each program takes up to thousands of memory mappings. Linux often allows a process only
 65,530, and XLA crashes at that limit, as it would in an experiment with many runs.
 """
 
+import os
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -13,6 +14,19 @@ _MAPPINGS = Path("/proc/self/maps")
 _LIMIT = Path("/proc/sys/vm/max_map_count")
 _USABLE_SHARE = 0.7
 """The rest is for the program that is compiled next."""
+
+_LEVEL = "xla_backend_optimization_level"
+
+
+def quick_compiling() -> tuple[tuple[str, int], ...]:
+    """Compiler options for programs that do not train, unless the user has chosen a level.
+
+    On a CPU, LLVM's first level compiles them sooner than its highest, and they run as quickly.
+    """
+    chosen = _LEVEL in os.environ.get("XLA_FLAGS", "") or jax.config.read(
+        "jax_disable_most_optimizations"
+    )
+    return () if chosen or jax.default_backend() != "cpu" else ((_LEVEL, 1),)
 
 
 class Programs:

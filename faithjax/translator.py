@@ -5,6 +5,7 @@ import functools
 import math
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias, cast
@@ -52,6 +53,7 @@ class Translator:
         skip_long: A sentence over the limit counts as empty, instead of being refused.
         batch_tokens: The positions in a batch, in place of what suits the device.
         shapes: By function, the shapes that it has been traced or compiled for so far.
+        seen: By function, the number of sentences that it has run on.
     """
 
     model: Model
@@ -68,6 +70,7 @@ class Translator:
     skip_long: bool = False
     batch_tokens: int | None = None
     shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
+    seen: Counter[Any] = dataclasses.field(default_factory=Counter, init=False, compare=False)
 
     @property
     def languages(self) -> tuple[str, str]:

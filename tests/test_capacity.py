@@ -11,6 +11,7 @@ from released.cases import FILES
 import faithjax
 from faithjax import capacity, chunking
 from faithjax.analysis import batches
+from faithjax.translator import Translator
 
 FLAGS = f"--model={FILES}/models/lstm", f"--source={FILES}/text.de"
 
@@ -43,6 +44,22 @@ def test_batch_tokens_bounds_each_batch_and_changes_no_translation(cli, monkeypa
     assert cli("translate", *FLAGS, "--batch_tokens=32")[1] == expected
     assert len(shapes) > 1
     assert max(source.size for source in shapes) <= 32
+
+
+def test_a_small_model_compiles_fewer_shapes_until_its_text_is_long(monkeypatch):
+    translator, shapes = Translator.load(FILES / "models/lstm"), set()
+
+    def run(*arguments):
+        shapes.add(arguments[-1][0].source.shape)
+        return arguments[-1][0].source
+
+    monkeypatch.setattr(batches, "_run", run)
+    ids = [[3] * n for n in np.random.default_rng(0).integers(3, 50, 1000)]
+    job, counts = batches.Job("test", run, {}, {}, tokens=512, passes=20), []
+    for _ in range(11):
+        assert len(dict(batches.map_ids(translator, job, ids, ids))) == len(ids)
+        counts.append(len(shapes))
+    assert counts[0] == counts[9] <= counts[10] / 2
 
 
 def test_running_out_of_memory_is_one_line(refused, monkeypatch):

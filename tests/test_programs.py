@@ -3,8 +3,14 @@
 import subprocess
 import sys
 
+import jax
+import numpy as np
 import pytest
 from helpers import ROOT
+from released.cases import FILES
+
+import faithjax
+from faithjax import programs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
 
@@ -44,3 +50,20 @@ def test_mappings_stop_growing_near_the_limit(tmp_path):
 
     unlimited = growth(10**6)
     assert growth(unlimited // 5) < unlimited / 2
+
+
+def test_the_quick_level_changes_no_score_and_gives_way_to_the_users(monkeypatch):
+    def scores():
+        (record,) = faithjax.load(FILES / "models/lstm").attribute(["der Hund"], ["the dog"])
+        return record["scores"]["saliency"]
+
+    assert not programs.quick_compiling()  # The tests have chosen a level.
+    expected = scores()
+    jax.config.update("jax_disable_most_optimizations", False)
+    try:
+        assert programs.quick_compiling()
+        np.testing.assert_allclose(scores(), expected, rtol=1e-3, atol=1e-5)
+        monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
+        assert not programs.quick_compiling()
+    finally:
+        jax.config.update("jax_disable_most_optimizations", True)

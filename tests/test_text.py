@@ -211,12 +211,12 @@ def test_costly_work_gets_more_shapes_and_a_long_corpus_no_more():
     assert shapes(6, 30) <= shapes(6, 1) + 2
 
 
-def test_single_sentences_share_two_shapes_unless_padding_costs_much():
+def test_single_sentences_share_few_shapes_unless_padding_costs_much():
     def sizes(samples):
         known = {}
         for n in (21, 9, 40, 14, 30, 52, 17):
             inference_groups([(n, n)], tokens=192, passes=samples * n, known=known)
         return sorted(known)
 
-    assert sizes(1) == [(32, 32), (64, 64)]
+    assert sizes(1) == [(32, 32), (48, 48), (64, 64)]
     assert (16, 16) in sizes(30)

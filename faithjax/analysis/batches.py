@@ -9,10 +9,13 @@ import numpy as np
 
 from faithjax import capacity, chunking, devices
 from faithjax.precision import chosen_precision
-from faithjax.programs import Programs
+from faithjax.programs import Programs, quick_compiling
 from faithjax.progress import progress_bar
 from faithjax.text.batching import inference_groups
 from faithjax.translator import Translator
+
+_LONG_TEXT = 10_000
+"""After so many sentences, more shapes pay for a small model too."""
 
 
 class Job(NamedTuple):
@@ -58,10 +61,13 @@ def map_ids(
     )
     tokens = translator.batch_tokens or usual
     lengths = [(len(s), len(t)) for s, t in zip(sources, targets or sources, strict=True)]
+    translator.seen[job.function] += sum(map(all, lengths))
+    is_long = translator.seen[job.function] > _LONG_TEXT
+    cost = 1.0 if is_long else capacity.position_cost(translator.params)
     groups = inference_groups(
         lengths,
         tokens=tokens,
-        passes=np.divide(job.passes, chunking.scale()).tolist(),
+        passes=np.multiply(job.passes, cost / chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
     )
     programs = Programs()
@@ -92,8 +98,16 @@ def map_ids(
             bar.update(len(indices))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _run(
+def _run(*arguments: Any) -> Any:
+    return _jitted(quick_compiling())(*arguments)
+
+
+@functools.cache
+def _jitted(options: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
+    return jax.jit(_program, static_argnums=(0, 1, 2, 3), compiler_options=dict(options))
+
+
+def _program(
     function: Callable[..., Any], model: Any, static: Any, split: bool, shared: Any, by_row: Any
 ) -> Any:
     def own(shared: Any, by_row: Any) -> Any:

@@ -106,7 +106,7 @@ class Architecture(abc.ABC):
 
     def _apply(self, params: Params, name: str, *args: Any, **kwargs: Any) -> Any:
         layer, _ = _table(self)[name]
-        return layer.apply({"params": params[name]}, *args, **kwargs)
+        return _applied(layer, params[name], *args, **kwargs)
 
     def _rows(
         self, params: Params, name: str, inputs: Float[Array, "*shape inputs"]
@@ -126,6 +126,12 @@ class EncoderDecoder(Architecture):
         super().__post_init__()
         if self.encoder_layers < 1:
             raise ValueError("encoder_layers must be at least 1")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _applied(layer: nn.Module, params: Params, *args: Any, **kwargs: Any) -> Any:
+    """Under `jit`, so that layers of one kind and size are traced and differentiated once."""
+    return layer.apply({"params": params}, *args, **kwargs)
 
 
 @functools.lru_cache(maxsize=16)

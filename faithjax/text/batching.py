@@ -19,10 +19,7 @@ class Group(NamedTuple):
 _Sizes: TypeAlias = tuple[int, int]
 
 _COMPILATION = 15_000
-"""What a new shape costs, in positions that pass through a model on a CPU.
-
-Compiling takes as long as about 25,000, but later runs can use the program again.
-"""
+"""What a new shape costs, in positions that pass through t5-small on a CPU."""
 
 _SPARE = 1_500
 """The padding, in those positions, that a small job takes on to share its shape with others."""
@@ -75,7 +72,7 @@ def inference_groups(
 
 def _shared_shape(longest: int, work: float, known: Collection[_Sizes]) -> _Sizes:
     """A square for a small job: one that is compiled, or else one that later jobs will fit."""
-    roomy = _rounded(max(32, longest), 1)
+    roomy = max(32, longest)
     squares = sorted(source for source, target in known if source == target >= longest)
     size = next(own for own in (*squares, roomy, longest) if 2 * work * (own - longest) <= _SPARE)
     return size, size
