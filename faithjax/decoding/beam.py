@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from faithjax.chunking import only_on_cpu, wanted_first
 from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search
 from faithjax.decoding.tail import run_out, tail_size
-from faithjax.models.interface import Cache, Memory, Model, Params, is_end
+from faithjax.models.interface import Cache, Memory, Model, Params, for_rows, is_end, repeated
 from faithjax.probabilities import pick, top_tokens
 
 
@@ -54,7 +54,6 @@ def beam_search(
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
     params = search_params(model, params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
-    repeated = jax.tree.map(lambda leaf: jnp.repeat(leaf, beam, axis=0), memory)
 
     def advance(given: tuple[Memory, Int[Array, " batch"]], search: _Search) -> _Search:
         memory, caps = given
@@ -106,7 +105,7 @@ def beam_search(
     empty = jnp.full((size, beam), -jnp.inf, jnp.float32)
     first = _Search(
         step=jnp.int32(0),
-        cache=model.init_cache(params, repeated, max_length),
+        cache=model.init_cache(params, repeated(memory, size * beam), max_length),
         previous=jnp.full((size, beam), model.start_id, jnp.int32),
         tokens=jnp.zeros((size, beam, max_length), jnp.int32),
         log_probs=empty.at[:, 0].set(jnp.where(caps > 0, 0, empty[:, 0])),
@@ -118,7 +117,7 @@ def beam_search(
     tokens, length = run_out(
         model,
         advance,
-        (memory if getattr(model, "shares_memory", False) else repeated, caps),
+        (for_rows(model, memory, size * beam), caps),
         first,
         live=lambda search: jnp.any(search.log_probs > -jnp.inf, axis=1),
         result=lambda search: (search.best_tokens, search.best_length),

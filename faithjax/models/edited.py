@@ -17,6 +17,8 @@ from faithjax.models.interface import (
     Params,
     Tokens,
     end_ids,
+    for_rows,
+    repeated,
     target_room,
 )
 from faithjax.probabilities import top_token
@@ -112,7 +114,7 @@ class Edited:
         if not self.one_source:
             return self.model.encode(params.own, embeddings, mask), params.edit
         memory = self.model.encode(params.own, embeddings[:1], mask[:1])
-        return jax.tree.map(lambda leaf: jnp.repeat(leaf, len(mask), axis=0), memory), params.edit
+        return for_rows(self.model, memory, len(mask)), params.edit
 
     def logits(
         self, params: EditedParams, features: Float[Array, "*shape width"]
@@ -121,7 +123,8 @@ class Edited:
 
     def init_cache(self, params: EditedParams, memory: Memory, max_length: int) -> EditedCache:
         own, edit = memory
-        cache, no = self.model.init_cache(params.own, own, max_length), edit.movable[:, 0] & False
+        no = edit.movable[:, 0] & False
+        cache = self.model.init_cache(params.own, repeated(own, len(no)), max_length)
         return EditedCache(cache, no.astype(jnp.int32), no)
 
     def step(

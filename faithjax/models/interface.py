@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol, TypeAlias, TypeVar
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
@@ -173,6 +174,16 @@ def is_end(model: Model, tokens: Int[Array, "*shape"]) -> Bool[Array, "*shape"]:
 def target_room(model: Any, source_length: Length) -> Length | None:
     """How many target tokens the model has positions for, if they are limited."""
     return model.target_room(source_length) if hasattr(model, "target_room") else None
+
+
+def repeated(memory: Memory, rows: int) -> Memory:
+    """Repeats each row equally often, so that there are `rows`."""
+    return jax.tree.map(lambda leaf: jnp.repeat(leaf, rows // len(leaf), axis=0), memory)
+
+
+def for_rows(model: Any, memory: Memory, rows: int) -> Memory:
+    """The memory that `step` needs for so many rows, of which neighbours have one source."""
+    return memory if getattr(model, "shares_memory", False) else repeated(memory, rows)
 
 
 def decoder_inputs(model: Model, target: Int[Array, "batch target"]) -> Int[Array, "batch target"]:
