@@ -90,9 +90,12 @@ def _gain_and_harm(files: _Files) -> Table:
         row("Changed tokens that become rare, under Uniform", "changes", "uniform", "rare"),
         row("Those that become the unknown word", "changes", "uniform", "unknown"),
         row("BLEU", "bleu"),
-        row("BLEU on the test set of 2017", "more_tests", shifted, "bleu"),
-        row("Outputs that run on there", "more_tests", shifted, "outputs", "runs_on"),
     ]
+    if all(shifted in run["more_tests"] for own in runs.values() for run in own):
+        rows.append(row("BLEU on the test set of 2017", "more_tests", shifted, "bleu"))
+        rows.append(row("Outputs that run on there", "more_tests", shifted, "outputs", "runs_on"))
+    else:
+        rows.append(row("Outputs that run on", "outputs", "runs_on"))
     if len(files) > 1:
         rows.append(["Seeds in these means", *(str(len(own)) for own in runs.values())])
     file, results = next(iter(files.items()))

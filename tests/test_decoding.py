@@ -128,6 +128,26 @@ def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monk
     assert len(set(quick.mask.sum(axis=1))) > 2
 
 
+def test_a_subclass_keeps_its_own_cache_and_a_row_of_memory_for_each_hypothesis():
+    class Counting(faithjax.Transformer):
+        def init_cache(self, params, memory, max_length):
+            return super().init_cache(params, memory, max_length), memory.mask.sum(axis=1)
+
+        def step(self, params, memory, cache, token):
+            *found, own = super().step(params, memory, cache[0], token)
+            return *found, (own, cache[1] + memory.mask.sum(axis=1))
+
+    model, params = tiny_transformer()
+    batch = faithjax.make_batch([[3 + n, 4, 2] for n in range(8)], [[]] * 8)
+    found = [
+        jax.jit(functools.partial(faithjax.beam_search, own, beam=2, max_length=6))(
+            params, batch.source, batch.source_mask
+        )
+        for own in (model, Counting(**dataclasses.asdict(model)))
+    ]
+    np.testing.assert_equal(*jax.device_get(found))
+
+
 @pytest.mark.parametrize("lengths", [range(1, 14), [8, 9, 14] * 4 + [11]], ids=["few", "all"])
 def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(lengths, monkeypatch):
     """Few or all sentences outgrow the shorter cache, and go on in one part or in three."""

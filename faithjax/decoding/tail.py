@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from faithjax.chunking import only_on_cpu
-from faithjax.models.interface import Cache, Model
+from faithjax.models.interface import Cache, Model, shortcut
 
 
 class _Search(Protocol):
@@ -59,7 +59,7 @@ def run_out(
     resize its cache, the whole batch has half of that room, and all that outgrow it join the tail.
     """
     advance = jax.jit(advance)  # So that it is traced once for each size.
-    resize = getattr(model, "resized_cache", None)
+    resize = shortcut(model, "resized_cache")
     room = -(-max_length // 2) if resize else max_length
 
     def with_room(state: _State, steps: int) -> _State:

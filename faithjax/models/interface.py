@@ -176,6 +176,11 @@ def target_room(model: Any, source_length: Length) -> Length | None:
     return model.target_room(source_length) if hasattr(model, "target_room") else None
 
 
+def shortcut(model: Any, name: str) -> Any:
+    """A member of the model's own class, or None. A subclass or a wrapper may step differently."""
+    return getattr(model, name) if name in vars(type(model)) else None
+
+
 def repeated(memory: Memory, rows: int) -> Memory:
     """Repeats each row equally often, so that there are `rows`."""
     return jax.tree.map(lambda leaf: jnp.repeat(leaf, rows // len(leaf), axis=0), memory)
@@ -183,7 +188,7 @@ def repeated(memory: Memory, rows: int) -> Memory:
 
 def for_rows(model: Any, memory: Memory, rows: int) -> Memory:
     """The memory that `step` needs for so many rows, of which neighbours have one source."""
-    return memory if getattr(model, "shares_memory", False) else repeated(memory, rows)
+    return memory if shortcut(model, "shares_memory") else repeated(memory, rows)
 
 
 def decoder_inputs(model: Model, target: Int[Array, "batch target"]) -> Int[Array, "batch target"]:
