@@ -24,7 +24,10 @@ RESULTS = {
     "multi30k.cs-en": "multi30k.py:cs-en",
     "iwslt14": "iwslt14_de_en.py:laptop",
 }
-FLAGS = {"multi30k.t5": {"stress.unseen": "true", "stress.by_head": "false"}}
+FLAGS = {
+    "multi30k.t5": {"stress.unseen": "true", "stress.by_head": "false"},
+    "iwslt14": {"stress.unseen": "true", "stress.test_sentences": "2000"},
+}
 
 
 def examples(page):
