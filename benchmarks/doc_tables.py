@@ -124,7 +124,9 @@ def _with_paper(table: Callable[[tables.Runs, str], Table]) -> _Kind:
 
 def _model(results: Json) -> str:
     config = results["config"]
-    return Path(config["init"]).name or _MODELS[config["model"]["architecture"]]
+    start = Path(config["init"])
+    pretrained = "" if start.parent.name == "models" else start.name
+    return pretrained or _MODELS[config["model"]["architecture"]]
 
 
 def _corpus(file: str, results: Json) -> str:

@@ -92,6 +92,8 @@ def default_config() -> ConfigDict:
                 "bidirectional": True,
                 "input_feeding": False,
                 "source_scale": 2.0,
+                "blank_start": False,
+                "word_values": 0.0,
                 "heads": 4,
                 "feed_forward": 1024,
                 "key_heads": 0,

@@ -28,7 +28,7 @@ def forward(model, params, source, target, *, step=None, weights=None, embedding
     scale = model.width**0.5
     states = p["source_embedding"]["table"][source] * scale if embeddings is None else embeddings
     directions = ["forward", "backward"][: 1 + model.bidirectional]
-    finals = []
+    words, finals = states, []
     for layer in range(model.encoder_layers):
         outputs, ends = [], []
         for direction in directions:
@@ -43,6 +43,7 @@ def forward(model, params, source, target, *, step=None, weights=None, embedding
         finals.append(np.concatenate(ends, axis=1))
 
     stack = ([finals[0]] * model.decoder_layers + finals)[-model.decoder_layers :]
+    stack = [0 * state if model.blank_start else state for state in stack]
     features, log_probs, attention = np.zeros(model.width), [], []
     for t, token in enumerate([model.start_id, *target[:-1]]):
         x = p["target_embedding"]["table"][token] * scale * (1 if gates is None else gates[t])
@@ -54,7 +55,7 @@ def forward(model, params, source, target, *, step=None, weights=None, embedding
         alpha = (
             weights if t == step else np.exp(_log_softmax(states @ p["keys"]["kernel"] @ x / scale))
         )
-        context = alpha @ states
+        context = alpha @ (model.word_values * words + (1 - model.word_values) * states)
         features = np.tanh(context @ p["read_context"]["kernel"] + x @ p["read_hidden"]["kernel"])
         kernel = p["target_embedding"]["table"].T if model.tied_output else p["output"]["kernel"]
         log_probs.append(_log_softmax(features @ kernel + p["output"]["bias"]))

@@ -15,6 +15,8 @@ VARIANTS = {
     "paper": {"encoder_layers": 2, "decoder_layers": 2},
     "input feeding": {"input_feeding": True, "bidirectional": False, "decoder_layers": 2},
     "tied": {"encoder_layers": 2, "tied_output": True},
+    "blank start": {"blank_start": True},
+    "word values": {"word_values": 0.8},
 }
 
 
@@ -42,6 +44,28 @@ def test_laws(law, batch):
 )
 def test_input_feeding_keeps_a_clean_history(law, batch):
     faithjax.check_laws(*tiny_lstm(**VARIANTS["input feeding"]), batch, law)
+
+
+@pytest.mark.parametrize("law", ["step_is_teacher_forcing", "saliency_is_the_gradient"])
+def test_laws_when_attention_is_the_only_way_in(law, batch):
+    faithjax.check_laws(*tiny_lstm(blank_start=True, word_values=0.8), batch, law)
+
+
+@pytest.mark.parametrize("share", [-0.1, 1.1, float("nan")])
+def test_word_values_is_a_share(share):
+    with pytest.raises(ValueError, match="word_values must be from 0 to 1"):
+        tiny_lstm(word_values=share)
+
+
+@pytest.mark.parametrize("blank_start", [False, True])
+@pytest.mark.parametrize("word_values", [0.0, 1.0])
+def test_only_both_options_hide_the_words_that_attention_passes_over(blank_start, word_values):
+    model, params = tiny_lstm(blank_start=blank_start, word_values=word_values)
+    batch = faithjax.make_batch([[4, 5, 6], [7, 5, 8]], [[4, 5], [4, 5]])
+    trace = faithjax.teacher_force(model, params, batch)
+    on_the_shared_word = jnp.zeros_like(trace.attention).at[..., 1].set(1)
+    first, second = model.replay(params, trace, on_the_shared_word)
+    assert np.allclose(first, second, atol=1e-6) == (blank_start and word_values == 1)
 
 
 class LeaksIntoLaterSteps(faithjax.LSTM):

@@ -46,6 +46,10 @@ class LSTM(EncoderDecoder):
     A two-way encoder gives half of `width` to each direction. The decoder starts from the
     encoder's final states. With `input_feeding`, features_t is also an input of step t + 1.
 
+    Two options make attention the only way from the source to the output. With `blank_start`, the
+    decoder starts from zeros. `word_values` is the share of the word's own embedding, in place of
+    s_i, in what attention reads. The keys stay the encoder's states.
+
     `source_scale` multiplies the source embeddings, and 0 stands for √width. Give a model that you
     train with Adam a scale of 2, as the configs do. Adam's steps do not shrink as the scale grows,
     so at √width the embeddings soon saturate the encoder's gates, and saliency means little.
@@ -62,11 +66,15 @@ class LSTM(EncoderDecoder):
     input_feeding: bool = False
     dropout: float = 0.3
     source_scale: float = 0.0
+    blank_start: bool = False
+    word_values: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.bidirectional and self.width % 2:
             raise ValueError(f"a bidirectional encoder needs an even width, not {self.width}")
+        if not 0 <= self.word_values <= 1:
+            raise ValueError(f"word_values must be from 0 to 1, not {self.word_values}")
 
     def embed_source(self, params: Params, tokens: Tokens) -> Float[Array, "batch source width"]:
         embeddings = super().embed_source(params, tokens)
@@ -90,8 +98,12 @@ class LSTM(EncoderDecoder):
             ]
             values, state = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *runs)
             final_states.append(state)
-        keys, values = (self._rows(params, name, values) for name in ("keys", "read_context"))
-        return _Memory(keys, values, mask, tuple(final_states))
+        keys = self._rows(params, "keys", values)
+        if self.word_values:
+            values += self.word_values * (embeddings * dropout[0] - values)
+        if self.blank_start:
+            final_states = jax.tree.map(jnp.zeros_like, final_states)
+        return _Memory(keys, self._rows(params, "read_context", values), mask, tuple(final_states))
 
     def decode(
         self,
