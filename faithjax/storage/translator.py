@@ -85,7 +85,8 @@ class Translator:
         penalty_weights: Sequence[Sequence[float]] | None = None,
     ) -> Batch:
         """Pads ids, on the host. A source's prompt and end token are not perturbable."""
-        batch = host_batch(sources, targets, shape, [self.model.end_id], 0, penalty_weights)
+        ends = [self.source.end_id] * self.source.end_token
+        batch = host_batch(sources, targets, shape, ends, 0, penalty_weights)
         in_span = np.zeros(batch.source.shape, bool)
         for row, ids in zip(in_span, sources, strict=False):
             row[slice(*self.source.prompt.span(ids))] = True

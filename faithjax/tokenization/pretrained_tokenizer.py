@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Self
 
 from faithjax.storage.files import Json
+from faithjax.tokenization.byte_pairs import CONTINUES, JOINER
 from faithjax.tokenization.cleaning import Span, clean_with_offsets, locate
 from faithjax.tokenization.pretrained_vocabulary import PretrainedVocabulary
 from faithjax.tokenization.prompt import Prompt
 from faithjax.tokenization.splitters import Splitter, read_splitter
 from faithjax.tokenization.tokenizer import Piece, Sentence, end_piece
+from faithjax.tokenization.vocabulary import WORD_START
 
 PRETRAINED = "pretrained"
 """The kind of vocabulary that a model folder names."""
@@ -30,12 +32,14 @@ class PretrainedTokenizer:
         vocabulary: The model's subwords.
         end_id: The token that ends every sentence.
         prompt: What the model reads around the sentence.
+        end_token: Whether `encode` adds that token. Some toolkits' sources have none.
     """
 
     splitter: Splitter
     vocabulary: PretrainedVocabulary
     end_id: int
     prompt: Prompt = Prompt()  # noqa: RUF009
+    end_token: bool = dataclasses.field(default=True, kw_only=True)
 
     @property
     def unknown_id(self) -> int:
@@ -51,12 +55,12 @@ class PretrainedTokenizer:
 
     def encode(self, line: str) -> Sentence:
         cleaned, offsets = clean_with_offsets(line, self.splitter.gaps)
-        ids, found = self.vocabulary.encode(cleaned)
+        ids, found = self.vocabulary.encode(self._cased(cleaned))
         if not ids:
             return Sentence(line, [], [])
         words, pieces = self._placed(line, cleaned, offsets, ids, found)
         before, after = map(self._outside, self.prompt, (0, len(line)))
-        pieces = [*before, *pieces, end_piece(self.end_id, line), *after]
+        pieces = [*before, *pieces, *[end_piece(self.end_id, line)] * self.end_token, *after]
         return Sentence(line, words, pieces, self.unknown_id)
 
     def decode(self, ids: Sequence[int]) -> Sentence:
@@ -80,13 +84,20 @@ class PretrainedTokenizer:
             "end_id": self.end_id,
             "prefix_ids": self.prompt.before,
             "suffix_ids": self.prompt.after,
+            **({} if self.end_token else {"end_token": False}),
         }
 
     @classmethod
     def load(cls, folder: Path, side: str, settings: Json) -> Self:
         prompt = Prompt(tuple(settings["prefix_ids"]), tuple(settings["suffix_ids"]))
         vocabulary = PretrainedVocabulary.load(folder, side)
-        return cls(read_splitter(settings["splitter"]), vocabulary, settings["end_id"], prompt)
+        splitter, ends = read_splitter(settings["splitter"]), settings.get("end_token", True)
+        return cls(splitter, vocabulary, settings["end_id"], prompt, end_token=ends)
+
+    def _cased(self, line: str) -> str:
+        """In lower case if the model needs that, with each character at its old offset."""
+        # The dotted I is the one letter whose lower case is two characters.
+        return line.replace("İ", "i").lower() if self.splitter.lowercase else line
 
     def _is_bare_end(self, index: int) -> bool:
         return index == self.end_id
@@ -113,13 +124,29 @@ class PretrainedTokenizer:
         self, line: str, ids: Sequence[int], spans: Sequence[Span]
     ) -> tuple[list[str], list[Piece]]:
         """The line's words, and the pieces, each with the word in which it starts."""
+        starts = [span.start for span in spans]
+        if self.vocabulary.is_presplit:
+            line, starts = _rejoined([span.text for span in spans])
         cleaned, offsets = clean_with_offsets(line, self.splitter.gaps)
         words = locate(self.splitter.split(line), cleaned)
         ends = [offsets[word.end] for word in words[:-1]]
         return [word.text for word in words], [
-            Piece(index, span, bisect.bisect(ends, span.start) if words else None)
-            for index, span in zip(ids, spans, strict=True)
+            Piece(index, span, bisect.bisect(ends, start) if words else None)
+            for index, span, start in zip(ids, spans, starts, strict=True)
         ]
+
+
+def _rejoined(tokens: Sequence[str]) -> tuple[str, list[int]]:
+    """The text from before it was split into subwords, and where each token starts in that."""
+    marks_starts = any(token.startswith(WORD_START) for token in tokens)
+    text, starts, goes_on = "", [], True
+    for token in tokens:
+        joins = not token.startswith(WORD_START) if marks_starts else token.startswith(JOINER)
+        text += "" if goes_on or joins else " "
+        starts.append(len(text))
+        text += token.strip(WORD_START + JOINER).removesuffix(CONTINUES)
+        goes_on = token.endswith((CONTINUES, JOINER))
+    return text, starts
 
 
 def _tidy(spans: Sequence[Span], line: str) -> list[Span]:

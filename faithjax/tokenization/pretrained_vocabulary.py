@@ -1,11 +1,13 @@
 """A pretrained model's subwords and their ids."""
 
+import functools
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Self
 
 from faithjax.storage.files import read_json, write_json
 from faithjax.storage.upgrades import upgrade_pieces
+from faithjax.tokenization.byte_pairs import WORD_RULES, WordRules
 from faithjax.tokenization.cleaning import Span
 from faithjax.tokenization.segmenters import BYTE, MARK, any_of, read_segmenter
 from faithjax.tokenization.vocabulary import SPECIAL_PIECES, UNKNOWN_ID
@@ -19,10 +21,10 @@ class PretrainedVocabulary:
     """Splits a line as the model's own tokeniser does, but reads `</s>` and the like as text.
 
     Args:
-        segmenter: The content of a SentencePiece model, or of a tokenizer.json.
+        segmenter: The content of a tokenizer.json, a SentencePiece model or a `WordRules`.
         pieces: The piece of each id, which is empty for an id that has none.
         special: The ids of special tokens and language tags.
-        unknown_id: The id of a piece that is not listed, or `NO_ID` if bytes spell any text.
+        unknown_id: The id of a piece that is not listed, or `NO_ID` if there is none.
         added: The ids of pieces that are never split.
     """
 
@@ -37,7 +39,8 @@ class PretrainedVocabulary:
         self._content, self._pieces, self._added = segmenter, list(pieces), sorted(added)
         self._special, self.unknown_id = frozenset({*special, unknown_id} - {NO_ID}), unknown_id
         self._marked = {pieces[index]: index for index in self._special if pieces[index]}
-        hidden = () if unknown_id == NO_ID else self._special
+        is_bytes = unknown_id == NO_ID and not segmenter.startswith(WORD_RULES)
+        hidden = () if is_bytes else self._special
         self._ids = {piece: index for index, piece in enumerate(pieces) if index not in hidden}
         self._ids |= {MARK + piece: index for piece, index in self._marked.items()}
         whole = [pieces[index] for index in self._added if index not in self._special]
@@ -47,6 +50,11 @@ class PretrainedVocabulary:
     def baseline_id(self) -> int:
         """A token that stands for no word: the unknown one, or else the first special one."""
         return min(self._special, default=0) if self.unknown_id == NO_ID else self.unknown_id
+
+    @functools.cached_property
+    def is_presplit(self) -> bool:
+        """Whether a line comes as the model's tokens, with any markers of subwords in it."""
+        return self._content.startswith(WORD_RULES) and WordRules.of(self._content).codes is None
 
     @classmethod
     def load(cls, folder: Path, side: str) -> Self:

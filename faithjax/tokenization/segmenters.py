@@ -1,4 +1,4 @@
-"""The two libraries that pretrained tokenisers come in, behind one interface."""
+"""The forms that pretrained tokenisers come in, behind one interface."""
 
 import codecs
 import functools
@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import sentencepiece
 
 from faithjax.storage.files import Json
+from faithjax.tokenization.byte_pairs import WORD_RULES, WordSegmenter
 from faithjax.tokenization.cleaning import Span
 from faithjax.tokenization.vocabulary import CACHED_WORDS, WORD_START
 
@@ -33,11 +34,15 @@ class Segmenter(Protocol):
 def read_segmenter(
     content: bytes, special: Collection[str] = (), added: Collection[str] = ()
 ) -> Segmenter:
-    """From the content of a tokenizer.json or of a SentencePiece model.
+    """From the content of a tokenizer.json, a SentencePiece model or a `WordRules`.
 
     An `added` piece is never split, and nor is a `special` one after `MARK`.
     """
-    return (_Tokenizers if content.startswith(b"{") else _SentencePiece)(content, special, added)
+    if content.startswith(b"{"):
+        return _Tokenizers(content, special, added)
+    is_words = content.startswith(WORD_RULES)
+    plain = WordSegmenter(content) if is_words else _SentencePiece(content, added)
+    return _KeepingWhole(plain, [*added, *(MARK + piece for piece in special)])
 
 
 def load_tokenizer(description: Json) -> Any:
@@ -60,11 +65,11 @@ def any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile(f"({'|'.join(map(re.escape, sorted(texts, key=len)[::-1])) or '(?!)'})")
 
 
-class _SentencePiece:
-    def __init__(self, content: bytes, special: Collection[str], added: Collection[str]) -> None:
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=content)
-        self._added = frozenset(added)
-        self._whole = any_of([*added, *(MARK + piece for piece in special)])
+class _KeepingWhole:
+    """Gives another segmenter only the text between the pieces that are never split."""
+
+    def __init__(self, plain: Segmenter, whole: Iterable[str]) -> None:
+        self._plain, self._whole = plain, any_of(whole)
 
     def split(self, line: str) -> list[Span]:
         spans, at = [], 0
@@ -72,11 +77,24 @@ class _SentencePiece:
             if number % 2:
                 spans.append(Span(part, at, at + len(part)))
             else:
-                found = self._processor.encode(part, out_type="offset_mapping")
-                pairs = zip(found["pieces"], found["offsets"], strict=True)
-                spans += (Span(piece, at + start, at + end) for piece, (start, end) in pairs)
+                found = self._plain.split(part)
+                spans += (Span(piece, at + start, at + end) for piece, start, end in found)
             at += len(part)
         return spans
+
+    def texts(self, pieces: Iterable[str]) -> list[str]:
+        return self._plain.texts(pieces)
+
+
+class _SentencePiece:
+    def __init__(self, content: bytes, added: Collection[str]) -> None:
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=content)
+        self._added = frozenset(added)
+
+    def split(self, line: str) -> list[Span]:
+        found = self._processor.encode(line, out_type="offset_mapping")
+        pairs = zip(found["pieces"], found["offsets"], strict=True)
+        return [Span(piece, start, end) for piece, (start, end) in pairs]
 
     def texts(self, pieces: Iterable[str]) -> list[str]:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")

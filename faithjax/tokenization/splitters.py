@@ -47,7 +47,7 @@ class Splitter:
         """The words, in their original case. A line with Moses escapes is not tokenised again."""
         if self.tokenized or _MOSES_OUTPUT.search(line):
             return clean_line(line).split()
-        return _moses(self.language)[0].tokenize(clean_line(line), escape=False)
+        return moses(self.language)[0].tokenize(clean_line(line), escape=False)
 
     def words(self, line: str, split: Sequence[str] | None = None) -> list[str]:
         """The words as the model sees them. `split` saves splitting the line again."""
@@ -63,7 +63,7 @@ class Splitter:
         present = [word for word in words if word]
         if self.tokenized:
             return " ".join(present)
-        return _moses(self.language)[1].detokenize(present, unescape=False)
+        return moses(self.language)[1].detokenize(present, unescape=False)
 
     def to_json(self) -> Json:
         return {"rules": "moses", **dataclasses.asdict(self)}
@@ -161,7 +161,8 @@ def _word_pattern(language: str, characters: bool) -> regex.Pattern[str]:
 
 
 @functools.cache
-def _moses(language: str) -> tuple[Any, Any]:
+def moses(language: str) -> tuple[Any, Any]:
+    """The tokeniser and the detokeniser."""
     import sacremoses  # Slow to import, and seldom needed.
 
     return sacremoses.MosesTokenizer(language), sacremoses.MosesDetokenizer(language)

@@ -59,6 +59,7 @@ class Tokenizer:
     vocabulary: Vocabulary
     end_token: bool
     null_token: bool = False
+    end_id: ClassVar[int] = END_ID
     unknown_id: ClassVar[int] = UNKNOWN_ID
     baseline_id: ClassVar[int] = UNKNOWN_ID
 
