@@ -220,8 +220,17 @@ class Agreement(TypedDict):
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 
 
+class Marked(TypedDict):
+    """The characters of the `source` or the `target` for which a small fault is flagged."""
+
+    flag: str
+    side: str
+    start: Index
+    end: Index
+
+
 class Check(TypedDict):
-    """The sentence's two scores, and the `flags` of those above the threshold.
+    """The sentence's two scores, and the `flags` of those above the threshold and of its `marks`.
 
     `hallucinated` is by target word and `omitted` by source word. `log_probs` is by word, under the
     side that the model writes: `target` or `source`.
@@ -233,6 +242,7 @@ class Check(TypedDict):
     omitted: list[Share]
     log_probs: dict[str, list[Number]]
     flags: list[str]
+    marks: NotRequired[list[Marked]]
 
 
 class Span(TypedDict):
@@ -243,6 +253,13 @@ class Span(TypedDict):
     target: IndexPair
     confidence: Share
     placed: bool
+
+
+class Sentences(TypedDict):
+    """Sentences that translate each other, as [start, end]. A missing partner's range is empty."""
+
+    source: IndexPair
+    target: IndexPair
 
 
 class Findings(TypedDict, total=False):
@@ -277,3 +294,5 @@ class Record(Findings):
     settings: dict[str, Any]
     source: Side
     target: Side
+    sentences: NotRequired[list[Sentences]]
+    id: NotRequired[str]
