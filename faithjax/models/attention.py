@@ -53,7 +53,7 @@ def log_weights(
     queries: PerHead,
     keys: Float[Array, "batch head source size"],
     mask: Bool[Array, "batch source"],
-    bias: Float[Array, "1 head span source"] | float = 0.0,
+    bias: Float[Array, "#batch head span source"] | float = 0.0,
 ) -> Weights:
     scores = jnp.einsum("bhtd,bhsd->bhts", queries, keys) + bias
     return jax.nn.log_softmax(jnp.where(mask[:, None, None], scores, MASKED))
@@ -64,7 +64,7 @@ def attend_to_past(
     current: Table,
     past: Table,
     behind: Int[Array, "span past"],
-    bias: Float[Array, "1 head span past"] | float,
+    bias: Float[Array, "#batch head span past"] | float,
 ) -> tuple[PerHead, Float[Array, "batch head span past"]]:
     """Causal attention in which a step finds itself in `current`, and all earlier steps in `past`.
 

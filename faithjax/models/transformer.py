@@ -221,15 +221,19 @@ class Transformer(TransformerLayers):
         sites = range(0, 2 * (1 + 2 * self.encoder_layers), 2)
         keep = iter(dropout_scales(key, sites, self.dropout, embeddings))
         positions = jnp.arange(embeddings.shape[1])
-        bias = self._distance_bias(params, "encoder", positions[:, None] - positions[None])
+        behind = positions[:, None] - positions[None]
+        bias = self._distance_bias(params, "encoder", behind)
         states, readings = self._with_positions(params, "encoder", embeddings) * next(keep), []
         for layer in range(self.encoder_layers):
             name = f"encoder.{layer}.self"
             inputs = self._enter(params, name, states)
             keys, values = self._keys_and_values(params, name, inputs)
-            weights = jnp.exp(log_weights(self._queries(params, name, inputs), keys, mask, bias))
+            queries = self._queries(params, name, inputs)
+            by_distance = self._with_relative_keys(params, name, bias, queries, behind)
+            weights = jnp.exp(log_weights(queries, keys, mask, by_distance))
             readings.append(_Reading(name, states, weights, values))
-            states = self._add_context(params, name, states, weights @ values, next(keep))
+            context = self._with_relative_values(params, name, weights @ values, weights, behind)
+            states = self._add_context(params, name, states, context, next(keep))
             states = self._feed_forward(params, f"encoder.{layer}.forward", states, next(keep))
         states = self._enter(params, "encoder", states)
         names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
@@ -269,7 +273,9 @@ class Transformer(TransformerLayers):
                 )
                 earlier = jax.tree.map(write, earlier, current)
             queries = self._queries(params, name, inputs)
-            context, weights = attend_to_past(queries, current, earlier, behind, bias)
+            by_distance = self._with_relative_keys(params, name, bias, queries, behind)
+            context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
+            context = self._with_relative_values(params, name, context, weights, behind)
             readings.append(_Reading(name, states, weights, current.values))
             states = self._add_context(params, name, states, context, next(keep))
             tables.append(earlier if store else current)

@@ -15,6 +15,7 @@ from faithjax.models.blocks import Block
 from faithjax.models.interface import Length, Params
 from faithjax.models.layers import Embedding
 from faithjax.models.positions import RelativeBias, add_sinusoids
+from faithjax.models.relative import RelativeVectors, relative_context, relative_scores
 
 States: TypeAlias = Float[Array, "batch length width"]
 
@@ -22,9 +23,10 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "gelu": functools.partial(nn.gelu, approximate=False),
     "gelu_tanh": nn.gelu,
+    "gelu_sigmoid": lambda x: x * nn.sigmoid(1.702 * x),  # What Marian calls gelu.
     "silu": nn.silu,
 }
-_POSITIONS = ("sinusoids", "fairseq", "relative", "learned")
+_POSITIONS = ("sinusoids", "fairseq", "relative", "learned", "shaw")
 _UNUSED_ROWS = 2
 """fairseq's tables of positions start with so many."""
 
@@ -38,11 +40,12 @@ class TransformerLayers(EncoderDecoder):
         feed_forward: The width inside the feed-forward layers.
         pre_norm: Normalise each sublayer's input and each stack's output, not each residual sum.
         head_width: By default `width / heads`.
-        activation: `relu`, `gelu`, `gelu_tanh` or `silu`.
+        activation: `relu`, `gelu`, `gelu_tanh`, `gelu_sigmoid` or `silu`.
         gated: Multiply the activation by a second projection.
-        positions: `sinusoids`, their `fairseq` form, T5's `relative` scores, or BART's `learned`.
+        positions: `sinusoids`, their `fairseq` form, T5's `relative` scores, BART's `learned`, or
+            `shaw` for relative keys and values.
         relative_buckets: How many distances `relative` tells apart.
-        relative_distance: The distance beyond which it tells none apart.
+        relative_distance: The distance beyond which it or `shaw` tells none apart.
         rms_norm: Normalise without centring and without a bias.
         norm_epsilon: Added to the variance.
         bias: Whether the sublayers' projections have biases.
@@ -54,6 +57,7 @@ class TransformerLayers(EncoderDecoder):
         prompt_ids: Tokens that the decoder reads before `start_id`. They appear in no result.
         max_positions: How many are `learned`.
         embedding_norm: Normalise the sum of embeddings and positions.
+        blank_start: The decoder's first embedding is zero, whatever the token, as in Marian.
     """
 
     width: int = 512
@@ -81,6 +85,7 @@ class TransformerLayers(EncoderDecoder):
     prompt_ids: tuple[int, ...] = ()
     max_positions: int = 0
     embedding_norm: bool = False
+    blank_start: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,10 +113,12 @@ class TransformerLayers(EncoderDecoder):
     def _with_positions(
         self, params: Params, stack: str, states: States, start: Int[Array, ""] | int = 0
     ) -> States:
+        if self.blank_start and stack == "decoder":
+            states *= (start + jnp.arange(states.shape[1]) > 0)[None, :, None]
         if self.positions == "learned":  # Only padding may lie beyond the last.
             places = jnp.minimum(start + jnp.arange(states.shape[1]), self.max_positions - 1)
             states += self._apply(params, f"{stack}.positions", _UNUSED_ROWS + places[None])
-        elif self.positions != "relative":
+        elif self.positions in ("sinusoids", "fairseq"):
             states = add_sinusoids(states, start, fairseq=self.positions == "fairseq")
         if self.embedding_norm:
             return self._apply(params, f"{stack}.embedding_norm", states)
@@ -123,6 +130,30 @@ class TransformerLayers(EncoderDecoder):
         if self.positions != "relative":
             return 0.0
         return self._apply(params, f"{stack}.distances", behind)[None]
+
+    def _with_relative_keys(
+        self,
+        params: Params,
+        name: str,
+        bias: Float[Array, "1 head query key"] | float,
+        queries: PerHead,
+        behind: Int[Array, "query key"],
+    ) -> Float[Array, "#batch head query key"] | float:
+        if self.positions != "shaw":
+            return bias
+        return relative_scores(params[f"{name}.relative"]["keys"], queries, behind)
+
+    def _with_relative_values(
+        self,
+        params: Params,
+        name: str,
+        context: PerHead,
+        weights: Weights,
+        behind: Int[Array, "query key"],
+    ) -> PerHead:
+        if self.positions != "shaw" or not name.endswith(".self"):
+            return context
+        return context + relative_context(params[f"{name}.relative"]["values"], weights, behind)
 
     def _enter(self, params: Params, name: str, states: States) -> States:
         """The input of a sublayer, or the output of a stack."""
@@ -157,7 +188,10 @@ class TransformerLayers(EncoderDecoder):
         first_key: int,
     ) -> Block:
         """`_add_context` as a sum of terms. A norm's centring is linear, so each term takes it."""
-        total = states + self._rows(params, f"{name}.out", join_heads(weights @ values))
+        # Relative values come from no token, so they count as a bias.
+        behind = jnp.arange(weights.shape[2])[:, None] - jnp.arange(weights.shape[3])[None]
+        context = self._with_relative_values(params, name, weights @ values, weights, behind)
+        total = states + self._rows(params, f"{name}.out", join_heads(context))
         output, gain = self._leave(params, name, total), jnp.ones_like(total)
         kernel = params[f"{name}.out"]["kernel"].astype(total.dtype)
         if not self.pre_norm:
@@ -200,6 +234,9 @@ class TransformerLayers(EncoderDecoder):
         forward = dict.fromkeys(("in", "gate")[: 1 + self.gated], dense(width, self.feed_forward))
         forward |= {"out": dense(self.feed_forward, width, 0.25), "norm": norm}
         encoder = {"self": attention, "forward": forward}
+        if self.positions == "shaw":
+            vectors = RelativeVectors(self.relative_distance, self._head_width, parent=None)
+            encoder["self"] = attention | {"relative": (vectors, 0)}
 
         layers = self._outer_layers(scaled=self.scale_embeddings, bias=self.output_bias)
         if self.shared_embeddings:
