@@ -41,6 +41,7 @@ class TransformerLayers(EncoderDecoder):
         pre_norm: Normalise each sublayer's input and each stack's output, not each residual sum.
         head_width: By default `width / heads`.
         activation: `relu`, `gelu`, `gelu_tanh`, `gelu_sigmoid` or `silu`.
+        encoder_feed_forward: The encoder's `feed_forward`, if it is not the decoder's.
         gated: Multiply the activation by a second projection.
         positions: `sinusoids`, their `fairseq` form, T5's `relative` scores, BART's `learned`, or
             `shaw` for relative keys and values.
@@ -70,6 +71,7 @@ class TransformerLayers(EncoderDecoder):
 
     head_width: int = 0
     activation: str = "relu"
+    encoder_feed_forward: int = 0
     gated: bool = False
     positions: str = "sinusoids"
     relative_buckets: int = 32
@@ -231,19 +233,24 @@ class TransformerLayers(EncoderDecoder):
         # Sublayers start small beside the residual path, so that training needs little warm-up.
         attention = dict.fromkeys(("query", "key", "value"), dense(width, inner, 0.5))
         attention |= {"out": dense(inner, width, 0.5), "norm": norm}
-        forward = dict.fromkeys(("in", "gate")[: 1 + self.gated], dense(width, self.feed_forward))
-        forward |= {"out": dense(self.feed_forward, width, 0.25), "norm": norm}
-        encoder = {"self": attention, "forward": forward}
+        self_attention = attention
         if self.positions == "shaw":
             vectors = RelativeVectors(self.relative_distance, self._head_width, parent=None)
-            encoder["self"] = attention | {"relative": (vectors, 0)}
+            self_attention = attention | {"relative": (vectors, 0)}
+
+        def forward(size: int) -> LayerTable:
+            inputs = dict.fromkeys(("in", "gate")[: 1 + self.gated], dense(width, size))
+            return inputs | {"out": dense(size, width, 0.25), "norm": norm}
+
+        decoder = {"self": self_attention, "forward": forward(self.feed_forward)}
+        encoder = decoder | {"forward": forward(self.encoder_feed_forward or self.feed_forward)}
 
         layers = self._outer_layers(scaled=self.scale_embeddings, bias=self.output_bias)
         if self.shared_embeddings:
             del layers["target_embedding"]
         for stack, depth, sublayers in (
             ("encoder", self.encoder_layers, encoder),
-            ("decoder", self.decoder_layers, {**encoder, "cross": attention}),
+            ("decoder", self.decoder_layers, {**decoder, "cross": attention}),
         ):
             layers |= {
                 f"{stack}.{number}.{sublayer}.{part}": layer
