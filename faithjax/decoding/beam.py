@@ -1,12 +1,12 @@
 """Beam search."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search
+from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search, with_start
 from faithjax.decoding.tail import run_out, tail_size
 from faithjax.models.interface import Cache, Memory, Model, Params, for_rows, is_end, repeated
 from faithjax.numerics.chunking import only_on_cpu, wanted_first
@@ -37,6 +37,7 @@ def beam_search(
     length_penalty: float = 1.0,
     adjust: Adjust | None = None,
     early_stopping: bool = False,
+    starts: Int[Array, "batch start"] | None = None,
 ) -> Decoded:
     """Finds a translation with a high log p / length ** length_penalty.
 
@@ -44,7 +45,7 @@ def beam_search(
     beam of 1 is greedy search. A sentence stops when no live hypothesis can still win, or with
     `early_stopping` once `beam` of them have ended. One that is cut by the length limit is
     returned only if none has ended. `adjust` is as in `greedy_search`, but gets
-    log-probabilities, and perhaps only the rows that are still live.
+    log-probabilities, and perhaps only the rows that are still live. So is `starts`.
 
     >>> source = batch.source, batch.source_mask
     >>> faithjax.beam_search(model, params, *source, beam=3, max_length=6).tokens.shape
@@ -55,13 +56,15 @@ def beam_search(
     params = search_params(model, params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
 
-    def advance(given: tuple[Memory, Int[Array, " batch"]], search: _Search) -> _Search:
-        memory, caps = given
+    def advance(given: tuple[Memory, Int[Array, " batch"], Any], search: _Search) -> _Search:
+        memory, caps, starts = given
         size, rows = len(caps), jnp.arange(len(caps))
         features, _, cache = model.step(params, memory, search.cache, search.previous.ravel())
-        extensions = jax.nn.log_softmax(model.logits(params, features).astype(jnp.float32))
+        extensions = plain = jax.nn.log_softmax(model.logits(params, features).astype(jnp.float32))
         if adjust:
             extensions = adjust(extensions, search.tokens.reshape(size * beam, -1), search.step)
+        if starts is not None:
+            extensions = with_start(model, starts.repeat(beam, 0), search.step, extensions, plain)
         best = top_tokens(extensions, beam)  # No other extension of a hypothesis can be kept.
         extensions = jnp.take_along_axis(extensions, best, axis=1)
         totals = search.log_probs[..., None] + extensions.reshape(size, beam, -1)
@@ -117,7 +120,7 @@ def beam_search(
     tokens, length = run_out(
         model,
         advance,
-        (for_rows(model, memory, size * beam), caps),
+        (for_rows(model, memory, size * beam), caps, starts),
         first,
         live=lambda search: jnp.any(search.log_probs > -jnp.inf, axis=1),
         result=lambda search: (search.best_tokens, search.best_length),

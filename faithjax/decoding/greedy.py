@@ -60,11 +60,14 @@ def greedy_search(
     max_length: int,
     limits: Int[Array, " batch"] | None = None,
     adjust: Adjust | None = None,
+    starts: Int[Array, "batch start"] | None = None,
 ) -> Decoded:
     """Takes the most probable token at each step, until every sentence has ended.
 
     `max_length` is the static length of the output. `limits` may cap each sentence lower.
     `adjust(logits, tokens, step)` may change each step's logits, for example to ban a token.
+    `starts` has the tokens that each output must begin with, and -1 after them. They count towards
+    its length, and at least one more token follows them before the end.
 
     >>> found = faithjax.greedy_search(model, params, batch.source, batch.source_mask, max_length=6)
     >>> found.tokens.shape
@@ -81,6 +84,7 @@ def greedy_search(
         max_length=max_length,
         limits=limits,
         adjust=adjust,
+        starts=starts,
         tail=tail_size(len(source)) if is_large else 0,
     )[0]
 
@@ -96,6 +100,7 @@ def token_by_token(
     max_length: int,
     limits: Int[Array, " batch"] | None,
     adjust: Adjust | None,
+    starts: Int[Array, "batch start"] | None = None,
     tail: int = 0,
 ) -> tuple[Decoded, Any]:
     """The loop of any search that keeps one hypothesis for each sentence.
@@ -121,6 +126,8 @@ def token_by_token(
                 for array in (logits, search.output.tokens)
             )
             scores = adjust(all_logits, all_tokens, search.step)[rows]
+        if starts is not None:
+            scores = with_start(model, jnp.asarray(starts)[rows], search.step, scores, logits)
         token, observed = choose(Choice(search.step, logits, scores, attention, cache))
         token = jnp.where(search.live, token, 0)
         output, observed = jax.tree.map(
@@ -157,6 +164,21 @@ def search_params(model: Model, params: Params) -> Params:
     params = jax.lax.stop_gradient(params)
     on_cpu = jax.default_backend() == "cpu"
     return model.for_search(params) if on_cpu and hasattr(model, "for_search") else params
+
+
+def with_start(
+    model: Model,
+    starts: Int[Array, "rows start"],
+    step: Int[Array, ""],
+    scores: Float[Array, "rows vocabulary"],
+    unadjusted: Float[Array, "rows vocabulary"],
+) -> Float[Array, "rows vocabulary"]:
+    """Leaves only a start's next token, at its unadjusted score, and bars the end right after."""
+    margins = jnp.pad(starts, ((0, 0), (1, 1)), constant_values=-1)
+    previous, given = (margins.at[:, step + n].get(mode="clip")[:, None] for n in (0, 1))
+    ids = jnp.arange(scores.shape[1])[None]
+    free = jnp.where((previous >= 0) & is_end(model, ids), -jnp.inf, scores)
+    return jnp.where(given < 0, free, jnp.where(ids == given, unadjusted, -jnp.inf))
 
 
 def start_search(

@@ -24,6 +24,9 @@ _COMPILATION = 15_000
 _SPARE = 1_500
 """The padding, in those positions, that a small job takes on to share its shape with others."""
 
+_LONGEST_SHARED = 128
+"""Beyond this, attention's cost grows too fast to pad one side to the other's length."""
+
 
 def inference_groups(
     lengths: Sequence[_Sizes],
@@ -47,7 +50,7 @@ def inference_groups(
     work = np.broadcast_to(passes, len(lengths))
     longest = _rounded(max(16, *(max(lengths[index]) for index in real)), 2)
     members = {_shared_shape(longest, work[real].sum(), known): real}
-    if work[real].sum() * longest > _COMPILATION:
+    if work[real].sum() * longest > _COMPILATION or longest > _LONGEST_SHARED:
         cells: dict[_Sizes, list[int]] = {}
         for index in real:
             source, target = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
