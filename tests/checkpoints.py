@@ -1,9 +1,11 @@
 """Small random checkpoints with tokenisers, written by `transformers` itself."""
 
+import collections
 import io
 import json
 
 import pytest
+import safetensors.numpy
 import sentencepiece
 
 from faithjax.datasets.demo import demo_corpus
@@ -109,6 +111,51 @@ def nllb(folder):
     model = transformers.M2M100ForConditionalGeneration(config)
     model.generation_config.update(suppress_tokens=[1], no_repeat_ngram_size=1)
     return _save(folder, model, tokenizer)
+
+
+def byte_pairs(lines, size):
+    """Merges and a vocabulary in FSMT's form: of Moses tokens, with the most frequent first."""
+    import tokenizers
+
+    words = [word for line in lines for word in line.split()]
+    model = tokenizers.models.BPE(end_of_word_suffix="</w>")
+    learnt = tokenizers.Tokenizer(model)
+    learnt.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    options = {"end_of_word_suffix": "</w>", "show_progress": False}
+    learnt.train_from_iterator(words, tokenizers.trainers.BpeTrainer(vocab_size=size, **options))
+    counts = collections.Counter(learnt.encode(" ".join(words)).tokens)
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", *(piece for piece, _ in counts.most_common())]
+    return json.loads(learnt.to_str())["model"]["merges"], pieces
+
+
+def fsmt(folder, *, joint=False):
+    """As the WMT19 models: one vocabulary and table, or two with the source's merges alone."""
+    import transformers
+
+    marks = ["&quot; &apos;s @-@ , ... 1 - ( ) &amp; ?"]
+    sides = [TEXT.source + TEXT.target] * 2 if joint else [TEXT.source, TEXT.target]
+    (merges, source), (_, target) = (byte_pairs(side + marks, 130) for side in sides)
+    target = source if joint else target  # The trainer breaks ties at random.
+    (folder / "merges.txt").write_text("".join(f"{a} {b} 7\n" for a, b in merges), encoding="utf-8")
+    _numbered(folder / "vocab-src.json", source)
+    _numbered(folder / "vocab-tgt.json", target)
+    (folder / "tokenizer_config.json").write_text('{"langs": ["de", "en"]}')
+    config = transformers.FSMTConfig(
+        **SIZES | {"encoder_ffn_dim": 40},
+        langs=["de", "en"],
+        src_vocab_size=len(source),
+        tgt_vocab_size=len(target),
+        tie_word_embeddings=joint,
+    )
+    model = transformers.FSMTForConditionalGeneration(config)
+    model.generation_config.update(suppress_tokens=[1], max_length=12)
+    _save(folder, model)
+    if not joint:
+        tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+        table = tensors["model.decoder.embed_tokens.weight"]
+        tensors["model.decoder.output_projection.weight"] = table
+        safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    return folder
 
 
 def mt5(folder):

@@ -12,6 +12,21 @@ CHAT = (
     "<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n<think></think>\n{% endif %}"
 )
+CODED_CHAT = (
+    '{% set names = {"de": "German", "de-AT": "German", "en": "English", "pt-BR": "Portuguese",'
+    ' "zh-Hans": "Chinese", "zh-Hant": "Chinese"} %}'
+    "{% for message in messages %}<|start|>{{ message.role }}\n"
+    "{% if message.role == 'assistant' %}{{ message.content | trim }}"
+    "{% elif message.content is string or message.content | length != 1 %}"
+    "{{ raise_exception('one item') }}{% else %}{% set item = message.content[0] %}"
+    "{{ names[item['source_lang_code']] + ' > ' + names[item['target_lang_code']] }}"
+    " ({{ item['target_lang_code'] }}):\n\n\n{{ item['text'] | trim if item['type'] == 'text' }}"
+    "{% endif %}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+"""It takes messages of the form that TranslateGemma's template takes."""
+
+IDS = {"bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 0}
 SMALL = {
     "hidden_size": 16,
     "intermediate_size": 24,
@@ -57,28 +72,31 @@ def _byte_pairs(*special):
     return made.to_str()
 
 
-def language_model(folder, kind, chat=CHAT, **more):
+def _tokenizer(chat):
     """Without `chat` its tokeniser starts each text with a token."""
     made = tokenizers.Tokenizer.from_str(_byte_pairs("<|text|>", "<|start|>", "<|end|>"))
     made.add_tokens(["<think>", "</think>"])
     if not chat:
         first = [("<|start|>", 1)]
         made.post_processor = tokenizers.processors.TemplateProcessing("<|start|> $A", None, first)
-    tokenizer = transformers.PreTrainedTokenizerFast(
+    return transformers.PreTrainedTokenizerFast(
         tokenizer_object=made, bos_token="<|start|>", eos_token="<|text|>", chat_template=chat
     )
-    ids = {"bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 0}
+
+
+def language_model(folder, kind, chat=CHAT, **more):
+    tokenizer = _tokenizer(chat)
     settings = json.loads(json.dumps(SETTINGS[kind])) | more
     config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer) + 2, **ids, **settings
+        kind, vocab_size=len(tokenizer) + 2, **IDS, **settings
     )
     model = transformers.AutoModelForCausalLM.from_config(config)
     return _save(folder, model, tokenizer, max_shard_size="20KB")
 
 
-def gemma3(folder):
+def gemma3(folder, chat=CHAT):
     """With the tower for images, as all but the smallest are published."""
-    language_model(folder, "gemma3_text")
+    language_model(folder, "gemma3_text", chat)
     for path in folder.glob("model*"):
         path.unlink()
     sizes = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1}
@@ -88,6 +106,19 @@ def gemma3(folder):
         text_config=text, vision_config=vision, mm_tokens_per_image=1
     )
     return _save(folder, transformers.Gemma3ForConditionalGeneration(config))
+
+
+def t5gemma(folder, chat=CHAT):
+    """As in the 9B-2B model, the encoder is the larger."""
+    tokenizer = _tokenizer(chat)
+    size = {"vocab_size": len(tokenizer) + 2}
+    decoder = (
+        SETTINGS["gemma2"] | IDS | size | {"sliding_window": 3, "pad_token_id": len(tokenizer)}
+    )
+    encoder = decoder | {"hidden_size": 24, "num_attention_heads": 6, "head_dim": 4}
+    encoder |= {"num_hidden_layers": 3, "layer_types": None, "query_pre_attn_scalar": 5}
+    config = transformers.T5GemmaConfig(encoder=encoder, decoder=decoder, **size)
+    return _save(folder, transformers.T5GemmaForConditionalGeneration(config), tokenizer)
 
 
 def alma(folder):

@@ -9,6 +9,7 @@ from faithjax.models.convs2s import ConvS2S
 from faithjax.models.interface import Model
 from faithjax.models.lstm import LSTM
 from faithjax.models.pointer import Pointer
+from faithjax.models.t5gemma import T5Gemma
 from faithjax.models.transformer import Transformer
 
 ARCHITECTURES: dict[str, Callable[..., Model]] = {
@@ -16,6 +17,7 @@ ARCHITECTURES: dict[str, Callable[..., Model]] = {
     "convs2s": ConvS2S,
     "transformer": Transformer,
     "causal": Causal,
+    "t5gemma": T5Gemma,
 }
 """Constructors by the name that configs and model folders use."""
 

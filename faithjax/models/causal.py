@@ -1,7 +1,6 @@
 """A decoder-only language model, which also runs Llama, Qwen, Gemma and GPT-2."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -11,42 +10,26 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from faithjax.models.attention import Override, Table, join_heads, step_override
 from faithjax.models.blocks import Block, Blocks
 from faithjax.models.causal_attention import Attended, Sight, attend
-from faithjax.models.causal_layers import STACKED, CausalLayers, dense
+from faithjax.models.causal_layers import Cache, CausalLayers, Span, Tables, dense, stacked
 from faithjax.models.interface import Heads, Length, Params, Trace
-from faithjax.models.layers import dropout_scale
 from faithjax.models.transformer_layers import States
 
-_NO_WINDOW = 2**30
 _OWN = Override()
 
-
-class _Tables(NamedTuple):
-    keys: Float[Array, "batch layer group length size"]
-    values: Float[Array, "batch layer group length size"]
+_MOST_KEPT_SCORES = 2**19
+"""Beyond so many query-key pairs, a backward pass computes each layer anew to save memory."""
 
 
 class _Memory(NamedTuple):
-    prompt: _Tables  # The instruction's positions, and then the source's.
+    prompt: Tables  # The instruction's positions, and then the source's.
     mask: Bool[Array, "batch source"]
-
-
-class _Cache(NamedTuple):
-    past: _Tables
-    position: Int[Array, " batch"]  # The same in every row.
-
-
-class _Span(NamedTuple):
-    """Some positions' inputs, with dropout's masks for them and for each sublayer."""
-
-    embeddings: States
-    dropout: Float[Array, "site batch length width"] | None = None
 
 
 class _Pass(NamedTuple):
     """All but the features and the tables have the layer as their first axis."""
 
     features: States
-    tables: _Tables
+    tables: Tables
     attended: Attended
     residuals: Float[Array, "layer batch length width"]
     updates: Float[Array, "layer batch length width"]
@@ -74,7 +57,8 @@ class Causal(CausalLayers):
         *,
         key: Key[Array, " batch"] | None = None,
     ) -> _Memory:
-        return self._prefill(params, self._span(embeddings, key, side=0), mask)[0]
+        span = self._span(embeddings, key, 2 * self.decoder_layers, side=0)
+        return self._prefill(params, span, mask)[0]
 
     def decode(
         self,
@@ -85,15 +69,16 @@ class Causal(CausalLayers):
         key: Key[Array, " batch"] | None = None,
         value_norms: bool = False,
     ) -> Trace:
-        span = self._span(target_embeddings, key, side=1)
+        span = self._span(target_embeddings, key, 2 * self.decoder_layers, side=1)
         run = self._run(params, memory, span)
         _, attention, log_attention, mass = (x.swapaxes(0, 1) for x in run.attended)
+        values = memory.prompt.values[:, :, :, len(self.instruction_ids) :]
         return Trace(
             features=run.features,
             attention=attention,
             log_attention=log_attention,
             history=(memory, span, run.tables),
-            value_norms=self._value_norms(params, memory) if value_norms else None,
+            value_norms=self._value_norms(params, "self", values) if value_norms else None,
             source_mass=mass,
         )
 
@@ -108,25 +93,24 @@ class Causal(CausalLayers):
         memory, span, past = trace.history
         return self._run(params, memory, span, past, Override(attention, heads)).features
 
-    def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
+    def init_cache(self, params: Params, memory: _Memory, max_length: int) -> Cache:
         rows = len(memory.mask)
         empty = self._empty(rows, max_length, memory.prompt.keys.dtype)
-        return _Cache(empty, jnp.zeros(rows, jnp.int32))
+        return Cache(empty, jnp.zeros(rows, jnp.int32))
 
     def step(
         self,
         params: Params,
         memory: _Memory,
-        cache: _Cache,
+        cache: Cache,
         token: Int[Array, " batch"],
         *,
         attention: Float[Array, "batch layer head source"] | None = None,
         heads: Heads = None,
-    ) -> tuple[Float[Array, "batch width"], Float[Array, "batch layer head source"], _Cache]:
-        span, now = _Span(self.embed_target(params, token[:, None])), cache.position[0]
+    ) -> tuple[Float[Array, "batch width"], Float[Array, "batch layer head source"], Cache]:
+        span, now = Span(self.embed_target(params, token[:, None])), cache.position[0]
         run = self._run(params, memory, span, cache.past, step_override(attention, heads), now)
-        write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=now, axis=3)
-        cache = _Cache(jax.tree.map(write, cache.past, run.tables), cache.position + 1)
+        cache = cache.extended(run.tables)
         return run.features[:, 0], run.attended.attention[:, :, :, 0].swapaxes(0, 1), cache
 
     def attention_score(
@@ -147,40 +131,30 @@ class Causal(CausalLayers):
         target_embeddings: Float[Array, "batch target width"],
     ) -> Blocks:
         """The instruction attends only to itself, so its blocks are left out."""
-        memory, source = self._prefill(params, _Span(source_embeddings), mask)
-        target = self._run(params, memory, _Span(target_embeddings))
-        layers, first = _stacked(params), len(self.instruction_ids)
+        memory, source = self._prefill(params, Span(source_embeddings), mask)
+        target = self._run(params, memory, Span(target_embeddings))
+        layers, first = stacked(params), len(self.instruction_ids)
 
         def block(run: _Pass, values: Array, first_query: int) -> Block:
-            gain = jnp.ones_like(run.updates)
-            if self.norm_updates:
-                gain = jax.vmap(self._gain)(layers["self.out_norm"], run.updates)
-            by_head = jnp.repeat(values.swapaxes(0, 1), self.heads // self._key_heads, axis=2)
-            terms = run.attended.weights, by_head, self._out_by_head(params), gain
-            return Block(*terms, run.residuals, run.residuals + gain * run.updates, first_query, 0)
+            read = run.residuals, run.attended.weights, values.swapaxes(0, 1), run.updates
+            return self._block(layers, "self", *read, first_query, 0)
 
         after, everything = first + mask.shape[1], _joined(memory.prompt, target.tables)
         # The target reads the source as it was before the layer, so its block comes first.
         stack = block(target, everything.values, after), block(source, memory.prompt.values, first)
         return Blocks([stack], first, after)
 
-    def _span(self, embeddings: States, key: Key[Array, " batch"] | None, side: int) -> _Span:
-        if key is None or not self.dropout:
-            return _Span(embeddings)
-        draw = jax.vmap(lambda site: dropout_scale(key, site, self.dropout, embeddings))
-        return _Span(embeddings, draw(2 * jnp.arange(1 + 2 * self.decoder_layers) + side))
-
-    def _empty(self, rows: int, length: int, dtype: Any) -> _Tables:
+    def _empty(self, rows: int, length: int, dtype: Any) -> Tables:
         shape = rows, self.decoder_layers, self._key_heads, length, self._head_width
-        return _Tables(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
+        return Tables(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
 
     def _prefill(
-        self, params: Params, source: _Span, mask: Bool[Array, "batch source"]
+        self, params: Params, source: Span, mask: Bool[Array, "batch source"]
     ) -> tuple[_Memory, _Pass]:
         """The instruction is read once for the whole batch, and no gradient of a source enters."""
         before = self._empty(1, 0, source.embeddings.dtype)
         if self.instruction_ids:
-            instruction = _Span(self.embed_source(params, jnp.array([self.instruction_ids])))
+            instruction = Span(self.embed_source(params, jnp.array([self.instruction_ids])))
             before = self._run(params, _Memory(before, mask[:1, :0]), instruction).tables
         before = jax.tree.map(lambda leaf: jnp.repeat(leaf, len(mask), axis=0), before)
         run = self._run(params, _Memory(before, mask[:, :0]), source)
@@ -190,8 +164,8 @@ class Causal(CausalLayers):
         self,
         params: Params,
         memory: _Memory,
-        span: _Span,
-        past: _Tables | None = None,
+        span: Span,
+        past: Tables | None = None,
         override: Override = _OWN,
         now: Int[Array, ""] | None = None,
     ) -> _Pass:
@@ -202,14 +176,12 @@ class Causal(CausalLayers):
         (states, dropout), tables = span, (memory.prompt, past)
         places = jnp.arange(states.shape[1]) if now is None else now[None]
         positions, sight = _placed(memory, places, past)
-        rotaries = filter(None, (self.rotary, self.window_rotary))
-        waves = [rotary.waves(positions, self._head_width) for rotary in rotaries]
-        if not waves:
+        waves_and_window = self._waves_and_window(positions)
+        if not self.rotary:
             last = self.max_positions - 1  # Only padding may lie beyond it.
             states += self._apply(params, "decoder.positions", jnp.minimum(positions, last))
         if dropout is not None:
             states, dropout = states * dropout[0], dropout[1:].reshape(-1, 2, *states.shape)
-        windowed = jnp.array(self.windowed or [True] * self.decoder_layers)
 
         def run_layer(states: States, layer_inputs: Any) -> tuple[States, Any]:
             number, layer, masks, given, heads, by_layer = layer_inputs
@@ -217,11 +189,11 @@ class Causal(CausalLayers):
             # A single step reads its layer's tables in place, and so spares turning them all.
             by_layer = by_layer or jax.tree.map(lambda leaf: leaf[:, number], tables)
             prompt, earlier = (table and Table(*table) for table in by_layer)
-            own_waves = jnp.where(windowed[number], waves[-1], waves[0]) if waves else None
-            window = jnp.where(windowed[number], self.window, _NO_WINDOW) if self.window else None
+            waves, window = waves_and_window(number)
 
-            queries, table = self._heads(layer, states, own_waves)
-            options = {"window": window, "cap": self.score_cap, "given": given, "heads": heads}
+            queries, table = self._heads(layer, states, waves)
+            options = {"cap": self.score_cap, "given": given, "heads": heads}
+            options["window"] = window if self.window else None
             context, attended = attend(queries, table, prompt, earlier, sight, **options)
             update = dense(layer["self.out"], join_heads(context))
             after = states + keep[0] * self._finished(layer, "self", update)
@@ -232,34 +204,19 @@ class Causal(CausalLayers):
             (override.attention, tables if now is None else None)
         )
         numbers = jnp.arange(self.decoder_layers)
-        inputs = numbers, _stacked(params), dropout, given, override.heads, by_layer
+        inputs = numbers, stacked(params), dropout, given, override.heads, by_layer
+        if len(places) * (len(places) + memory.prompt.keys.shape[3]) > _MOST_KEPT_SCORES:
+            run_layer = jax.checkpoint(run_layer, prevent_cse=False)
         states, (tables_by_layer, *rest) = jax.lax.scan(run_layer, states, inputs)
         return _Pass(
             self._norm(params["decoder.norm"], states),
-            _Tables(*_swap_batch_and_layer(tables_by_layer)),
+            Tables(*_swap_batch_and_layer(tables_by_layer)),
             *rest,
-        )
-
-    def _out_by_head(self, params: Params) -> Float[Array, "layer head size width"]:
-        kernel = _stacked(params)["self.out"]["kernel"]
-        return kernel.reshape(len(kernel), self.heads, self._head_width, self.width)
-
-    def _value_norms(
-        self, params: Params, memory: _Memory
-    ) -> Float[Array, "batch layer head source"]:
-        def of_layer(values_and_kernel: tuple[Array, Array]) -> Array:
-            values, kernel = values_and_kernel
-            values = jnp.repeat(values, self.heads // self._key_heads, axis=1)
-            return jnp.linalg.norm(jnp.einsum("bhsd,hdw->bhsw", values, kernel), axis=-1)
-
-        values = memory.prompt.values[:, :, :, len(self.instruction_ids) :]
-        return _swap_batch_and_layer(
-            jax.lax.map(of_layer, (_swap_batch_and_layer(values), self._out_by_head(params)))
         )
 
 
 def _placed(
-    memory: _Memory, places: Int[Array, " length"], past: _Tables | None
+    memory: _Memory, places: Int[Array, " length"], past: Tables | None
 ) -> tuple[Int[Array, "batch length"], Sight]:
     """The position ids of these target steps. The source's padding takes up no positions."""
     before = memory.prompt.keys.shape[3]
@@ -269,15 +226,9 @@ def _placed(
     return positions, Sight(memory.mask, behind_prompt, places[:, None] - seen[None])
 
 
-def _stacked(params: Params) -> Params:
-    return {
-        n.removeprefix(STACKED): leaves for n, leaves in params.items() if n.startswith(STACKED)
-    }
-
-
 def _swap_batch_and_layer(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), tree)
 
 
-def _joined(first: _Tables, second: _Tables) -> _Tables:
+def _joined(first: Tables, second: Tables) -> Tables:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=3), first, second)

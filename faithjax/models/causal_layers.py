@@ -1,23 +1,52 @@
-"""The causal model's settings and sublayers. Its passes are in causal.py."""
+"""The causal model's settings and sublayers. Its passes are in causal.py and t5gemma.py."""
 
 import dataclasses
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
 from faithjax.models.attention import Table, split_heads
 from faithjax.models.base import Architecture, LayerTable, OutputLayer
+from faithjax.models.blocks import Block
 from faithjax.models.interface import Params
-from faithjax.models.layers import Embedding
+from faithjax.models.layers import Embedding, dropout_scale
 from faithjax.models.rotary import Rotary, rotate
 from faithjax.models.transformer_layers import ACTIVATIONS, States
 
 STACKED = "layers."
 """Starts the names of the parameters whose first axis is the layer."""
 
+_NO_WINDOW = 2**30
+
 _Rows: TypeAlias = Float[Array, "*shape width"]
+
+
+class Tables(NamedTuple):
+    """The keys and values of all layers."""
+
+    keys: Float[Array, "batch layer group length size"]
+    values: Float[Array, "batch layer group length size"]
+
+
+class Cache(NamedTuple):
+    past: Tables
+    position: Int[Array, " batch"]  # The same in every row.
+
+    def extended(self, step: Tables) -> "Cache":
+        def write(past: Array, new: Array) -> Array:
+            return jax.lax.dynamic_update_slice_in_dim(past, new, self.position[0], axis=3)
+
+        return Cache(jax.tree.map(write, self.past, step), self.position + 1)
+
+
+class Span(NamedTuple):
+    """Some positions' inputs, with dropout's masks for them and for each sublayer."""
+
+    embeddings: States
+    dropout: Float[Array, "site batch length width"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -104,10 +133,10 @@ class CausalLayers(Architecture):
     def init(self, key: PRNGKeyArray) -> Params:
         outer, inner = jax.random.split(key)
         keys = jax.random.split(inner, self.decoder_layers)
-        stacked = {
+        layers = {
             STACKED + name: leaves for name, leaves in jax.vmap(self._init_layer)(keys).items()
         }
-        return {**super().init(outer), **stacked, "decoder.norm": self._init_norm(self.width)}
+        return {**super().init(outer), **layers, "decoder.norm": self._init_norm(self.width)}
 
     def logits(
         self, params: Params, features: Float[Array, "*shape width"]
@@ -125,6 +154,31 @@ class CausalLayers(Architecture):
     def _key_heads(self) -> int:
         return self.key_heads or self.heads
 
+    @property
+    def _score_scale(self) -> float:
+        return self.score_scale or self._head_width**-0.5
+
+    def _span(
+        self, embeddings: States, key: Key[Array, " batch"] | None, sublayers: int, side: int
+    ) -> Span:
+        """The source, whose `side` is 0, has dropout's even sites, and the target the odd ones."""
+        if key is None or not self.dropout:
+            return Span(embeddings)
+        draw = jax.vmap(lambda site: dropout_scale(key, site, self.dropout, embeddings))
+        return Span(embeddings, draw(2 * jnp.arange(1 + sublayers) + side))
+
+    def _waves_and_window(
+        self, positions: Int[Array, "batch length"]
+    ) -> Callable[[Array], tuple[Array | None, Array]]:
+        """From a layer's number to its rotary waves, if there are any, and to its window."""
+        rotaries = filter(None, (self.rotary, self.window_rotary))
+        waves = [rotary.waves(positions, self._head_width) for rotary in rotaries]
+        windowed = jnp.array(self.windowed or [True] * self.decoder_layers)
+        return lambda number: (
+            jnp.where(windowed[number], waves[-1], waves[0]) if waves else None,
+            jnp.where(windowed[number], self.window or _NO_WINDOW, _NO_WINDOW),
+        )
+
     def _norm(self, norm: Params, rows: _Rows) -> _Rows:
         if not self.rms_norm:
             rows -= rows.mean(axis=-1, keepdims=True)
@@ -135,7 +189,7 @@ class CausalLayers(Architecture):
         return scale * jax.lax.rsqrt(jnp.mean(rows**2, axis=-1, keepdims=True) + self.norm_epsilon)
 
     def _heads(
-        self, layer: Params, states: States, waves: Float[Array, "2 batch 1 length half"] | None
+        self, layer: Params, states: States, waves: Float[Array, "2 #batch 1 length half"] | None
     ) -> tuple[Float[Array, "batch head length size"], Table]:
         """The queries, and the keys and values."""
         inputs = self._norm(layer["self.norm"], states)
@@ -149,8 +203,7 @@ class CausalLayers(Architecture):
                 parts[name] = self._norm(layer[f"self.{name}_norm"], parts[name])
             if waves is not None:
                 parts[name] = rotate(parts[name], waves)
-        scale = self.score_scale or self._head_width**-0.5
-        return scale * parts["query"], Table(parts["key"], parts["value"])
+        return self._score_scale * parts["query"], Table(parts["key"], parts["value"])
 
     def _finished(self, layer: Params, sublayer: str, update: States) -> States:
         return self._norm(layer[f"{sublayer}.out_norm"], update) if self.norm_updates else update
@@ -161,6 +214,40 @@ class CausalLayers(Architecture):
         if self.gated:
             hidden *= dense(layer["forward.gate"], inputs)
         return self._finished(layer, "forward", dense(layer["forward.out"], hidden))
+
+    def _block(
+        self,
+        layers: Params,
+        sublayer: str,
+        states: Float[Array, "layer batch query width"],
+        weights: Float[Array, "layer batch head query key"],
+        values: Float[Array, "layer batch group key size"],
+        updates: Float[Array, "layer batch query width"],
+        first_query: int,
+        first_key: int,
+    ) -> Block:
+        """An attention sublayer of all layers. `updates` are its outputs before any norm."""
+        gain = jnp.ones_like(updates)
+        if self.norm_updates:
+            gain = jax.vmap(self._gain)(layers[f"{sublayer}.out_norm"], updates)
+        by_head = jnp.repeat(values, self.heads // self._key_heads, axis=2)
+        terms = weights, by_head, self._out_by_head(layers, sublayer), gain
+        return Block(*terms, states, states + gain * updates, first_query, first_key)
+
+    def _out_by_head(self, layers: Params, sublayer: str) -> Float[Array, "layer head size width"]:
+        kernel = layers[f"{sublayer}.out"]["kernel"]
+        return kernel.reshape(len(kernel), self.heads, self._head_width, self.width)
+
+    def _value_norms(
+        self, params: Params, sublayer: str, values: Float[Array, "batch layer group source size"]
+    ) -> Float[Array, "batch layer head source"]:
+        def of_layer(values_and_kernel: tuple[Array, Array]) -> Array:
+            values, kernel = values_and_kernel
+            values = jnp.repeat(values, self.heads // self._key_heads, axis=1)
+            return jnp.linalg.norm(jnp.einsum("bhsd,hdw->bhsw", values, kernel), axis=-1)
+
+        kernels = self._out_by_head(stacked(params), sublayer)
+        return jax.lax.map(of_layer, (values.swapaxes(0, 1), kernels)).swapaxes(0, 1)
 
     def _layers(self) -> LayerTable:
         layers = self._outer_layers(scaled=self.scale_embeddings, bias=False)
@@ -202,6 +289,11 @@ class CausalLayers(Architecture):
     def _init_norm(self, size: int) -> Params:
         scale = {"scale": jnp.ones(size) - self.norm_offset}
         return scale if self.rms_norm else scale | {"bias": jnp.zeros(size)}
+
+
+def stacked(params: Params, start: str = STACKED) -> Params:
+    """The parameters whose names start so, by the rest of their names."""
+    return {n.removeprefix(start): leaves for n, leaves in params.items() if n.startswith(start)}
 
 
 def dense(layer: Params, rows: Float[Array, "*shape inputs"]) -> Float[Array, "*shape outputs"]:

@@ -63,7 +63,7 @@ class Rotary:
 
 
 def rotate(
-    rows: Float[Array, "batch head length size"], waves: Float[Array, "2 batch 1 length half"]
+    rows: Float[Array, "batch head length size"], waves: Float[Array, "2 #batch 1 length half"]
 ) -> Float[Array, "batch head length size"]:
     """Dimension d is paired with d + size / 2."""
     (cosines, sines), (first, second) = waves.astype(rows.dtype), jnp.split(rows, 2, axis=-1)

@@ -80,9 +80,12 @@ def to_tensors(params: Params, model: Model, family: Family) -> dict[str, np.nda
     for place in sorted(_places(model, family), key=lambda place: place.stored.part):
         for names, view in place.parts(np.asarray(params[place.layer][place.leaf])):
             parts[names[0]].append(view)
-    return {
+    tensors = {
         name: np.ascontiguousarray(np.concatenate(views, axis=-1)) for name, views in parts.items()
     }
+    for name, original in family.copies.items():
+        tensors.setdefault(name, tensors[original])
+    return tensors
 
 
 def _places(model: Model, family: Family) -> Iterator[_Place]:

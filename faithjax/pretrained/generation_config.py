@@ -60,16 +60,20 @@ def read_generation(
     ), end_id
 
 
-def read_language_model(repository: Repository) -> tuple[Generation, list[int]]:
-    """A language model's rules, and its end ids.
+def read_language_model(repository: Repository) -> Generation:
+    """A language model's rules.
 
     Its lengths, sampling and penalties are meant for open chat. A penalty on repetition would
     count the source too, and so work against copying a name.
     """
     config = _read(repository, (key for key in _IGNORED if key != "do_sample"))
-    ends = _as_list((repository.json("config.json") | config).get("eos_token_id"))
     beam, penalty = config.get("num_beams", 1), config.get("length_penalty", 1.0)
-    return Generation(beam, penalty, banned=_banned(config, *ends)), ends
+    return Generation(beam, penalty, banned=_banned(config, *read_end_ids(repository)))
+
+
+def read_end_ids(repository: Repository) -> list[int]:
+    """The tokens at which a language model stops."""
+    return _as_list((repository.json("config.json") | _read(repository, ())).get("eos_token_id"))
 
 
 def _read(repository: Repository, ignored: Iterable[str]) -> Json:

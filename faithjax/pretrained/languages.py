@@ -1,11 +1,12 @@
 """Telling a pretrained model which languages to translate between."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from faithjax.errors import InputError
+from faithjax.errors import DirectionError, InputError
 from faithjax.language.codes import script_of, short_code
+from faithjax.language.known_pairs import advice
 from faithjax.storage.files import Json
 
 Languages: TypeAlias = str | tuple[str, str] | None
@@ -29,6 +30,8 @@ class Task(NamedTuple):
         message: The user's turn in it, if it is a chat.
         reply: The text before and after the model's turn, if an end token closes that.
         prompt_scores: The instruction counts as part of the source, and so is scored.
+        codes: The languages as the user's turn names them, if the chat template asks for that.
+        lowercase: The model reads lower case only.
     """
 
     languages: tuple[str, str]
@@ -41,6 +44,8 @@ class Task(NamedTuple):
     message: str = ""
     reply: tuple[str, str] | None = None
     prompt_scores: bool = False
+    codes: tuple[str, str] | None = None
+    lowercase: bool = False
 
     def describe(self) -> Json:
         """For a result's settings: the first four fields, and any others that are set."""
@@ -67,6 +72,17 @@ def required_languages(name: str, languages: Languages, example: str) -> tuple[s
     return parse_languages(languages)
 
 
+def wrong_direction(name: str, trained: Sequence[str], asked: Sequence[str]) -> DirectionError:
+    return DirectionError(
+        f"{name} translates {'-'.join(trained)}, not {'-'.join(asked)}; {advice(asked)}"
+    )
+
+
+def check_direction(name: str, trained: Sequence[str], asked: Sequence[str]) -> None:
+    if short_codes(asked) != short_codes(trained):
+        raise wrong_direction(name, trained, asked)
+
+
 def tag_code(tag: str) -> str:
     """The code in a tag such as `>>deu<<`, `__de__` or `<2de>`."""
     return tag.removeprefix("<2").strip("<>_")
@@ -89,5 +105,8 @@ def find_tag(name: str, code: str, tags: Collection[str]) -> str:
         found = [language] if language in by_code else same_language
     if len(found) != 1:
         near = same_language or difflib.get_close_matches(code, by_code, 5, 0)
-        raise InputError(f"{name} has no single tag for {code!r}; try one of {', '.join(near)}")
+        others = "" if same_language else f", or {advice([code])}"
+        raise InputError(
+            f"{name} has no single tag for {code!r}; try one of {', '.join(near)}{others}"
+        )
     return by_code[found[0]]

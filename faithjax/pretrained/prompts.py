@@ -34,21 +34,32 @@ _SEED_X_CODES = (
     "ar cs da de en es fi fr hr hu id it ja ko ms nb nl no pl pt ro ru sv th tr uk vi zh"
 )
 
+_CODE_KEYS = ("source_lang_code", "target_lang_code")
+_LISTED_CODE = re.compile(r"""["']([a-z]{2,3}(?:-\w+)*)["']\s*:""")
+"""A key in a template's table of languages."""
+
 _OPENS_REASONING = re.compile(
     r"([<[]\|?)((?:\w+:)?(?:think|thinking|thought|reasoning)\|?[>\]])\s*\Z", re.IGNORECASE
 )
 """Such as `<think>` or `[THINK]`, at the end of a prompt."""
 
 
-def language_model_task(repository: Repository, subwords: Subwords, request: Request) -> Task:
-    """`--prompt` is the whole text, and `--prefix` the instruction in a user's turn of a chat."""
+def language_model_task(
+    repository: Repository, subwords: Subwords, request: Request, *, has_encoder: bool = False
+) -> Task:
+    """`--prompt` is the whole text, and `--prefix` the instruction in a user's turn of a chat.
+
+    With `has_encoder` the text may end with the source, and so `--prefix` needs no chat.
+    """
     pair = required_languages(repository.name, request.languages, "en-fr")
     if request.prompt is not None and request.prefix is not None:
         raise InputError("give either --prompt or --prefix, since a prompt is the whole text")
     task, is_seed_x = Task(pair, prompt_scores=request.prompt_scores), _is_seed_x(repository)
     example = _as_flag(f"{_SEED_X}<fr>") if is_seed_x else _EXAMPLE
     template = None if is_seed_x or request.prompt is not None else chat_template(repository)
-    if request.prefix is not None and not template:
+    if template and _CODE_KEYS[0] in template:
+        return _in_coded_chat(repository, template, task, request)
+    if request.prefix is not None and not (template or has_encoder):
         raise InputError(f"{repository.name} has no chat template for --prefix; give {example}")
     if request.prompt is not None:
         text = _unescaped(request.prompt)
@@ -69,6 +80,8 @@ def language_model_task(repository: Repository, subwords: Subwords, request: Req
         # After its tag, Seed-X ends a reply with the end token, and not with a line break.
         reply = (" ", "") if is_seed_x and text.endswith(">") else None
         task = task._replace(prompt=text, reply=reply)
+    elif has_encoder:
+        task = task._replace(prompt=text, reply=("", ""))
     else:
         raise InputError(f"the prompt must go on after {SOURCE}, as in {example}")
     _check_no_reasoning(repository.name, task.prompt)
@@ -123,9 +136,32 @@ def chat_template(repository: Repository) -> str | None:
     return found
 
 
+def user_turn(task: Task, source: str) -> Json:
+    """The chat's message that asks for a translation of `source`."""
+    text = task.message.replace(SOURCE, source)
+    if not task.codes:
+        return {"role": "user", "content": text}
+    codes = dict(zip(_CODE_KEYS, task.codes, strict=True))
+    return {"role": "user", "content": [{"type": "text", **codes, "text": text}]}
+
+
+def _in_coded_chat(repository: Repository, template: str, task: Task, request: Request) -> Task:
+    """TranslateGemma's template writes the instruction itself, from two codes that it lists."""
+    if request.prefix is not None:
+        raise InputError(
+            f"the chat template of {repository.name} has its own instruction; drop --prefix, or "
+            "give the whole text as --prompt"
+        )
+    listed = _LISTED_CODE.findall(template)
+    source, target = (
+        find_tag(repository.name, code, listed) if listed else code for code in task.languages
+    )
+    return _in_chat(repository, template, task._replace(message=SOURCE, codes=(source, target)))
+
+
 def _in_chat(repository: Repository, template: str, task: Task) -> Task:
     """Renders the template without a reply for the prompt, and with one to see how that ends."""
-    asking = [{"role": "user", "content": task.message}]
+    asking = [user_turn(task, SOURCE)]
     try:
         prompt = _render(template, repository, asking, add_generation_prompt=True).rstrip(" ")
         whole = _render(template, repository, [*asking, {"role": "assistant", "content": _REPLY}])

@@ -1,7 +1,18 @@
 """The kinds of checkpoint that can be loaded. A new one takes a file here and a line below."""
 
 from faithjax.errors import InputError
-from faithjax.pretrained.families import bart, gemma, gpt2, llama, m2m_100, marian, qwen, t5
+from faithjax.pretrained.families import (
+    bart,
+    fsmt,
+    gemma,
+    gpt2,
+    llama,
+    m2m_100,
+    marian,
+    qwen,
+    t5,
+    t5gemma,
+)
 from faithjax.pretrained.families.family import Family
 from faithjax.storage.files import Json
 
@@ -9,6 +20,7 @@ FAMILIES = {
     "t5": t5.T5,
     "mt5": t5.MT5,
     "marian": marian.MARIAN,
+    "fsmt": fsmt.FSMT,
     "m2m_100": m2m_100.M2M_100,
     "bart": bart.BART,
     "mbart": bart.MBART,
@@ -19,6 +31,7 @@ FAMILIES = {
     "gemma2": gemma.GEMMA2,
     "gemma3_text": gemma.GEMMA3_TEXT,
     "gemma3": gemma.GEMMA3,
+    "t5gemma": t5gemma.T5GEMMA,
     "gpt2": gpt2.GPT2,
 }
 """By the `model_type` of config.json."""

@@ -36,7 +36,9 @@ class CausalLayout(NamedTuple):
     outputs: Sequence[str] = ("lm_head.weight",)
 
     def tables(self, stack: str) -> list[str]:
-        return [root + self.modules["source_embedding"] for root in self.roots]
+        source = self.modules["source_embedding"]
+        table = source if stack == "encoder" else self.modules.get("target_embedding", source)
+        return [root + table for root in self.roots]
 
     def module(self, model: Any, layer: str) -> Stored:
         """Layers that share a module, as in GPT-2's `c_attn`, are equal slices of it, in order."""

@@ -6,15 +6,16 @@ from faithjax.storage.files import Json
 
 def settings(config: Json) -> Json:
     """A family first fills in its own defaults of `activation_function` and `scale_embedding`."""
-    for size in ("attention_heads", "ffn_dim"):
-        if config[f"encoder_{size}"] != config[f"decoder_{size}"]:
-            raise ValueError(f"encoder_{size} must equal decoder_{size}")
+    if config["encoder_attention_heads"] != config["decoder_attention_heads"]:
+        raise ValueError("encoder_attention_heads must equal decoder_attention_heads")
+    inner = config["encoder_ffn_dim"], config["decoder_ffn_dim"]
     return {
         "width": config["d_model"],
         "encoder_layers": config["encoder_layers"],
         "decoder_layers": config["decoder_layers"],
         "heads": config["decoder_attention_heads"],
-        "feed_forward": config["decoder_ffn_dim"],
+        "feed_forward": inner[1],
+        **({} if inner[0] == inner[1] else {"encoder_feed_forward": inner[0]}),
         "dropout": config.get("dropout", 0.1),
         "activation": activation(config["activation_function"]),
         "scale_embeddings": config["scale_embedding"],

@@ -84,6 +84,7 @@ class Family(NamedTuple):
         architecture: The model that runs them.
         wire: From the task, the subwords and their numbers, the tokenisers that ask for it.
         config: The part of config.json that describes the model of text.
+        copies: Tensors that an export writes even where they are shared, each with its original.
     """
 
     title: str
@@ -95,6 +96,7 @@ class Family(NamedTuple):
     architecture: Callable[..., Model] = Transformer
     wire: Callable[..., Wiring] = wire_encoder_decoder
     config: Callable[[Json], Json] = dict
+    copies: Mapping[str, str] = {}
 
 
 def activation(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Gemma 2, and the part of Gemma 3 that reads text."""
+"""Gemma 2, and the part of Gemma 3 and TranslateGemma that reads text."""
 
 from faithjax.pretrained.families import causal
 from faithjax.pretrained.families.family import activation, require
@@ -33,7 +33,7 @@ def _settings(config: Json, period: int) -> Json:
     }
 
 
-def _gemma2(config: Json) -> Json:
+def gemma2_settings(config: Json) -> Json:
     return _settings({"attn_logit_softcapping": 50.0, "final_logit_softcapping": 30.0} | config, 2)
 
 
@@ -56,11 +56,12 @@ _NORMS = {
     "forward.norm": "pre_feedforward_layernorm",
     "forward.out_norm": "post_feedforward_layernorm",
 }
+MODULES = causal.MODULES | causal.in_layers("layers", _NORMS)
 _LAYOUT = causal.CausalLayout(
-    causal.MODULES | causal.in_layers("layers", _NORMS),
+    MODULES,
     roots=("model.", "language_model.model.", "model.language_model.", ""),
     outputs=("lm_head.weight", "language_model.lm_head.weight"),
 )
-GEMMA2 = causal.family("Gemma 2", _gemma2, _LAYOUT)
-GEMMA3_TEXT = causal.family("Gemma 3", _gemma3, _LAYOUT)
+GEMMA2 = causal.family("Gemma 2", gemma2_settings, _LAYOUT)
+GEMMA3_TEXT = causal.family("Gemma 3, TranslateGemma", _gemma3, _LAYOUT)
 GEMMA3 = GEMMA3_TEXT._replace(config=_text_config)

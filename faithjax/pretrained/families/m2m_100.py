@@ -3,6 +3,7 @@
 import re
 
 from faithjax.errors import InputError
+from faithjax.language.known_pairs import M2M_100_CODES
 from faithjax.pretrained import tokenizers
 from faithjax.pretrained.families import fairseq
 from faithjax.pretrained.families.family import Family
@@ -14,10 +15,7 @@ from faithjax.storage.files import Json
 
 _TAG = re.compile(r"__[a-z]{2,3}__|[a-z]{3}_[A-Z][a-z]{3}")  # M2M100's, and NLLB's.
 _CODES = {
-    "m2m100": """af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga
-        gd gl gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk
-        ml mn mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th
-        tl tn tr uk ur uz vi wo xh yi yo zh zu""",
+    "m2m100": M2M_100_CODES,
     "wmt21": "en ha is ja cs ru zh de",
 }
 

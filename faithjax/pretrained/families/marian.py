@@ -2,7 +2,6 @@
 
 import re
 
-from faithjax.errors import DirectionError
 from faithjax.language.codes import short_code
 from faithjax.pretrained.families import fairseq
 from faithjax.pretrained.families.family import Family
@@ -12,6 +11,7 @@ from faithjax.pretrained.languages import (
     find_tag,
     required_languages,
     tag_code,
+    wrong_direction,
 )
 from faithjax.pretrained.request import Request
 from faithjax.pretrained.tokenizers import Subwords, with_added_tokens
@@ -45,7 +45,7 @@ def _task(repository: Repository, subwords: Subwords, request: Request) -> Task:
     for asked, stated in zip(pair, trained[:1] if tags else trained, strict=False):
         # Longer codes may name groups of languages.
         if len(short_code(stated)) == 2 and short_code(asked) != short_code(stated):
-            raise DirectionError(f"{name} translates {'-'.join(trained)}, not {'-'.join(pair)}")
+            raise wrong_direction(name, trained, pair)
     return Task(pair, request.prefix or "", find_tag(name, pair[1], tags) if tags else None)
 
 

@@ -4,6 +4,7 @@ import functools
 import re
 
 from faithjax.errors import DirectionError
+from faithjax.language.known_pairs import advice
 from faithjax.pretrained import tokenizers
 from faithjax.pretrained.families.family import STACKS, Family, Layout, activation
 from faithjax.pretrained.hub import Repository
@@ -79,10 +80,11 @@ def _task(repository: Repository, subwords: Subwords, request: Request) -> Task:
         # A prefix, not a `source_tag`: MADLAD's tokeniser reads it as text, with a space before it.
         prefix = find_tag(name, pair[1], tags)
     if prefix is None:
+        # A prefix that a model was not trained on gives fluent nonsense, so other models go first.
+        has = f"translates {', '.join(known)}, not" if known else "lists no prefix for"
         raise DirectionError(
-            f"{name} lists no prefix for {'-'.join(pair)} (it has: {', '.join(known) or 'none'}); "
-            "give the text that it expects, as in --prefix='translate German to English:' "
-            "or --prefix='' (in a config: pretrained.prefix)"
+            f"{name} {has} {'-'.join(pair)}; {advice(pair)}; or, only if it was trained on that "
+            "pair, give the text that it expects as --prefix= (in a config: pretrained.prefix)"
         )
     return Task(pair, prefix)
 
