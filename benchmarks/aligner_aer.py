@@ -14,8 +14,7 @@ from pathlib import Path
 from benchmarks.labelled import MODEL, from_english
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.aligner import Aligner, Rule, links_above
-from faithjax.analysis.alignment import fixed_rule
-from faithjax.analysis.calibration import calibrate
+from faithjax.analysis.calibration import calibrate, fixed_rule
 from faithjax.analysis.examine import Direction, Texts, read_chunks
 from faithjax.analysis.probes.scores import read_evidence
 from faithjax.cli.allocator import reuse_freed_memory
@@ -41,7 +40,7 @@ def main(data: Path, model: str, *, only_shipped: bool) -> Json:
         gold = parse_gold(read_lines(data / folder / "test.gold"), folder, base=1)
         gold = gold if languages.startswith("en") else list(map(swapped, gold))
         direction = direction if other == "fr" else from_english(other, model)
-        for name, links in _links(direction, texts, rules).items():
+        for name, links in links_by_rule(direction, texts, rules).items():
             scores[name][languages] = {
                 "whole": alignment_error_rate(links, gold),
                 "rest": alignment_error_rate(links[seen:], gold[seen:]),
@@ -55,7 +54,7 @@ def main(data: Path, model: str, *, only_shipped: bool) -> Json:
     return {"calibrations": calibrations, "scores": scores}
 
 
-def _links(direction: Direction, texts: Texts, rules: dict[str, Rule]) -> dict[str, list]:
+def links_by_rule(direction: Direction, texts: Texts, rules: dict[str, Rule]) -> dict[str, list]:
     """Each rule's links, all from one pass of the model."""
     signals = sorted({signal for rule in rules.values() for signal in rule.signals})
     links: dict[str, list] = {name: [()] * len(texts.sources) for name in rules}

@@ -106,7 +106,10 @@ def take(kind: Callable[..., _T], given: dict[str, Any]) -> _T:
     return kind(**{n: given.pop(n) for n in inspect.signature(kind).parameters if n in given})
 
 
-_CALIBRATION = Option("a calibration or its file; by default the model's own, or else a fixed rule")
+_CALIBRATION = Option(
+    "a calibration or its file; by default the model's own, or else one made on this text"
+)
+_FORCE = Option("go on even if the model seems unable to translate the text")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -204,6 +207,7 @@ class CalibrationOptions(Linking):
 class CheckOptions(Linking, Decoding):
     aligner: Annotated[Any, _CALIBRATION] = None
     threshold: Annotated[float, Option("flag a line that has a score above this", 0, 1)] = 0.5
+    force: Annotated[bool, _FORCE] = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -212,6 +216,7 @@ class ProjectOptions(Options):
     swap: Annotated[bool, Linking.described()["swap"]] = False
     min_confidence: Annotated[float, Option("a span below this has no place", 0, 1)] = 0.0
     skip_broken: Annotated[bool, Option("skip a line with broken markup, with a warning")] = False
+    force: Annotated[bool, _FORCE] = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """Models and batches of real sizes, with random weights and ids."""
 
+import inspect
+
 import jax
 import numpy as np
 
@@ -14,7 +16,9 @@ T5_TINY = {"width": 8, "layers": 1, "heads": 2, "feed_forward": 8, "vocabulary":
 
 def small(architecture: str, width: int, vocabulary: int) -> tuple[Model, Params]:
     sizes = {"source_vocabulary": vocabulary, "target_vocabulary": vocabulary, "width": width}
-    return with_params(ARCHITECTURES[architecture](**sizes, encoder_layers=1, decoder_layers=2))
+    kind = ARCHITECTURES[architecture]
+    sizes |= {"encoder_layers": 1} if "encoder_layers" in inspect.signature(kind).parameters else {}
+    return with_params(kind(**sizes, decoder_layers=2))
 
 
 def papers_lstm(tiny: bool) -> tuple[Model, Params]:

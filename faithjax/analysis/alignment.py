@@ -5,9 +5,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from faithjax.alignment.aligner import Aligner, FixedRule, Rule
-from faithjax.alignment.evidence import POSTERIOR
+from faithjax.alignment.aligner import Aligner, Rule
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
+from faithjax.analysis.calibration import fixed_rule
 from faithjax.analysis.examine import Direction, Probe, Texts, describe_inputs, examine, to_record
 from faithjax.analysis.heads import attention_shape
 from faithjax.analysis.probes.alongside import Alongside
@@ -16,7 +16,8 @@ from faithjax.analysis.probes.heads import ReadingHeads
 from faithjax.analysis.probes.links import Reversing
 from faithjax.analysis.probes.scores import AttributionSettings, Scoring, check_names, check_signals
 from faithjax.analysis.probes.steering import Pointing, Steering, WordedStressing
-from faithjax.attribution.methods import check_supported, is_supported, methods_with
+from faithjax.analysis.self_calibration import for_methods
+from faithjax.attribution.methods import check_supported, methods_with
 from faithjax.errors import InputError
 from faithjax.fitted.weights import shipped_aligner
 from faithjax.formats.lines import Text
@@ -45,6 +46,7 @@ def score_text(
     """Yields a record for each source. A `reverse` direction symmetrises the one method's links."""
     check_names("heuristic", [heuristic], list(HEURISTICS))
     texts = Texts(sources, targets, contrasts=contrasts)
+    direction, reverse = for_methods(direction, reverse, texts, settings)
     scoring = Scoring(direction, settings)
     probes = [*before, Alongside(beside, scoring) if beside else scoring]
     described = describe(direction, reverse, texts, settings)
@@ -121,15 +123,13 @@ def describe(
     }
 
 
-def fixed_rule(translator: Translator) -> FixedRule:
-    """The aligner's rule without a calibration. It reads the posterior if the model has one."""
-    return FixedRule(has_posterior=is_supported(translator.model, POSTERIOR))
-
-
 def choose_rule(
     translator: Translator, name: str, given: Aligner | None, threshold: float | None = None
 ) -> Rule:
-    """The first that exists of: `given`, the model folder's, a shipped one, the fixed rule."""
+    """The first that exists of: `given`, the model folder's, a shipped one, the fixed rule.
+
+    An analysis replaces the last by a calibration on its text: see `self_calibrated`.
+    """
     calibration = given or translator.aligner or shipped_aligner(translator.revision)
     rule: Rule = calibration or fixed_rule(translator)
     if isinstance(rule, Aligner):
@@ -142,8 +142,6 @@ def choose_rule(
             )
         if given and given.about.get("revision") != translator.revision:
             _log.warning("The calibration was made with other weights than those of %s", name)
-    else:
-        _log.warning("Aligning by a fixed rule. Calibrating %s would help: see `calibrate`.", name)
     if threshold is None:
         return rule
     if not 0 < threshold < 1:

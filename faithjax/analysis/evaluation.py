@@ -16,6 +16,7 @@ from faithjax.analysis.probes.erasure import ERASURE_SCORES, Erasing
 from faithjax.analysis.probes.links import GoldLinks, Reversing, links_of
 from faithjax.analysis.probes.scores import AttributionSettings, Scoring
 from faithjax.analysis.resampling import Fractions, Tally
+from faithjax.analysis.self_calibration import for_methods
 from faithjax.analysis.totals import GROUPS
 from faithjax.errors import InputError
 from faithjax.formats.links import Link, turned
@@ -47,6 +48,7 @@ def evaluate_methods(
             "there is nothing to measure: give methods, and links, tokens to erase or `occlusion`"
         )
     gold = GoldLinks(reference, texts, settings.words) if reference else None
+    direction, reverse = for_methods(direction, reverse, texts, settings)
     probes: list[Probe] = [*filter(None, [gold]), Scoring(direction, settings)]
     if compared:
         probes.append(Agreeing(translator.word_classes, compared))

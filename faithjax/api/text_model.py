@@ -13,6 +13,7 @@ from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
 from faithjax.analysis.alignment import choose_rule, explain, score_text
 from faithjax.analysis.calibration import calibrate
 from faithjax.analysis.checking import check
+from faithjax.analysis.competence import require_competent_models
 from faithjax.analysis.evaluation import evaluate_methods
 from faithjax.analysis.examine import Direction, Texts, examine
 from faithjax.analysis.markup import translate_markup
@@ -289,6 +290,7 @@ class TextModel:
         reverse_model: "TextModel | PathLike | None" = None,
         reverse_aligner: Aligner | PathLike | None = None,
         heuristic: str | None = None,
+        force: bool = False,
         **options: Any,
     ) -> Iterator[tuple[list[Link], Json]]:
         """Yields each pair's links and record, and holds only a thousand pairs at a time.
@@ -301,6 +303,7 @@ class TextModel:
             reverse_model: A model that translates the other way, to symmetrise with.
             reverse_aligner: Its calibration.
             heuristic: How to symmetrise, in place of the `symmetrize` command's default.
+            force: Go on even if a model seems unable to translate the text.
 
         >>> [record["line"] for _, record in loaded.align_lazily(sources, targets)][:3]
         [1, 2, 3]
@@ -310,8 +313,11 @@ class TextModel:
         if not reverse_model:
             warn_unused({"heuristic": heuristic}, ["heuristic"], "without --reverse_model")
         reverse = self._reverse(settings, reverse_model, reverse_aligner)
+        direction = self._for(settings)
+        if not force:
+            require_competent_models(direction, reverse, Texts(sources, targets))
         records = score_text(
-            self._for(settings),
+            direction,
             sources,
             targets,
             settings,

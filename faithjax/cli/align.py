@@ -6,7 +6,7 @@ import contextlib
 from faithjax.cli import directions, options, scoring, shared, streams, table
 from faithjax.cli.symmetrize import add_heuristic_flag
 from faithjax.formats.links import format_links
-from faithjax.options import ALIGNER
+from faithjax.options import ALIGNER, CheckOptions
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +23,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     scoring.add_score_flags(parser)
     add_heuristic_flag(parser)
+    options.add_flag(parser, CheckOptions, "force")
 
 
 def run(flags: argparse.Namespace) -> None:
@@ -35,7 +36,7 @@ def run(flags: argparse.Namespace) -> None:
         contrasts=lines.get("contrast"),
         reverse_model=directions.load_reverse(flags, swap),
         swap=swap,
-        **options.given(flags, "method", "heuristic"),
+        **options.given(flags, "method", "heuristic", "force"),
         **scoring.score_options(flags),
     )
     with contextlib.ExitStack() as stack:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from faithjax.alignment.aer import alignment_error_rate
 from faithjax.alignment.aligner import Aligner
-from faithjax.analysis.alignment import fixed_rule, score_text
-from faithjax.analysis.calibration import calibrate
+from faithjax.analysis.alignment import score_text
+from faithjax.analysis.calibration import calibrate, fixed_rule
 from faithjax.analysis.examine import Direction
 from faithjax.analysis.stress import stress
 from faithjax.errors import InputError
