@@ -1,4 +1,4 @@
-"""Check that a Hugging Face model gives the same results here as in `transformers`."""
+"""Check that a model gives the same results here as in `transformers` or CTranslate2."""
 
 import argparse
 

@@ -1,8 +1,13 @@
-"""Opening whatever a user names as a model: our own folder, a Hugging Face folder or a hub name."""
+"""Opening whatever a user names as a model: our own folder, another library's, or a hub name."""
+
+import contextlib
+from collections.abc import Iterator
 
 from faithjax.errors import DirectionError, InputError
 from faithjax.language.word_classes import WordClasses
 from faithjax.pretrained.conversion import embedding_settings, to_params
+from faithjax.pretrained.converted.folder import is_converted
+from faithjax.pretrained.converted.loading import load_converted
 from faithjax.pretrained.families import family_of
 from faithjax.pretrained.families.family import require
 from faithjax.pretrained.hub import SMALL_FILES, Repository, is_hub_name
@@ -13,13 +18,16 @@ from faithjax.storage.files import local_path
 from faithjax.storage.translator import Translator, stored_aligner
 
 _VOCABULARIES = ("source_vocabulary", "target_vocabulary")
+_CHECKPOINTS = (".pt", ".npz", ".safetensors", ".index")
 
 
 def open_model(request: Request) -> Translator:
     request.holding.check()
     if repository := find_repository(request):
         return load_pretrained(repository, request)
+    _refuse_checkpoint(request.name)
     translator = Translator.load(local_path(request.name), request.holding)
+    request.refuse_tokenizer()
     if request.prefix is not None:
         raise InputError(f"{request.name} was saved by faithjax, so its prefix cannot be changed")
     if request.prompt is not None or request.prompt_scores:
@@ -37,29 +45,31 @@ def open_model(request: Request) -> Translator:
 
 
 def find_repository(request: Request) -> Repository | None:
-    """The Hugging Face model that is meant, if one is."""
+    """The Hugging Face or CTranslate2 model that is meant, if one is."""
     if is_hub_name(request.name):
         return Repository.download(request.name, request.revision)
     if request.revision:
         raise InputError(f"only a hub model has revisions, and {request.name} is a path")
     repository = Repository(request.name, local_path(request.name))
-    return repository if "model_type" in repository.json("config.json") else None
+    is_theirs = "model_type" in repository.json("config.json") or is_converted(repository)
+    return repository if is_theirs else None
 
 
 def load_pretrained(repository: Repository, request: Request) -> Translator:
     """Everything that can be refused without the weights is checked before they are fetched."""
+    if is_converted(repository):
+        with _naming_faults(repository):
+            return load_converted(repository, request)
     stored = repository.json("config.json")
     family = family_of(stored, repository.name)
-    try:
+    request.refuse_tokenizer()
+    with _naming_faults(repository):
         require(stored, quantization_config=None)
         config = family.config(stored)
         settings, subwords = family.settings(config), family.subwords(repository)
         task = family.task(repository, subwords[0], request)
-        if not task.prompt and (request.prompt is not None or request.prompt_scores):
-            raise InputError(
-                f"--prompt and --prompt_scores are for language models, and {repository.name} "
-                "is an encoder-decoder; give the text before its source as --prefix"
-            )
+        if not task.prompt:
+            request.refuse_prompt()
         # Until the weights show more, the model is the smallest that the config allows.
         least = dict.fromkeys(_VOCABULARIES, config.get("vocab_size", len(subwords[0].ids)))
         least |= {"shared_embeddings": True, "tied_output": True}
@@ -70,18 +80,6 @@ def load_pretrained(repository: Repository, request: Request) -> Translator:
         wiring = family.wire(repository, task, subwords, [settings[key] for key in _VOCABULARIES])
         model = family.architecture(**settings, **wiring.settings)
         params = to_params(tensors, model, family, request.holding)
-    except InputError:
-        raise
-    except (
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-        ArithmeticError,
-    ) as error:
-        reason = f"its files lack {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"cannot load {repository.name}: {reason}") from error
     return Translator(
         model,
         params,
@@ -95,3 +93,37 @@ def load_pretrained(repository: Repository, request: Request) -> Translator:
         },
         aligner=stored_aligner(repository.folder),
     )
+
+
+@contextlib.contextmanager
+def _naming_faults(repository: Repository) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        ArithmeticError,
+    ) as error:
+        reason = f"its files lack {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"cannot load {repository.name}: {reason}") from error
+
+
+def _refuse_checkpoint(name: str) -> None:
+    """Tells the way from a toolkit's own files to a folder that can be opened."""
+    path = local_path(name)
+    if path.is_file() and path.suffix == ".argosmodel":
+        raise InputError(f"{name} is a zip archive; unpack it, and name the folder in it")
+    if path.is_file() and path.name == "model.bin":
+        raise InputError(f"{name} is one file of a model; name its folder, {path.parent}")
+    files = path.iterdir() if path.is_dir() else [path] * path.is_file()
+    is_ours = (path / "model.json").exists() or (path / "params.npz").exists()
+    if not is_ours and any(file.suffix in _CHECKPOINTS for file in files):
+        raise InputError(
+            f"{name} looks like a toolkit's checkpoint; convert it with CTranslate2, as "
+            "docs/toolkits.md shows, and name the converted folder"
+        )

@@ -1,34 +1,22 @@
 """A checkpoint as `transformers` runs it."""
 
-import abc
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 import transformers
-from jaxtyping import Float
 
 from faithjax.models.interface import end_ids
 from faithjax.pretrained.hub import Repository
 from faithjax.pretrained.languages import Task
 from faithjax.pretrained.prompts import CHAT_SETTINGS, SOURCE
+from faithjax.pretrained.reference import Forced, Reference
 from faithjax.storage.files import Json
 from faithjax.storage.translator import Translator
 
 _GREEDY = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
 
 
-class Forced(NamedTuple):
-    """A teacher-forced pass. `largest_logit` is the largest magnitude of any step's top logit."""
-
-    log_probs: Float[np.ndarray, "target vocabulary"]
-    attention: Float[np.ndarray, "layer head target source"]
-    largest_logit: float
-
-
-class Peer(abc.ABC):
-    """The reference for `verify`. Its methods take the same source ids as our model."""
-
+class Peer(Reference):
     def __init__(self, kind: Any, repository: Repository, translator: Translator) -> None:
         origin = translator.origin or {}
         self._task = task = Task(**{key: origin[key] for key in Task._fields if key in origin})
@@ -45,16 +33,6 @@ class Peer(abc.ABC):
             repository.folder, attn_implementation="eager", dtype="float32"
         )
         self._model.eval().requires_grad_(False)
-
-    @abc.abstractmethod
-    def has_tokens(self, line: str, source: list[int]) -> bool:
-        """Whether its tokeniser makes these ids of the user's raw line."""
-
-    @abc.abstractmethod
-    def greedy(self, source: list[int], limit: int) -> list[int]: ...
-
-    @abc.abstractmethod
-    def forced(self, source: list[int], target: list[int]) -> Forced: ...
 
     def _generate(self, given: list[int], **options: Any) -> list[int]:
         ids = torch.tensor([given])

@@ -1,5 +1,6 @@
 """From a checkpoint's tokeniser files to our vocabularies."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable
@@ -7,10 +8,13 @@ from typing import NamedTuple
 
 import sentencepiece
 
+from faithjax.language.codes import short_code
 from faithjax.pretrained.hub import Repository
 from faithjax.storage.files import Json
+from faithjax.tokenization.pretrained_tokenizer import PretrainedTokenizer
 from faithjax.tokenization.pretrained_vocabulary import NO_ID, PretrainedVocabulary
 from faithjax.tokenization.segmenters import load_tokenizer
+from faithjax.tokenization.splitters import UnicodeSplitter
 
 _SPECIAL = re.compile(r"</?s>|<(pad|unk|mask)>|▁?<extra_id_\d+>")
 _FAIRSEQ_FIRST = ("<s>", "<pad>", "</s>", "<unk>")
@@ -25,6 +29,7 @@ class Subwords(NamedTuple):
         tag: What a language tag looks like, if there are any.
         added: The pieces that are never split.
         special: The special tokens among them.
+        unknown: The piece that stands for any other.
     """
 
     segmenter: bytes
@@ -32,6 +37,7 @@ class Subwords(NamedTuple):
     tag: re.Pattern[str] | None = None
     added: frozenset[str] = frozenset()
     special: frozenset[str] = frozenset()
+    unknown: str | None = "<unk>"
 
     def tags(self) -> list[str]:
         return list(filter(self.tag.fullmatch, self.ids)) if self.tag else []
@@ -52,6 +58,46 @@ def from_fairseq(repository: Repository, tags: Iterable[str]) -> Subwords:
 def from_tokenizer_json(repository: Repository) -> Subwords:
     repository.json("tokenizer.json")  # It names the damage.
     return _from_description(repository.read("tokenizer.json").lstrip())
+
+
+def from_content(content: bytes) -> Subwords | None:
+    """A tokenizer.json or a SentencePiece model, or None for other text, such as codes."""
+    if (plain := content.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(
+        (b'{"', b"{\n", b"{\r")
+    ):
+        try:
+            description = json.loads(plain)
+            model, subwords = description["model"], _from_description(plain)
+            load_tokenizer(description)
+            number = model.get("unk_id")
+            unknown = model.get("unk_token") if number is None else model["vocab"][number][0]
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError("it is JSON, but no tokenizer.json") from error
+        return subwords._replace(unknown=unknown)
+    if (
+        not content.startswith(b"\n") or b"\x15" not in content
+    ):  # The tags of a piece and its score.
+        return None
+    try:
+        processor = sentencepiece.SentencePieceProcessor(model_proto=content)
+    except RuntimeError as error:
+        raise ValueError("it is a damaged SentencePiece model") from error
+    pieces = processor.id_to_piece(list(range(len(processor))))
+    special = frozenset(piece for n, piece in enumerate(pieces) if processor.is_control(n))
+    return Subwords(content, numbered(pieces), special=special, unknown=pieces[processor.unk_id()])
+
+
+def template_pieces(subwords: Subwords) -> tuple[list[str], list[str]]:
+    """What a tokenizer.json's post-processor puts before and after a text."""
+    if not subwords.segmenter.startswith(b"{"):
+        return [], []
+    import tokenizers
+
+    # A stand-in gives the one word, for which the real model may have no token.
+    word = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a")).encode("a")
+    found = load_tokenizer(json.loads(subwords.segmenter)).post_process(word)
+    place = found.special_tokens_mask.index(0)
+    return found.tokens[:place], found.tokens[place + 1 :]
 
 
 def from_byte_pairs(repository: Repository) -> Subwords:
@@ -137,8 +183,18 @@ def make_vocabulary(subwords: Subwords, size: int, *, usual: bool = True) -> Pre
             raise ValueError(f"the tokeniser has the piece {piece!r}, which the weights lack")
     special = [index for index, piece in enumerate(pieces) if is_special(piece)]
     added = [index for index, piece in enumerate(pieces) if piece in subwords.added]
-    unknown_id = subwords.ids.get("<unk>", NO_ID)
+    unknown_id = subwords.ids.get(subwords.unknown or "", NO_ID)
     return PretrainedVocabulary(subwords.segmenter, pieces, special, unknown_id, added)
+
+
+def make_tokenizer(subwords: Subwords, size: int, language: str) -> PretrainedTokenizer:
+    """One that adds no token to a text, and lower-cases it if the vocabulary has no capital."""
+    vocabulary = make_vocabulary(subwords, size)
+    text = "".join(
+        piece for piece, index in subwords.ids.items() if not vocabulary.is_special(index)
+    )
+    splitter = UnicodeSplitter(short_code(language), False, text.islower(), marks=False)
+    return PretrainedTokenizer(splitter, vocabulary, NO_ID, end_token=False)
 
 
 def numbered(pieces: Iterable[str], first: int = 0) -> dict[str, int]:

@@ -1,6 +1,7 @@
-"""Running a checkpoint both here and in `transformers`, and measuring the difference."""
+"""Running a model both here and in `transformers` or CTranslate2, and measuring the difference."""
 
-from collections.abc import Sequence
+import importlib.metadata
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
@@ -12,7 +13,10 @@ from faithjax.analysis.translation import make_pairs
 from faithjax.errors import InputError
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, target_room, teacher_force
+from faithjax.pretrained.converted.folder import is_converted
+from faithjax.pretrained.hub import Repository
 from faithjax.pretrained.loading import Request, find_repository, load_pretrained
+from faithjax.pretrained.reference import Forced, Reference
 from faithjax.storage.files import Json
 
 TOLERANCE = 1e-4
@@ -28,48 +32,47 @@ _BATCH_TOKENS = 128
 
 def verify(request: Request, sources: Sequence[str]) -> Json:
     """Compares token ids, greedy output, and log-probabilities and attention on that output."""
-    try:
-        import torch  # noqa: F401
-        import transformers
-    except ImportError as error:
-        raise InputError(
-            "to compare with transformers, install the extra faithjax[verify]"
-        ) from error
-    from faithjax.pretrained.peers import load_peer
-
     if (repository := find_repository(request)) is None:
-        raise InputError(f"{request.name} is no Hugging Face model; `export` makes one of a run")
+        raise InputError(
+            f"{request.name} is no Hugging Face model and no CTranslate2 folder; "
+            "`export` makes the first of a run"
+        )
+    library, load_peer = _library(repository)
     translator = load_pretrained(repository, request)
     try:
         peer, rules = load_peer(repository, translator), translator.generation
     except Exception as error:  # It raises errors of many kinds.
         reason = " ".join(str(error).split())
-        raise InputError(f"transformers cannot load {request.name}: {reason}") from error
+        raise InputError(f"{library} cannot load {request.name}: {reason}") from error
 
     pairs = make_pairs(translator, sources)
     if all(pair.is_empty for pair in pairs):
         raise InputError("there is no sentence to compare")
-    lines: Json = {"tokens": [], "greedy_output": []}
+    lines: Json = {"greedy_output": []}
     gaps = dict.fromkeys(("attention", "log_probs", "all_log_probs"), 0.0)
     tolerance, job = TOLERANCE, Job("verify", _outputs, {}, {}, _BATCH_TOKENS, 1)
     for index, ours in map_ids(translator, job, *pair_ids(pairs)):
         source, target = (side.ids for side in pairs[index])
-        if not peer.has_tokens(sources[index], source):
-            lines["tokens"].append(index + 1)
+        if (has_tokens := peer.has_tokens(sources[index], source)) is not None:
+            lines["tokens"] = lines.get("tokens", []) + [index + 1] * (not has_tokens)
         limit = rules.max_length or rules.usual_limit(len(source))
         room = target_room(translator.model, len(source))
         if peer.greedy(source, min(limit, room or limit)) != target:
             lines["greedy_output"].append(index + 1)
-        log_probs, attention, largest_logit = peer.forced(source, target)
-        tolerance = max(tolerance, TOLERANCE * largest_logit / USUAL_LOGIT)
-        for name, gap in _gaps(ours, log_probs, attention).items():
+        theirs, steps = peer.forced(source, target), len(target)
+        tolerance = max(tolerance, TOLERANCE * theirs.largest_logit / USUAL_LOGIT)
+        log_probs, attention = map(np.asarray, ours)
+        attention = peer.shown(attention[:, :, :steps, : len(source)])
+        for name, gap in _gaps(log_probs[:steps], attention, theirs).items():
             gaps[name] = max(gaps[name], float(np.nan_to_num(gap, nan=1e30)))
     return {
         "model": translator.origin,
-        "transformers": transformers.__version__,
+        library: importlib.metadata.version(library),
         "sentences": sum(not pair.is_empty for pair in pairs),
         "largest_difference": gaps,
-        "lines_that_differ": {name: sorted(numbers) for name, numbers in lines.items()},
+        "lines_that_differ": {
+            name: sorted(numbers) for name, numbers in sorted(lines.items(), reverse=True)
+        },
         "tolerance": TOLERANCE,
         "log_prob_tolerance": tolerance,
         "matches": gaps["attention"] <= TOLERANCE
@@ -78,18 +81,32 @@ def verify(request: Request, sources: Sequence[str]) -> Json:
     }
 
 
+def _library(repository: Repository) -> tuple[str, Callable[..., Reference]]:
+    """The name of the library that runs this kind of folder, and what opens it there."""
+    library = "ctranslate2" if is_converted(repository) else "transformers"
+    try:
+        if library == "ctranslate2":
+            from faithjax.pretrained.converted.peer import ConvertedPeer
+
+            return library, ConvertedPeer
+        from faithjax.pretrained.peers import load_peer
+    except ImportError as error:
+        raise InputError(
+            f"to compare with {library}, install the extra faithjax[verify]"
+        ) from error
+    return library, load_peer
+
+
 def _gaps(
-    ours: tuple[Array, Array],
     log_probs: Float[np.ndarray, "target vocabulary"],
     attention: Float[np.ndarray, "layer head target source"],
+    theirs: Forced,
 ) -> dict[str, float]:
-    """The largest differences on one sentence, of which `ours` has a padded form."""
-    steps, length = attention.shape[2:]
-    own_log_probs, own_attention = map(np.asarray, ours)
-    gaps = np.abs(own_log_probs[:steps] - log_probs)
-    probable = np.maximum(own_log_probs[:steps], log_probs) >= np.log(PROBABLE)
+    """The largest differences on one sentence."""
+    gaps = np.abs(log_probs - theirs.log_probs)
+    probable = np.maximum(log_probs, theirs.log_probs) >= np.log(PROBABLE)
     return {
-        "attention": np.abs(own_attention[:, :, :steps, :length] - attention).max(),
+        "attention": np.abs(attention - theirs.attention).max(),
         "log_probs": (gaps * probable).max(),
         "all_log_probs": gaps.max(),
     }

@@ -5,6 +5,7 @@ import difflib
 import functools
 import itertools
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -24,9 +25,12 @@ _WORD_END = "</w>"
 _HYPHEN = "@-@"
 _ESCAPE = str.maketrans({character: name for name, character in ESCAPES.items()})
 _CHARACTER = re.compile(f"{ESCAPE.pattern}|.", re.DOTALL)
+_UNTOKENISED = re.compile(r"\b[^\W\d]++[,?!](?!\S)|(?<!\S)[^\W\d]{4,}+\.$")
 
 _LONGEST_WORD = 2000
 """Merging takes quadratic time. A longer word stays in characters, and so over any length limit."""
+
+_log = logging.getLogger(__name__)
 
 
 class WordRules(NamedTuple):
@@ -103,8 +107,17 @@ class WordSegmenter:
     def __init__(self, content: bytes) -> None:
         self._rules = rules = WordRules.of(content)
         self._merges = None if rules.codes is None else Merges(rules.codes)
+        learnt = self._merges.pieces() if self._merges and not rules.language else ()
+        self._wants_tokenised = bool(learnt) and not any(re.search(r"\w[,?!]$", p) for p in learnt)
 
     def split(self, line: str) -> list[Span]:
+        if self._wants_tokenised and (found := _UNTOKENISED.search(line)):
+            self._wants_tokenised = False  # It is said once.
+            _log.warning(
+                "Warning: the text has %r, but the model learnt from text with punctuation set "
+                "apart; tokenise it as in training, or give --tokenizer=moses+CODES",
+                found[0][-40:],
+            )
         pieces, texts = [], []
         for word in self._words(line):
             # Text that is split already may stop in the middle of an escape.

@@ -54,7 +54,8 @@ class PretrainedVocabulary:
     @functools.cached_property
     def is_presplit(self) -> bool:
         """Whether a line comes as the model's tokens, with any markers of subwords in it."""
-        return self._content.startswith(WORD_RULES) and WordRules.of(self._content).codes is None
+        rules = WordRules.of(self._content) if self._content.startswith(WORD_RULES) else None
+        return rules is not None and rules.codes is None and not rules.language
 
     @classmethod
     def load(cls, folder: Path, side: str) -> Self:

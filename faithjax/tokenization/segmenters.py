@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterable
@@ -129,7 +130,13 @@ class _Tokenizers:
         self._unknown = {model.get("unk_token")}
         if model.get("unk_id") is not None:
             self._unknown.add(model["vocab"][model["unk_id"]][0])
-        decoder = self._tokenizer.decoder or tokenizers.decoders.Metaspace()
+        self._word_end = model.get("end_of_word_suffix")
+        decoder = self._tokenizer.decoder
+        if decoder is None and any(WORD_START in p for p in self._tokenizer.get_vocab()):
+            decoder = tokenizers.decoders.Metaspace()
+        elif decoder is None:  # The library then puts a space between tokens.
+            goes_on = model.get("continuing_subword_prefix") or MARK
+            decoder = tokenizers.decoders.WordPiece(goes_on, cleanup=False)
         # Decoders drop the space before a text's first piece, so a letter goes first.
         self._decode = functools.lru_cache(CACHED_WORDS)(
             lambda *pieces: decoder.decode(["a", *pieces])[1:]
@@ -145,6 +152,11 @@ class _Tokenizers:
         ]
 
     def texts(self, pieces: Iterable[str]) -> list[str]:
+        if self._word_end:  # The space belongs to the piece before, which a decoder must see.
+            return [
+                " " * before.endswith(self._word_end) + piece.removesuffix(self._word_end)
+                for before, piece in itertools.pairwise([self._word_end, *pieces])
+            ]
         texts: list[str] = []
         held: list[str] = []
         written = 0
