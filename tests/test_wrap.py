@@ -92,7 +92,7 @@ def test_the_other_methods_work_too(docs, gru, tmp_path):
     assert len(record["check"]["omitted"]) == 5
     assert gru.project([f"<b>{SOURCES[0]}</b>"], TARGETS[:1]).targets == [f"<b>{TARGETS[0]}</b>"]
     assert gru.translate([f"<b>{SOURCES[0]}</b>"], markup=True) == [f"<b>{TARGETS[0]}</b>"]
-    steered = gru.steer(SOURCES[0], {"dog": "Mann"})
+    steered = gru.steer(SOURCES[0], {"dog": "Ball"})
     assert steered["steering"]["edits"][0]["likeliest"]
     with pytest.raises(InputError, match="Hugging Face"):
         gru.export(tmp_path / "out")

@@ -122,6 +122,7 @@ class Architecture:
         inner = variables.shape(f"{first}/self_attention/linear_1/weight", 2)[1]
         if heads < 1 or inner % heads:
             raise ValueError(f"encoder/num_heads = {heads} does not fit the weights")
+        hidden = {s: variables.shape(f"{s}/layer_0/ffn/linear_0/weight", 2)[0] for s in _STACKS}
         return {
             "source_vocabulary": sources,
             "target_vocabulary": targets,
@@ -130,7 +131,8 @@ class Architecture:
             "decoder_layers": len(self._layers["decoder"]),
             "heads": heads,
             "head_width": inner // heads,
-            "feed_forward": max(map(self._hidden, self._all_layers)),
+            "feed_forward": hidden["decoder"],
+            "encoder_feed_forward": hidden["encoder"] * (hidden["encoder"] != hidden["decoder"]),
             "shared_embeddings": variables.are_same(*_TABLES.values()),
             "tied_output": variables.are_same(f"{_OUTPUT}/weight", _TABLES["target_embedding"]),
             "bias": any("/linear_" in name and name.endswith("/bias") for name in variables.names),
@@ -139,9 +141,6 @@ class Architecture:
             "embedding_norm": "encoder/layernorm_embedding/gamma" in variables,
             "rms_norm": f"{first}/ffn/layer_norm/beta" not in variables,
         }
-
-    def _hidden(self, scope: str) -> int:
-        return self._variables.shape(f"{scope}/ffn/linear_0/weight", 2)[0]
 
     def _positions(self) -> Json:
         """Sinusoids count as learned: each toolkit has its own, and most store them as a table."""
@@ -199,24 +198,14 @@ class Architecture:
             )
         for (layer, leaf), place in places.items():
             if place.name in variables or not _is_optional(place.name):
-                rows, *others = self._stored_shape(layer, leaf)
+                rows, *others = self._shapes[layer, leaf][:: -1 if leaf == "kernel" else 1]
                 shape = variables.shape(place.name, 1 + len(others))
                 is_table = layer.endswith(".positions")
                 if shape != (shape[0] if is_table else rows * place.count, *others):
                     raise ValueError(f"{place.name} in its {FILE} does not fit the other weights")
 
-    def _stored_shape(self, layer: str, leaf: str) -> tuple[int, ...]:
-        """That of one of our arrays in the file, whose layers may differ in their hidden width."""
-        shape = self._shapes[layer, leaf][::-1] if leaf == "kernel" else self._shapes[layer, leaf]
-        if ".forward." not in layer or layer.endswith(".norm"):
-            return shape
-        hidden = self._hidden(_place(layer, leaf).name.partition("/ffn/")[0])
-        if layer.endswith(".out"):
-            return (shape[0], hidden) if leaf == "kernel" else shape
-        return hidden, *shape[1:]
-
     def _array(self, layer: str, leaf: str) -> np.ndarray:
-        """A missing bias is zero, and so are the units that a narrower layer is padded with."""
+        """A bias that only other layers have is zero."""
         array, (name, index, count) = np.zeros(self._shapes[layer, leaf], "f"), _place(layer, leaf)
         if layer.endswith(".positions"):
             rows, is_stored = self.settings["max_positions"], name in self._variables
@@ -224,8 +213,7 @@ class Architecture:
             array[-rows:] = table[:rows]
         elif name in self._variables:
             part = np.split(self._variables.weights(name), count)[index]
-            part = part.T if leaf == "kernel" else part
-            array[tuple(map(slice, part.shape))] = part
+            array[...] = part.T if leaf == "kernel" else part
         return array
 
 
