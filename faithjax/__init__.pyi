@@ -6,6 +6,7 @@ from .api.frames import table as table
 from .api.links import aer as aer
 from .api.loading import load as load
 from .api.text_model import TextModel as TextModel
+from .api.wrapping import wrap as wrap
 from .attribution.deletion import erasure as erasure
 from .attribution.methods import attribute as attribute
 from .attribution.saliency import word_saliency as word_saliency

@@ -55,6 +55,7 @@ def default_config() -> ConfigDict:
                 "revision": "",
                 "prefix": config_dict.placeholder(str),
                 "prompt": config_dict.placeholder(str),
+                "tokenizer": "",
             },
             "runs": ("baseline", "all", "guarded"),
             "bleu_margin": 0.5,

@@ -69,7 +69,7 @@ def test_the_penalty_in_an_nnx_loop():
 
 
 def test_a_users_own_model():
-    found = execute(*examples("docs/own-model.md"))
+    found = execute(examples("docs/own-model.md")[0])  # test_wrap.py runs the rest.
     assert found["output"].saliency.shape == (2, 3, 4)
     assert found["result"].tested.sum() == 5
 

@@ -26,7 +26,8 @@ def to_texts(translator: Translator, ids: Any, mask: Any, side: str) -> list[str
         if list(map(len, marks)) != list(map(len, rows)):
             raise InputError("the mask must have the shape of the ids")
         rows = [row[kept > 0] for row, kept in zip(rows, marks, strict=True)]
-    texts, size, ends = [], len(tokenizer.vocabulary), set(end_ids(translator.model))
+    texts, size = [], len(tokenizer.vocabulary)
+    ends = end_ids(translator.model) if side == "target" else (tokenizer.end_id,)
     for row in (array.tolist() for array in rows):
         if outside := [index for index in row if not 0 <= index < size]:
             raise InputError(f"the {side} has ids from 0 to {size - 1}, and no {outside[0]}")

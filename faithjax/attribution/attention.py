@@ -79,8 +79,12 @@ def no_word_shares(trace: Trace, batch: Batch) -> Float[Array, "batch target"] |
 def head_readings(
     model: Model, params: Params, batch: Batch
 ) -> Float[Array, "batch reading layer head target source"]:
-    """Each head's norm-weighted shares, first plain and then shifted."""
-    shares = normalized(_norm_weighted(_run(model, params, batch)))
+    """Each head's norm-weighted shares, first plain and then shifted.
+
+    For a model that gives no norms, they are the shares of its attention.
+    """
+    trace = _run(model, params, batch)
+    shares = normalized(trace.attention if trace.value_norms is None else _norm_weighted(trace))
     return jnp.stack([shares, _shifted(shares, batch.target_mask)], axis=1)
 
 

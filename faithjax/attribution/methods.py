@@ -11,6 +11,7 @@ from faithjax.attribution.noise import NOISE_SCALES
 from faithjax.errors import InputError
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params, points
+from faithjax.models.members import has_value_norms
 from faithjax.options import ScoreOptions
 
 
@@ -55,7 +56,10 @@ METHODS = {
     ),
     "shifted_attention": Method(attention.shifted_attention, _HEADS, f"{_WEIGHT} at the next step"),
     "norm_attention": Method(
-        attention.norm_attention, _HEADS, "Attention times the size of what it reads"
+        attention.norm_attention,
+        _HEADS,
+        "Attention times the size of what it reads",
+        supports=has_value_norms,
     ),
     "attention_gradient": Method(
         attention.attention_gradient, _HEADS, "Attention times the gradient of log p, in nats"

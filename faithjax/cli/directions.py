@@ -28,15 +28,18 @@ def load_reverse(flags: argparse.Namespace, swap: bool) -> "faithjax.TextModel |
     if not flags.reverse_model:
         if flags.reverse_aligner or flags.reverse_prefix is not None:
             raise InputError("--reverse_aligner and --reverse_prefix need --reverse_model")
-        if flags.reverse_prompt is not None:
-            raise InputError("--reverse_prompt needs --reverse_model")
+        for name in ("reverse_prompt", "reverse_tokenizer"):
+            if getattr(flags, name) is not None:
+                raise InputError(f"--{name} needs --reverse_model")
         return None
+    is_same = flags.reverse_model == flags.model
     return faithjax.load(
         flags.reverse_model,
         languages=flags.languages if swap else _turned(flags),
-        revision=flags.revision if flags.reverse_model == flags.model else None,
+        revision=flags.revision if is_same else None,
         prefix=flags.reverse_prefix,
         prompt=flags.reverse_prompt,
+        tokenizer=flags.reverse_tokenizer or (flags.tokenizer if is_same else None),
         dtype=flags.dtype or "float32",
         shard=flags.shard,
         skip_long=flags.skip_long,

@@ -89,6 +89,8 @@ def _explain(flags: argparse.Namespace, *, for_page: bool) -> "faithjax.Explanat
     if flags.other_model:  # A commit belongs to one repository, and a folder knows its own task.
         is_ours = (shared.path_of(flags.other_model) / "model.json").is_file()
         loading.pop("revision")
+        if not shared.path_of(flags.other_model).joinpath("model.bin").is_file():
+            loading.pop("tokenizer", None)
         other = faithjax.load(flags.other_model, **({} if is_ours else loading))
     return model.explain(
         flags.text,

@@ -13,6 +13,7 @@ def add_score_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reverse_model", help="one of the other direction, to symmetrise with")
     parser.add_argument("--reverse_prefix", help="--prefix for that model")
     parser.add_argument("--reverse_prompt", help="--prompt for that model")
+    parser.add_argument("--reverse_tokenizer", help="--tokenizer for that model")
     parser.add_argument("--reverse_aligner", help="--aligner for that model")
 
 

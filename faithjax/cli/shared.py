@@ -39,7 +39,14 @@ def add_file_flags(parser: argparse.ArgumentParser, output: str) -> None:
 
 def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument(
-        "--model", required=required, help="a model folder, a Hugging Face folder or a hub name"
+        "--model",
+        required=required,
+        help="a model folder, a Hugging Face or CTranslate2 folder, or a hub name",
+    )
+    parser.add_argument(
+        "--tokenizer",
+        help="of a CTranslate2 folder: a SentencePiece model, a tokenizer.json, subword-nmt codes, "
+        "moses+CODES, or none for text that is split already; or SOURCE,TARGET",
     )
     parser.add_argument("--languages", help="for a multilingual model, such as en-fr")
     parser.add_argument("--revision", help="a hub model's branch, tag or commit")
@@ -58,7 +65,7 @@ def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -
 
 def model_options(flags: argparse.Namespace) -> dict[str, Any]:
     names = ("languages", "revision", "prefix", "skip_long", "batch_tokens")
-    further = ("prompt", "prompt_scores", "dtype", "shard")
+    further = ("prompt", "prompt_scores", "dtype", "shard", "tokenizer")
     given = {
         name: value for name in further if (value := getattr(flags, name)) not in (None, False)
     }

@@ -204,14 +204,14 @@ def _initial_model(config: ConfigDict) -> Translator | None:
     options = config.pretrained
     Holding(shard=config.shard).check()
     if not config.init:
-        if options.languages or options.revision or {options.prefix, options.prompt} != {None}:
+        named = options.languages or options.revision or options.tokenizer
+        if named or {options.prefix, options.prompt} != {None}:
             raise InputError("config: the section pretrained needs a model in init")
         return None
     languages = options.languages or (config.data.source, config.data.target)
     given = languages, options.revision or None, options.prefix, options.prompt
-    model = open_model(
-        Request(config.init, *given, holding=Holding(shard=config.shard, training=True))
-    )
+    holding, tokenizer = Holding(shard=config.shard, training=True), options.tokenizer or None
+    model = open_model(Request(config.init, *given, holding=holding, tokenizer=tokenizer))
     of_model = short_codes(model.languages)
     corpus = short_codes([config.data.source, config.data.target])
     # A pretrained model may spell a language unlike the corpus's file names. Ours never does.

@@ -48,13 +48,14 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def is_in_model(path: Path) -> bool:
-    """Whether this is a file of a model folder, ours or Hugging Face's, or a link to or in one."""
+    """Whether this is a file of a model folder, ours or not, or a link to or in one."""
 
     def is_model(folder: Path) -> bool:
         if (folder / "model.json").is_file() and (folder / "params.npz").is_file():
             return True
         config = folder / "config.json"
-        return config.is_file() and b'"model_type"' in config.read_bytes()
+        keys = rb'"(model_type|add_source_eos)"'  # Of Hugging Face, and of CTranslate2.
+        return config.is_file() and bool(re.search(keys, config.read_bytes()))
 
     # The subfolder `original` of one of ours has such a config too.
     return path.is_file() and (is_model(path.parent) or is_model(path.resolve().parent))
