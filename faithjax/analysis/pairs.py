@@ -8,6 +8,7 @@ from faithjax.errors import InputError
 from faithjax.formats.lines import Text
 from faithjax.models.interface import target_room
 from faithjax.storage.translator import Translator
+from faithjax.tokenization.pretrained_vocabulary import NO_ID
 from faithjax.tokenization.tokenizer import Sentence
 
 MAX_PIECES = 512
@@ -42,6 +43,11 @@ def encode_lines(
                 )
             _log.warning("%s, so it is skipped", fault)
             sentence = Sentence(line, [], [])
+        if unlisted := [piece.span.text for piece in sentence.pieces if piece.id == NO_ID]:
+            raise InputError(
+                f"{name}, line {number}: the model's vocabulary lacks {unlisted[0]!r:.40}, and has "
+                "no unknown token such as <unk>; change the text, or name that token so"
+            )
         sentences.append(sentence)
     return sentences
 

@@ -3,9 +3,12 @@
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+from jaxtyping import Array, Int
+
 from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.copying import written
-from faithjax.analysis.pairs import Pair, encode_lines, with_room
+from faithjax.analysis.pairs import MAX_PIECES, Pair, encode_lines, with_room
 from faithjax.decoding.beam import beam_search
 from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import Decoded, greedy_search
@@ -14,7 +17,7 @@ from faithjax.models.interface import Model, Params, end_ids
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 
-_BATCH_TOKENS = 2048
+_BATCH_TOKENS = 4096
 _PASSES = 2
 """A position costs about twice as much in decoding as under teacher forcing."""
 
@@ -35,14 +38,18 @@ def make_pairs(
     sentences = encode_lines(translator, "source", sources, "the source", first)
     sentences = with_room(translator, sentences, None, first)
     if targets is None:
-        outputs = _translate(
-            translator, [sentence.ids for sentence in sentences], beam, early_stopping
-        )
-        translations = written(translator, sentences, outputs)
+        translations = translate_sentences(translator, sentences, beam, early_stopping)
     else:
         translations = encode_lines(translator, "target", targets, "the target", first)
         sentences = with_room(translator, sentences, translations, first)
     return list(map(Pair, sentences, translations))
+
+
+def translate_sentences(
+    translator: Translator, sentences: Sequence[Sentence], beam: int, early_stopping: bool
+) -> list[Sentence]:
+    outputs = search_ids(translator, [sentence.ids for sentence in sentences], beam, early_stopping)
+    return written(translator, sentences, outputs)
 
 
 def is_cut(translator: Translator, output: Sentence) -> bool:
@@ -52,14 +59,19 @@ def is_cut(translator: Translator, output: Sentence) -> bool:
     return bool(ids) and (forced or ids[-1] not in end_ids(translator.model))
 
 
-def _translate(
-    translator: Translator, sources: list[list[int]], beam: int, early_stopping: bool
+def search_ids(
+    translator: Translator,
+    sources: list[list[int]],
+    beam: int = 1,
+    early_stopping: bool = False,
+    starts: Sequence[list[int]] = (),
 ) -> list[list[int]]:
     """Decodes up to the usual length limit, and then only the cut outputs up to `max_length`.
 
     A pretrained model's `max_length` is usually far higher, and a cache of that size is slow.
+    Each output begins with its entry of `starts`.
     """
-    outputs = _search_all(translator, sources, beam, early_stopping=early_stopping, in_full=False)
+    outputs = _search_all(translator, sources, starts, beam, early_stopping, in_full=False)
     cut = [
         ids
         if 0 < len(output) < translator.generation.max_length
@@ -67,16 +79,17 @@ def _translate(
         else []
         for ids, output in zip(sources, outputs, strict=True)
     ]
-    longer = _search_all(translator, cut, beam, early_stopping=early_stopping, in_full=True)
+    longer = _search_all(translator, cut, starts, beam, early_stopping, in_full=True)
     return [second or first for first, second in zip(outputs, longer, strict=True)]
 
 
 def _search_all(
     translator: Translator,
     sources: list[list[int]],
+    starts: Sequence[list[int]],
     beam: int,
-    *,
     early_stopping: bool,
+    *,
     in_full: bool,
 ) -> list[list[int]]:
     outputs: list[list[int]] = [[] for _ in sources]
@@ -88,7 +101,11 @@ def _search_all(
     }
     tokens = _BATCH_TOKENS // beam // (8 if in_full else 1)
     job = Job("translate", _search, static, {}, tokens, _PASSES * beam)
-    for index, found in map_ids(translator, job, sources, None):
+    targets, extras = None, {}
+    if any(starts):  # As targets, they size the batches. None may be empty.
+        targets = [[*start, translator.model.end_id] for start in starts]
+        extras["starts"] = "target", [np.array(start, np.int32) for start in starts]
+    for index, found in map_ids(translator, job, sources, targets, extras):
         outputs[index] = found.tokens[found.mask].tolist()
     return outputs
 
@@ -101,8 +118,13 @@ def _search(
     generation: Generation,
     early_stopping: bool,
     in_full: bool,
+    starts: Int[Array, "batch target"] | None = None,
 ) -> Decoded:
-    usual = generation.usual_limit(batch.source.shape[1])
+    # What a source has beyond the limit of a sentence is context.
+    usual = generation.usual_limit(min(batch.source.shape[1], MAX_PIECES + generation.uncounted))
+    limits = generation.usual_limit(batch.source_mask.sum(axis=1))
+    if starts is not None:
+        usual, limits = usual + starts.shape[1], limits + (starts >= 0).sum(axis=1)
     wide = functools.partial(
         beam_search,
         beam=beam,
@@ -115,6 +137,7 @@ def _search(
         batch.source,
         batch.source_mask,
         max_length=generation.max_length if in_full else min(usual, generation.max_length or usual),
-        limits=None if in_full else generation.usual_limit(batch.source_mask.sum(axis=1)),
+        limits=None if in_full else limits,
+        starts=starts,
         adjust=functools.partial(generation.adjust, model.end_id),
     )
