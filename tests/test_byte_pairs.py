@@ -85,6 +85,7 @@ def test_text_that_is_split_already_has_its_words_classed_whole(line):
         ] == line.split()
         assert sentence.words == ["the", "dogs", "sleep", "."]
         assert [piece.word for piece in sentence.pieces] == [0, 1, 1, 2, 2, 3]
+    assert tokenizer.vocabulary.piece(sentence.ids[-1]) == (".", True)
 
 
 def test_a_lower_cased_model_reads_cased_text_and_no_text_is_a_special_token():

@@ -7,6 +7,7 @@ import shutil
 import struct
 import tracemalloc
 
+import checkpoints
 import ctranslate2
 import hypothesis
 import jax
@@ -143,6 +144,26 @@ def test_t5_small_gives_the_results_of_ctranslate2_and_of_its_original(hub, tmp_
     assert ours.encode(sources) == original.encode(sources)
     assert dataclasses.replace(ours.model, dropout=original.model.dropout) == original.model
     assert jax.tree.all(jax.tree.map(np.array_equal, ours.params, original.params))
+
+
+@pytest.mark.parametrize("family", ["marian", "nllb", "mt5"])
+def test_a_checkpoint_of_transformers_reads_the_same_after_conversion(family, tmp_path):
+    """Also as older versions converted it, which named no `loader`."""
+    (tmp_path / "original").mkdir()
+    original, folder = getattr(checkpoints, family)(tmp_path / "original"), tmp_path / "converted"
+    ctranslate2.converters.TransformersConverter(str(original)).convert(str(folder))
+    options = {"languages": "de-en", "prefix": "die" if family == "mt5" else None}
+    expected, config = (
+        faithjax.load(original, **options),
+        json.loads((folder / "config.json").read_text()),
+    )
+    for stored in config, {key: value for key, value in config.items() if key != "loader"}:
+        (folder / "config.json").write_text(json.dumps(stored))
+        loaded = faithjax.load(folder, **options, tokenizer=original)
+        for side in ("source", "target"):
+            assert loaded.encode(SOURCES, side=side) == expected.encode(SOURCES, side=side)
+        assert loaded.model.prompt_ids == expected.model.prompt_ids
+        assert loaded.model.blank_start or loaded.model.start_id == expected.model.start_id
 
 
 NLLB, M2M = ("deu_Latn", "eng_Latn"), ("__de__", "__en__")

@@ -7,10 +7,10 @@ from typing import Self
 
 from faithjax.storage.files import read_json, write_json
 from faithjax.storage.upgrades import upgrade_pieces
-from faithjax.tokenization.byte_pairs import WORD_RULES, WordRules
+from faithjax.tokenization.byte_pairs import JOINER, WORD_RULES, WordRules
 from faithjax.tokenization.cleaning import Span
 from faithjax.tokenization.segmenters import BYTE, MARK, any_of, read_segmenter
-from faithjax.tokenization.vocabulary import SPECIAL_PIECES, UNKNOWN_ID
+from faithjax.tokenization.vocabulary import SPECIAL_PIECES, UNKNOWN_ID, WORD_START
 
 NO_ID = -1
 
@@ -114,4 +114,6 @@ class PretrainedVocabulary:
         """How to show an id, and whether it starts a word. A single byte shows its name."""
         name = self._pieces[index]
         text = name if BYTE.fullmatch(name) else self._segmenter.texts([name])[0] or name
+        if self.is_presplit and (bare := text.strip(f" {WORD_START}{JOINER}")):
+            text = f" {bare}"  # So that `▁.` is known for a full stop.
         return text.removeprefix(" ").replace("\n", "↵"), text.startswith(" ")
