@@ -220,6 +220,17 @@ def test_a_package_of_argos_translate_knows_its_languages(plain, tmp_path):
         faithjax.load(tmp_path, languages="en-de")
 
 
+def test_a_hub_model_is_fetched_with_its_tokeniser(plain, tmp_path, monkeypatch):
+    def download(name, allow_patterns, **options):
+        for path in (path for pattern in allow_patterns for path in plain.glob(pattern)):
+            shutil.copy(path, tmp_path)
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    loaded, expected = (faithjax.load(m, languages="de-en") for m in ("someone/converted", plain))
+    assert loaded.encode(SOURCES) == expected.encode(SOURCES)
+
+
 def test_each_form_of_tokenizer_gives_the_tokens_of_its_library(tmp_path, caplog):
     lines = [f"{line[:-2].lower()}, it's." for line in TEXT.source]
     tokenised = [line.replace(", it's.", " , it &apos;s .") for line in lines]

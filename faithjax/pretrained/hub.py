@@ -26,6 +26,8 @@ _SETTINGS = (
 _VOCABULARIES = (
     "vocab.json",
     "target_vocab.json",
+    "vocab-src.json",
+    "vocab-tgt.json",
     "spiece.model",
     "sentencepiece.bpe.model",
     "source.spm",

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from faithjax.errors import DirectionError, InputError
+from faithjax.errors import InputError
 from faithjax.language.word_classes import WordClasses
 from faithjax.pretrained.conversion import embedding_settings, to_params
 from faithjax.pretrained.converted.folder import is_converted
@@ -11,7 +11,7 @@ from faithjax.pretrained.converted.loading import load_converted
 from faithjax.pretrained.families import family_of
 from faithjax.pretrained.families.family import require
 from faithjax.pretrained.hub import SMALL_FILES, Repository, is_hub_name
-from faithjax.pretrained.languages import parse_languages, short_codes
+from faithjax.pretrained.languages import check_direction, parse_languages
 from faithjax.pretrained.request import Request
 from faithjax.pretrained.weights import read_tensors
 from faithjax.storage.files import local_path
@@ -35,12 +35,8 @@ def open_model(request: Request) -> Translator:
             f"{request.name} was saved by faithjax with its prompt; for --prompt or "
             "--prompt_scores, `export` it and name the exported folder"
         )
-    trained = translator.languages
-    asked = parse_languages(request.languages) if request.languages else trained
-    if short_codes(asked) != short_codes(trained):
-        raise DirectionError(
-            f"{request.name} translates {'-'.join(trained)}, not {'-'.join(asked)}"
-        )
+    if request.languages:
+        check_direction(request.name, translator.languages, parse_languages(request.languages))
     return translator
 
 

@@ -8,12 +8,13 @@ import transformers
 from faithjax.models.interface import end_ids
 from faithjax.pretrained.hub import Repository
 from faithjax.pretrained.languages import Task
-from faithjax.pretrained.prompts import CHAT_SETTINGS, SOURCE
+from faithjax.pretrained.prompts import CHAT_SETTINGS, SOURCE, user_turn
 from faithjax.pretrained.reference import Forced, Reference
 from faithjax.storage.files import Json
 from faithjax.storage.translator import Translator
 
 _GREEDY = {"num_beams": 1, "do_sample": False, "length_penalty": 1.0}
+_UNRULED = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
 
 
 class Peer(Reference):
@@ -33,6 +34,18 @@ class Peer(Reference):
             repository.folder, attn_implementation="eager", dtype="float32"
         )
         self._model.eval().requires_grad_(False)
+
+    def _prompt_ids(self, line: str) -> list[int]:
+        """All that a prompted model reads of the user's raw line."""
+        text, options = self._task.prompt.replace(SOURCE, line), {}
+        if self._task.message:
+            chat = [user_turn(self._task, line)]
+            text = self._tokenizer.apply_chat_template(
+                chat, add_generation_prompt=True, tokenize=False, **CHAT_SETTINGS
+            )
+        if self._task.message or text.startswith(self._tokenizer.bos_token or "\0"):
+            options = {"add_special_tokens": False}
+        return self._tokenizer(text.rstrip(" "), **options)["input_ids"]
 
     def _generate(self, given: list[int], **options: Any) -> list[int]:
         ids = torch.tensor([given])
@@ -56,30 +69,31 @@ class _EncoderDecoder(Peer):
         return self._generate(source, **options)[1 + len(forced) :]
 
     def forced(self, source: list[int], target: list[int]) -> Forced:
-        ids, inputs = torch.tensor([source]), torch.tensor([[*self._rules.context, *target[:-1]]])
-        run = self._model(
-            ids, torch.ones_like(ids), decoder_input_ids=inputs, output_attentions=True
-        )
+        given = self._rules.context or [self._ours.start_id]
+        ids, inputs = torch.tensor([source]), torch.tensor([[*given, *target[:-1]]])
+        # With a cache, FSMT's decoder does not hide the later tokens.
+        options = {"output_attentions": True, "use_cache": False}
+        run = self._model(ids, torch.ones_like(ids), decoder_input_ids=inputs, **options)
         return _last_steps(run.logits, torch.cat(run.cross_attentions), len(target))
+
+
+class _PromptedEncoder(_EncoderDecoder):
+    def has_tokens(self, line: str, source: list[int]) -> bool:
+        return self._prompt_ids(line) == source
+
+    def greedy(self, source: list[int], limit: int) -> list[int]:
+        ends = list(end_ids(self._ours))
+        return self._generate(source, max_new_tokens=limit, eos_token_id=ends, **_UNRULED)[1:]
 
 
 class _LanguageModel(Peer):
     def has_tokens(self, line: str, source: list[int]) -> bool:
-        text, options = self._task.prompt.replace(SOURCE, line), {}
-        if self._task.message:
-            chat = [{"role": "user", "content": self._task.message.replace(SOURCE, line)}]
-            text = self._tokenizer.apply_chat_template(
-                chat, add_generation_prompt=True, tokenize=False, **CHAT_SETTINGS
-            )
-        if self._task.message or text.startswith(self._tokenizer.bos_token or "\0"):
-            options = {"add_special_tokens": False}
-        return self._tokenizer(text.rstrip(" "), **options)["input_ids"] == self._prompt(source)
+        return self._prompt_ids(line) == self._prompt(source)
 
     def greedy(self, source: list[int], limit: int) -> list[int]:
         prompt = self._prompt(source)
-        unruled = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
         ends = {"eos_token_id": list(end_ids(self._ours)), "pad_token_id": self._ours.end_id}
-        return self._generate(prompt, max_new_tokens=limit, **unruled, **ends)[len(prompt) :]
+        return self._generate(prompt, max_new_tokens=limit, **_UNRULED, **ends)[len(prompt) :]
 
     def forced(self, source: list[int], target: list[int]) -> Forced:
         run = self._model(
@@ -96,6 +110,8 @@ class _LanguageModel(Peer):
 def load_peer(repository: Repository, translator: Translator) -> Peer:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    if repository.json("config.json")["model_type"] == "t5gemma":
+        return _PromptedEncoder(transformers.AutoModelForSeq2SeqLM, repository, translator)
     if "prompt" in (translator.origin or {}):
         return _LanguageModel(transformers.AutoModelForCausalLM, repository, translator)
     return _EncoderDecoder(transformers.AutoModelForSeq2SeqLM, repository, translator)

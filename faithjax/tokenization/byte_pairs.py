@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from faithjax.tokenization.cleaning import ESCAPE, ESCAPES, Span, locate
+from faithjax.tokenization.likeliest_split import LikeliestSplit
 from faithjax.tokenization.splitters import moses
 from faithjax.tokenization.vocabulary import CACHED_WORDS
 
@@ -42,6 +43,8 @@ class WordRules(NamedTuple):
         normalize: Moses first normalises the punctuation.
         hyphens: Moses splits at a hyphen inside a word, and writes it `@-@`.
         escape: The tokens have Moses escapes, such as `&apos;`.
+        pieces: Where the merges are not known, the vocabulary in order of frequency.
+        wide: Normalising leaves the full-width punctuation of Chinese and Japanese alone.
     """
 
     codes: str | None = None
@@ -49,6 +52,8 @@ class WordRules(NamedTuple):
     normalize: bool = False
     hyphens: bool = False
     escape: bool = False
+    pieces: Sequence[str] = ()
+    wide: bool = False
 
     def content(self) -> bytes:
         """The form that `read_segmenter` takes and a model folder stores."""
@@ -106,9 +111,14 @@ class WordSegmenter:
 
     def __init__(self, content: bytes) -> None:
         self._rules = rules = WordRules.of(content)
-        self._merges = None if rules.codes is None else Merges(rules.codes)
-        learnt = self._merges.pieces() if self._merges and not rules.language else ()
-        self._wants_tokenised = bool(learnt) and not any(re.search(r"\w[,?!]$", p) for p in learnt)
+        self._merges: Merges | LikeliestSplit | None = None
+        self._wants_tokenised = False
+        if rules.pieces:
+            self._merges = LikeliestSplit(rules.pieces, CONTINUES)
+        elif rules.codes is not None:
+            self._merges = Merges(rules.codes)
+            has_attached = re.search(r"\w ?[,?!]</w>", rules.codes)
+            self._wants_tokenised = not (rules.language or has_attached)
 
     def split(self, line: str) -> list[Span]:
         if self._wants_tokenised and (found := _UNTOKENISED.search(line)):
@@ -147,7 +157,7 @@ class WordSegmenter:
         if not (language := self._rules.language):
             return line.split()
         if self._rules.normalize:
-            line = _normalizer(language)(line)
+            line = _normalizer(language, self._rules.wide)(line)
         split = moses(language)[0].tokenize
         return split(line, aggressive_dash_splits=self._rules.hyphens, escape=False)
 
@@ -200,7 +210,8 @@ def _places(texts: Sequence[str], line: str) -> list[tuple[int, int]]:
 
 
 @functools.cache
-def _normalizer(language: str) -> Callable[[str], str]:
+def _normalizer(language: str, wide: bool) -> Callable[[str], str]:
     import sacremoses  # Slow to import, and seldom needed.
 
-    return sacremoses.MosesPunctNormalizer(language).normalize
+    steps = {"pre_replace_unicode_punct": not wide, "post_remove_control_chars": True}
+    return sacremoses.MosesPunctNormalizer(language, **steps).normalize

@@ -64,7 +64,8 @@ class Folder(NamedTuple):
 
     @classmethod
     def of(cls, repository: Repository) -> Self:
-        repository.fetch(*_FILES, "*.model", "*.spm")
+        if not repository.has(FILE):
+            repository.fetch(*_FILES, "*.model", "*.spm")
         model = package = repository
         if repository.has(f"{_ARGOS}/{FILE}") and not repository.has(FILE):
             model = dataclasses.replace(repository, folder=repository.folder / _ARGOS)

@@ -109,8 +109,10 @@ def _read(choice: Choice, vocabulary: Sequence[str], language: str) -> Subwords:
     """Its `ids` have the pieces that the file can make."""
     rules = WordRules(escape=has_escapes(vocabulary))
     if choice.moses:
-        hyphens = "@-@" in vocabulary
-        rules = rules._replace(language=short_code(language), normalize=True, hyphens=hyphens)
+        hyphens, wide = "@-@" in vocabulary, "。" in vocabulary or "，" in vocabulary
+        rules = rules._replace(
+            language=short_code(language), normalize=True, hyphens=hyphens, wide=wide
+        )
     if not choice.path:
         return Subwords(rules.content(), {})
     try:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from faithjax.errors import DirectionError, InputError
+from faithjax.errors import InputError
 from faithjax.pretrained.converted.folder import Config, Folder
 from faithjax.pretrained.languages import (
     Task,
+    check_direction,
     find_tag,
     parse_languages,
     required_languages,
-    short_codes,
 )
 from faithjax.pretrained.request import Request
 from faithjax.storage.files import Json
@@ -68,7 +68,6 @@ def read_task(
 
 def _of_argos(name: str, metadata: Json, request: Request) -> Task:
     trained = metadata["from_code"], metadata["to_code"]
-    asked = parse_languages(request.languages) if request.languages else trained
-    if short_codes(asked) != short_codes(trained):
-        raise DirectionError(f"{name} translates {'-'.join(trained)}, not {'-'.join(asked)}")
+    if request.languages:
+        check_direction(name, trained, parse_languages(request.languages))
     return Task(trained, request.prefix or "", target_tag=metadata.get("target_prefix") or None)
