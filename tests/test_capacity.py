@@ -1,6 +1,7 @@
 """Batches fit the device. A CPU stands in for it, with a given limit on its memory."""
 
 import importlib.metadata
+import threading
 from types import SimpleNamespace
 from unittest import mock
 
@@ -15,6 +16,7 @@ from faithjax.analysis import batches
 from faithjax.cli import allocator
 from faithjax.numerics import chunking
 from faithjax.runtime import capacity
+from faithjax.runtime.batching import Group
 from faithjax.storage.translator import Translator
 
 FLAGS = f"--model={FILES}/models/lstm", f"--source={FILES}/text.de"
@@ -30,16 +32,58 @@ def test_nllbs_keys_and_values_fit_the_device(gib, monkeypatch):
     shapes = jax.eval_shape(model.init, jax.random.key(0))
     params = jax.tree.map(lambda leaf: np.broadcast_to(np.float32(0), leaf.shape), shapes)
     # Each source position has a key and a value in each layer, and so have two of the output.
-    cached = capacity.batch_factor(params) * 2048 * 3 * 2 * 12 * 1024 * 4
+    cached = capacity.batch_factor(params) * 4096 * 3 * 2 * 12 * 1024 * 4
     assert gib / 20 < cached / 2**30 < (gib - 2.3) / 2
 
 
-@pytest.mark.parametrize(("layers", "memory", "tokens"), [(4, 0, 192), (30, 0, 64), (30, 1, 192)])
-def test_gradients_of_many_looped_layers_take_less_on_a_cpu(layers, memory, tokens, monkeypatch):
-    monkeypatch.setattr(capacity, "device_bytes", lambda: memory * 2**34)
+@pytest.mark.parametrize(("layers", "scale", "tokens"), [(4, 1, 192), (30, 1, 1), (30, 32, 192)])
+def test_a_large_model_on_a_cpu_takes_gradients_sentence_by_sentence(
+    layers, scale, tokens, monkeypatch
+):
+    monkeypatch.setattr(chunking, "scale", lambda: scale)
     sizes = {"width": 576, "heads": 9, "feed_forward": 1536, "decoder_layers": layers}
     model = faithjax.Causal(source_vocabulary=9, target_vocabulary=9, **sizes)
     assert capacity.gradient_tokens(jax.eval_shape(model.init, jax.random.key(0)), 192) == tokens
+
+
+def test_batches_side_by_side_are_those_in_turn():
+    """They run two at once, only a few ahead of the reader, and none starts after an error."""
+    groups = [Group([n], (1, 8 + n % 3, 8)) for n in range(40)]
+    started, pair = [], threading.Barrier(2, timeout=30)
+
+    def start(indices, shape):
+        started.append(shape)
+        if len(started) <= 2 and threading.current_thread() is not threading.main_thread():
+            pair.wait()
+        return np.array([*indices, *shape]).tolist()
+
+    found = batches._side_by_side(start, groups)
+    first = next(found)
+    assert len(set(started[:2])) == 2
+    assert len(started) <= batches._AHEAD + 1
+    assert sorted([first, *found]) == list(batches._in_turn(start, groups))
+
+    started.clear()
+    with pytest.raises(ZeroDivisionError):
+        list(batches._side_by_side(lambda *group: started.append(group) or 1 / 0, groups))
+    assert len(started) <= batches._AHEAD + 1
+
+
+def test_threads_keep_the_precision_and_the_translations(cli, monkeypatch):
+    flags, run, seen = ("translate", *FLAGS, "--batch_tokens=32"), batches._run, set()
+
+    def watched(*given):
+        seen.add((threading.current_thread().name, jax.default_matmul_precision.value))
+        return run(*given)
+
+    monkeypatch.setattr(batches, "_has_spare_cores", lambda: False)
+    expected = cli(*flags)[1]
+    monkeypatch.setattr(batches, "_has_spare_cores", lambda: True)
+    assert cli(*flags)[1] == expected
+    monkeypatch.setattr(batches, "_run", watched)
+    cli(*flags, "--precision=bfloat16")
+    assert {precision for _, precision in seen} == {"BF16_BF16_F32"}
+    assert {name for name, _ in seen} - {threading.main_thread().name}
 
 
 def test_batch_tokens_bounds_each_batch_and_changes_no_translation(cli, monkeypatch):

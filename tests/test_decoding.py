@@ -11,8 +11,9 @@ from helpers import random_params, tiny_lstm, tiny_transformer
 
 import faithjax
 from faithjax.decoding import beam as beam_module
-from faithjax.decoding import greedy, tail
-from faithjax.models import turned
+from faithjax.decoding import tail
+from faithjax.models import base
+from faithjax.numerics import chunking
 
 MODEL = faithjax.LSTM(
     source_vocabulary=11, target_vocabulary=4, width=8, encoder_layers=1, decoder_layers=1
@@ -148,7 +149,7 @@ def test_a_subclass_keeps_its_own_cache_and_a_row_of_memory_for_each_hypothesis(
     np.testing.assert_equal(*jax.device_get(found))
 
 
-@pytest.mark.parametrize("lengths", [range(1, 14), [8, 9, 14] * 4 + [11]], ids=["few", "all"])
+@pytest.mark.parametrize("lengths", [range(1, 14), [11, 12, 14] * 4 + [13]], ids=["few", "all"])
 def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(lengths, monkeypatch):
     """Few or all sentences outgrow the shorter cache, and go on in one part or in three."""
     model, params = tiny_transformer()
@@ -171,35 +172,20 @@ def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(leng
         return program.as_text().count("stablehlo.while"), program.compile()(*arguments)
 
     loops, plain = run()
-    monkeypatch.setattr(greedy, "_LARGE_MODEL", 0)
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
     more_loops, quick = run()
     assert more_loops == loops + 2
     np.testing.assert_equal(*jax.device_get((quick, plain)))
     np.testing.assert_array_equal(quick.mask.sum(axis=1), lengths)
 
 
-@pytest.mark.parametrize("tied", [False, True])
-def test_turned_kernels_give_the_same_step(tied, monkeypatch):
-    monkeypatch.setattr(turned, "SMALLEST", 0)
-    sizes = {"width": 8, "heads": 2, "feed_forward": 12, "encoder_layers": 1, "decoder_layers": 1}
-    model = faithjax.Transformer(
-        source_vocabulary=11, target_vocabulary=9, tied_output=tied, gated=tied, **sizes
-    )
-    params, batch = random_params(model), faithjax.make_batch(SOURCES[:3], [[]] * 3)
-    memory = model.encode(params, model.embed_source(params, batch.source), batch.source_mask)
-
-    @jax.jit
-    def logits(params):
-        cache = model.init_cache(params, memory, 2)
-        return model.logits(params, model.step(params, memory, cache, jnp.array([1, 4, 5]))[0])
-
-    quick = model.for_search(params)
-    layers = [layer for layer in quick.values() if turned.TURNED in layer]
-    assert len(layers) == 9 + tied
-    for layer in layers:
-        if "kernel" in layer:  # So that a step which still read it would show.
-            layer["kernel"] = layer["kernel"] * jnp.nan
-    np.testing.assert_allclose(logits(quick), logits(params), rtol=1e-4, atol=1e-5)
-
-    monkeypatch.setattr(turned, "MOST_COPIED", 100)
-    assert sum(turned.TURNED in layer for layer in model.for_search(params).values()) == tied
+def test_a_large_tied_table_goes_on_the_left_of_the_same_product(monkeypatch):
+    model, params = tiny_transformer(tied_output=True)
+    features = np.random.default_rng(0).normal(size=(2, 3, 8)).astype("f")
+    table, bias = params["target_embedding"]["table"], params["output"]["bias"]
+    for size in (0, table.size + 1):
+        monkeypatch.setattr(base, "_LARGE_TABLE", size)
+        program = jax.jit(functools.partial(model.logits)).lower(params, features)
+        assert ("optimization_barrier" in program.as_text()) == (size == 0)
+        expected = features @ np.array(table).T + np.array(bias)
+        np.testing.assert_allclose(program.compile()(params, features), expected, atol=1e-5)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import faithjax
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
+from faithjax.models import active_units
 from faithjax.models.base import OutputLayer
 from faithjax.models.recurrence import recur
 from faithjax.numerics import chunking
@@ -126,6 +127,32 @@ def test_forward_mode_saliency_is_that_of_reverse_mode(name):
     forward, reverse = both(params)
     assert_close(forward, reverse)
     assert forward.any()
+
+
+@pytest.mark.parametrize("lengths", [(3, 4), (4, 3)], ids=["forward", "reverse"])
+def test_leaving_out_idle_units_keeps_saliency_and_its_gradient(lengths, monkeypatch):
+    """The biases silence whole blocks of the units, and leave others half in use."""
+    model, params = tiny_transformer(feed_forward=32, decoder_layers=1)
+    for stack in ("encoder", "decoder"):
+        params[f"{stack}.0.forward.in"]["bias"] -= 50 * (np.arange(32) % 3 > 0)
+    batch = faithjax.make_batch(*([[3, 4, 5, 6][:n]] for n in lengths))
+
+    def run():
+        def total(params):
+            saliency = faithjax.word_saliency(model, params, batch)
+            return jnp.sin(saliency).sum(), saliency
+
+        program = jax.jit(jax.grad(total, has_aux=True)).lower(params)
+        return "stablehlo.sort" in program.as_text(), program.compile()(params)
+
+    is_sorted, plain = run()
+    assert not is_sorted
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
+    monkeypatch.setattr(active_units, "_BLOCK", 4)
+    is_sorted, quick = run()
+    assert is_sorted
+    assert_close(quick, plain)
+    assert plain[0]["encoder.0.forward.in"]["kernel"].any()
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -13,11 +13,14 @@ from hypothesis import strategies as st
 from released.cases import FILES
 
 import faithjax
+from faithjax.analysis import continuations
 from faithjax.analysis.continuations import Continuation, continuing, word_at
 from faithjax.analysis.edits import find_word, pieces_of
 from faithjax.analysis.example import Side
 from faithjax.analysis.probes import steering
 from faithjax.cli.edits import read_edits
+from faithjax.decoding.generation import Generation
+from faithjax.faithfulness.resumed_search import resumed_search
 from faithjax.faithfulness.steered_search import steered_search
 from faithjax.models.edited import Edit, Edited, EditedParams
 
@@ -210,6 +213,55 @@ def test_any_edits_can_be_spelt_as_flags(edits):
         for word, weights in edits.items()
     ]
     assert read_edits("steer", spelt) == edits
+
+
+@pytest.mark.parametrize(
+    "make",
+    [tiny_lstm, tiny_convs2s, functools.partial(tiny_transformer, prompt_ids=(3,))],
+    ids=["lstm", "convs2s", "transformer"],
+)
+def test_the_resumed_search_is_the_one_that_starts_afresh(make):
+    """The rules look back at tokens that are left out, and the rows come in no order."""
+    model, params = make()
+    along, lengths = np.array([4, 5, 6, 4, 7]), np.array([3, 0, 4, 1, 2, 2])
+    batch = faithjax.make_batch([[3, 4, 5, 6, 2]] * 6, [along.tolist()] * 6, fixed_ids=[2])
+    given = np.zeros((6, 5, 5), np.float32)
+    given[range(5), lengths[:5], [0, 1, 2, 3, 0]] = 1
+    edit = Edit(jnp.asarray(given), jnp.zeros_like(given), batch.perturbable)
+    shared = lengths - (np.arange(6) == 5)
+    rules = Generation(no_repeat_ngram=2, min_length=5)
+    options = {"start": batch.target.at[5, 1].set(8), "start_length": jnp.array(lengths)}
+    options |= {"rank": jnp.arange(6) % 2, "max_length": 9, "limits": jnp.arange(6, 12)}
+    options["adjust"] = functools.partial(rules.adjust, model.end_id)
+    searches = (
+        functools.partial(steered_search, Edited(model), **options),
+        functools.partial(resumed_search, model, shared=jnp.array(shared), **options),
+    )
+    edited = EditedParams(params, edit, None, jnp.array(CONTINUING))
+    plain, quick = (
+        jax.device_get(jax.jit(search)(edited, batch.source, batch.source_mask))
+        for search in searches
+    )
+    np.testing.assert_equal(quick[:2], plain[:2])
+    ran = plain.mask & (np.arange(9) >= shared[:, None])
+    for found, expected in zip(quick[2:], plain[2:], strict=True):
+        np.testing.assert_allclose(found[ran], expected[ran], atol=1e-4)
+    assert plain.edited.sum() >= 5
+
+
+def test_a_large_model_points_as_a_small_one_does(monkeypatch):
+    def explained():
+        model = faithjax.load(FILES / "models/transformer")
+        ((record,),) = model.explain(SOURCE, TARGET, methods=["attention"]).records.values()
+        words = [token["predicted"].get("word") for token in record["tokens"]]
+        cells = [cell for row in record["pointing"] for cell in row]
+        return (words, [(c["word"], c["text"]) for c in cells]), [c["probability"] for c in cells]
+
+    plain = explained()
+    monkeypatch.setattr(continuations, "is_large", lambda params: True)
+    quick = explained()
+    assert quick[0] == plain[0]
+    assert quick[1] == pytest.approx(plain[1], abs=1e-4)
 
 
 def test_a_long_sentence_is_not_pointed(trained, monkeypatch):

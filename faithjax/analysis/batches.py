@@ -1,7 +1,9 @@
 """Running a pure function over sentences of any lengths, compiled and on all devices."""
 
+import collections
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +11,8 @@ import numpy as np
 
 from faithjax.numerics import chunking
 from faithjax.runtime import capacity, devices
-from faithjax.runtime.batching import inference_groups
+from faithjax.runtime.batching import Group, inference_groups
+from faithjax.runtime.machine import cpu_threads
 from faithjax.runtime.precision import chosen_precision
 from faithjax.runtime.programs import Programs, quick_compiling
 from faithjax.runtime.progress import progress_bar
@@ -17,6 +20,12 @@ from faithjax.storage.translator import Translator
 
 _LONG_TEXT = 10_000
 """Beyond this many sentences, compiling more batch shapes pays off even for a small model."""
+
+_AHEAD = 8
+"""The most batches whose results wait for the caller."""
+
+_SIDE_BY_SIDE = 2
+"""The batches that a CPU runs at once. One alone has many operations too small to share out."""
 
 
 class Job(NamedTuple):
@@ -76,7 +85,7 @@ def map_ids(
         for name, (_, arrays) in (extras or {}).items()
         if groups
     }
-    programs = Programs()
+    programs, precision = Programs(), chosen_precision()
 
     def start(indices: Sequence[int], shape: tuple[int, int, int]) -> Any:
         programs.make_room_for(shape)
@@ -89,19 +98,56 @@ def map_ids(
             for name, (axes, arrays) in (extras or {}).items()
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)
-        with jax.default_matmul_precision(chosen_precision()):
+        with jax.default_matmul_precision(precision):
             return _run(job.function, translator.model, static, split, shared, by_row)
 
     bar = progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False)
     with bar, capacity.when_out_of_memory(f"give a --batch_tokens below {tokens}"):
-        running = start(*groups[0]) if groups else None
-        for number, (indices, _) in enumerate(groups, 1):
-            # The devices work on the next batch while the caller reads this one.
-            done, running = running, start(*groups[number]) if number < len(groups) else None
-            leaves, structure = jax.tree.flatten(jax.device_get(done))
+        run = _side_by_side if len(groups) > 1 and _has_spare_cores() else _in_turn
+        for indices, found in run(start, groups):
+            leaves, structure = jax.tree.flatten(found)
             for row, index in enumerate(indices):
                 yield index, jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
             bar.update(len(indices))
+
+
+def _has_spare_cores() -> bool:
+    """Several devices must all start their programs in one order, which threads would upset."""
+    return jax.default_backend() == "cpu" and devices.mesh().size == 1 and cpu_threads() > 1
+
+
+def _in_turn(start: Callable[..., Any], groups: list[Group]) -> Iterator[tuple[Sequence[int], Any]]:
+    """The devices work on the next batch while the caller reads this one."""
+    running = start(*groups[0]) if groups else None
+    for number, (indices, _) in enumerate(groups, 1):
+        done, running = running, start(*groups[number]) if number < len(groups) else None
+        yield indices, jax.device_get(done)
+
+
+def _side_by_side(
+    start: Callable[..., Any], groups: list[Group]
+) -> Iterator[tuple[Sequence[int], Any]]:
+    """Runs the batches in threads, a few ahead of the caller."""
+
+    def run(group: Group) -> tuple[Sequence[int], Any]:
+        return group.indices, jax.device_get(start(*group))
+
+    # One batch of each shape goes first, so that the shapes compile side by side too. The longest
+    # sentences go before the shortest, so that the threads end together.
+    groups = sorted(groups, key=lambda group: -sum(group.shape[1:]))
+    firsts = {group.shape: group for group in reversed(groups)}
+    groups.sort(key=lambda group: group is not firsts[group.shape])
+    pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
+    pending: collections.deque[Future] = collections.deque()
+    try:
+        for group in groups:
+            pending.append(pool.submit(run, group))
+            if len(pending) > _AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _run(*arguments: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,15 +13,17 @@ from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.copying import with_copies
 from faithjax.analysis.example import Side
 from faithjax.decoding.generation import Generation
+from faithjax.faithfulness.resumed_search import resumed_search
 from faithjax.faithfulness.steered_search import Steered, steered_search
 from faithjax.models.batch import Batch
 from faithjax.models.edited import Edit, Edited, EditedParams
-from faithjax.models.interface import Heads, Model, Params, end_ids
+from faithjax.models.interface import Heads, Model, Params, end_ids, points
+from faithjax.numerics.chunking import is_large
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 from faithjax.tokenization.words import space_characters
 
-_BATCH_TOKENS, _PASSES = 512, 2
+_BATCH_TOKENS, _PASSES = 1536, 2
 _ROOM = 10
 """At least this many tokens may follow the prefix, even beyond the usual length limit."""
 
@@ -58,9 +60,24 @@ class Wording(NamedTuple):
 
 
 def continue_from(
-    translator: Translator, source: Side, starts: Sequence[Start], heads: Heads = None
+    translator: Translator,
+    source: Side,
+    starts: Sequence[Start],
+    heads: Heads = None,
+    *,
+    along: Sequence[int] = (),
+    word_only: bool = False,
 ) -> list[Continuation]:
-    """Completes each prefix. An edit of the first free step lasts until that word ends."""
+    """Completes each prefix. An edit of the first free step lasts until that word ends.
+
+    The prefixes may branch off a translation `along`, which a large model then reads only once.
+    The steps before the branch may then have 0 as their attention and log-probability. With
+    `word_only`, decoding stops once `word_at` can read the word that ends the prefix.
+    """
+
+    def shared(start: Start) -> int:
+        unedited = start.ids[: min([len(along) - 1, *start.changes])]
+        return next((t for t, i in enumerate(unedited) if i != along[t]), len(unedited))
 
     def by_step(start: Start, part: str) -> np.ndarray:
         rows = np.zeros((len(start.ids) + 1, len(source)), np.float32)
@@ -72,7 +89,11 @@ def continue_from(
         p: ("target source", [by_step(start, p) for start in starts]) for p in Change._fields
     }
     extras["rank"] = "target", [np.array([start.rank], np.int32) for start in starts]
-    traced = {"heads": heads, "continuing": continuing(translator)}
+    # A pointer needs every step's attention, to spell the words that it copies.
+    if along and is_large(translator.params) and not points(translator.model):
+        extras["shared"] = "target", [np.array([shared(start)], np.int32) for start in starts]
+    goes_on = ~_word_starts(translator) | (not word_only)
+    traced = {"heads": heads, "continuing": continuing(translator), "goes_on": goes_on}
     job = Job(
         "steer", _search, {"generation": translator.generation}, traced, _BATCH_TOKENS, _PASSES
     )
@@ -120,6 +141,14 @@ def continuing(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
     return translator.shapes[continuing]
 
 
+def _word_starts(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
+    if _word_starts not in translator.shapes:
+        vocabulary = translator.target.vocabulary
+        pieces = map(vocabulary.piece, range(len(vocabulary)))
+        translator.shapes[_word_starts] = np.array([starts for _, starts in pieces], bool)
+    return translator.shapes[_word_starts]
+
+
 def _is_letters(text: str) -> bool:
     return any(map(str.isalnum, text)) and (
         text.isascii() or space_characters(f"a{text}") == f"a{text}"
@@ -134,14 +163,20 @@ def _search(
     generation: Generation,
     heads: Heads,
     continuing: Bool[Array, " vocabulary"],
+    goes_on: Bool[Array, " vocabulary"],
     given: Float[Array, "batch target source"],
     kept: Float[Array, "batch target source"],
     rank: Int[Array, "batch target"],
+    shared: Int[Array, "batch target"] | None = None,
 ) -> Steered:
     edit = Edit(jnp.maximum(given, 0), jnp.maximum(kept, 0), batch.perturbable)
     lengths = batch.target_mask.sum(axis=1) - 1
-    return steered_search(
-        Edited(model, one_source=True),
+    search: Callable[..., Steered] = functools.partial(
+        steered_search, Edited(model, one_source=True)
+    )
+    if shared is not None:
+        search = functools.partial(resumed_search, model, shared=jnp.maximum(shared[:, 0], 0))
+    return search(
         EditedParams(params, edit, heads, continuing),
         batch.source,
         batch.source_mask,
@@ -153,4 +188,5 @@ def _search(
         ),
         limits=jnp.maximum(generation.usual_limit(batch.source_mask.sum(axis=1)), lengths + _ROOM),
         adjust=functools.partial(generation.adjust, model.end_id),
+        goes_on=goes_on,
     )

@@ -13,6 +13,9 @@ from faithjax.models.interface import Model, Params, decoder_inputs, encode
 from faithjax.numerics.probabilities import pick, token_log_probs
 from faithjax.options import ErasureOptions
 
+_ROWS = 160
+"""A smaller batch runs several deletions as one pass, to read the weights less often."""
+
 Words: TypeAlias = Int[Array, "batch source"]
 """A number for each position that the pieces of one word share, and -1 outside the words."""
 
@@ -44,17 +47,21 @@ def deletion_falls(model: Model, params: Params, batch: Batch, words: Words | No
     nth = jnp.cumsum(leads, axis=1) - 1
     word = jnp.where(leaders < 0, -2, jnp.take_along_axis(nth, leaders, axis=1))
 
-    def without(n: Array) -> Float[Array, "batch target"]:
-        def run() -> Float[Array, "batch target"]:
-            features = _features_without(model, params, batch, word == n)
-            return token_log_probs(model.logits(params, features), batch.target)
+    def without(n: Int[Array, ""]) -> Float[Array, "batch target"]:
+        features = _features_without(model, params, batch, word == n)
+        return token_log_probs(model.logits(params, features), batch.target)
 
-        run = jax.jit(run)  # So that it is traced once.
+    def chunk(numbers: Int[Array, " size"]) -> Float[Array, "size batch target"]:
+        run = jax.jit(lambda: jax.vmap(without)(numbers))  # So that it is traced once.
         unused = jax.eval_shape(run)
-        return jax.lax.cond(n <= nth.max(), run, lambda: jnp.zeros(unused.shape, unused.dtype))
+        return jax.lax.cond(
+            numbers[0] <= nth.max(), run, lambda: jnp.zeros(unused.shape, unused.dtype)
+        )
 
     # Word -1 is none, so the clean pass needs no code of its own.
-    found = jax.lax.map(without, jnp.arange(-1, leaders.shape[1])).transpose(1, 2, 0)
+    size = max(1, _ROWS // max(batch.source.size, batch.target.size))
+    numbers = jnp.arange(-(-(leaders.shape[1] + 1) // size) * size).reshape(-1, size) - 1
+    found = jax.lax.map(chunk, numbers).reshape(-1, *batch.target.shape).transpose(1, 2, 0)
     by_piece = jnp.take_along_axis(found, nth[:, None] + 1, axis=2)
     return jnp.where(leads[:, None], found[:, :, :1] - by_piece, 0)
 

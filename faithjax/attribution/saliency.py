@@ -10,13 +10,10 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from faithjax.attribution.case import Matrix
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, Trace, decoder_inputs, encode
-from faithjax.numerics.chunking import chunk_rows, if_needed, scale
+from faithjax.numerics.chunking import if_needed, is_large, passes_at_once, scale
 from faithjax.numerics.probabilities import token_log_probs
 
 Embeddings: TypeAlias = Float[Array, "batch length width"]
-
-_POSITIONS_AT_ONCE = 3
-"""At most so many positions share a vmapped pass, so that little of the last one is padding."""
 
 _T = TypeVar("_T")
 
@@ -79,10 +76,13 @@ def traced_pass(
     It takes a backward pass for each target position. With `only_saliency` it gives just the
     source's saliency, and then takes a forward pass for each source position if that is fewer.
     """
+    quick = params
+    if len(batch.source) == 1 and scale() == 1 and is_large(params):
+        quick = model.for_gradients(params) if hasattr(model, "for_gradients") else params
 
     def run(source: Array, prefix: Array = point.prefix) -> tuple[Array, Trace]:
-        memory = encode(model, params, source, batch.source, batch.source_mask, key)
-        trace = model.decode(params, memory, prefix, key=key)
+        memory = encode(model, quick, source, batch.source, batch.source_mask, key)
+        trace = model.decode(quick, memory, prefix, key=key)
         return trace.features, trace
 
     by_source = only_saliency and batch.source.shape[1] <= batch.target.shape[1]
@@ -121,7 +121,7 @@ def _each_position(
     Sentences do not interact, so one pass serves that position of them all.
     """
     length = mask.shape[1]
-    size = min(chunk_rows(length, 4 * mask.size * width), _POSITIONS_AT_ONCE * scale())
+    size = passes_at_once(length, mask.size, width)
     places = jnp.arange(-(-length // size) * size).reshape(-1, size, 1)
 
     def chunk(here: Bool[Array, "size length"]) -> _T:

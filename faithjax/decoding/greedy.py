@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.tail import run_out, tail_size
 from faithjax.models.interface import Cache, Memory, Model, Params, encode, is_end, target_room
+from faithjax.numerics.chunking import is_large
 from faithjax.numerics.probabilities import top_tokens
 
 Adjust: TypeAlias = Callable[
@@ -16,9 +17,6 @@ Adjust: TypeAlias = Callable[
     Float[Array, "rows vocabulary"],
 ]
 """From the next token's scores, the tokens so far and their number, the scores to go by."""
-
-_LARGE_MODEL = 2**25
-"""With fewer parameters, compiling a second loop for the last sentences does not pay."""
 
 
 class Decoded(NamedTuple):
@@ -73,7 +71,6 @@ def greedy_search(
     >>> found.tokens.shape
     (2, 6)
     """
-    is_large = sum(jnp.size(leaf) for leaf in jax.tree.leaves(params)) >= _LARGE_MODEL
     return token_by_token(
         model,
         params,
@@ -85,7 +82,7 @@ def greedy_search(
         limits=limits,
         adjust=adjust,
         starts=starts,
-        tail=tail_size(len(source)) if is_large else 0,
+        tail=tail_size(len(source)) if is_large(params) else 0,
     )[0]
 
 
@@ -108,7 +105,7 @@ def token_by_token(
     It also returns what `choose` recorded, written into the arrays `[batch, max_length, ...]` of
     `blank`. `tail` is as in `run_out`.
     """
-    params = search_params(model, params)
+    params = jax.lax.stop_gradient(params)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     size = len(source)
 
@@ -157,13 +154,6 @@ def token_by_token(
         tail=tail,
         max_length=max_length,
     )
-
-
-def search_params(model: Model, params: Params) -> Params:
-    """The parameters without gradients, in the form in which the model steps most quickly."""
-    params = jax.lax.stop_gradient(params)
-    on_cpu = jax.default_backend() == "cpu"
-    return model.for_search(params) if on_cpu and hasattr(model, "for_search") else params
 
 
 def with_start(

@@ -56,12 +56,12 @@ def run_out(
     Each array of the result has one.
 
     A step reads the whole cache, and few outputs come near `max_length`. So if the model can
-    resize its cache, the full batch runs with one of half that length. Sentences that need more
+    resize its cache, the full batch runs with one of two thirds of that. Sentences that need more
     are finished in the small batch, the tail, with a cache of the full length.
     """
     advance = jax.jit(advance)  # So that it is traced once for each size.
     resize = shortcut(model, "resized_cache")
-    room = -(-max_length // 2) if resize else max_length
+    room = -(-2 * max_length // 3) if resize else max_length
 
     def with_room(state: _State, steps: int) -> _State:
         return state._replace(cache=resize(state.cache, steps)) if resize else state

@@ -37,9 +37,11 @@ def steered_search(
     max_length: int,
     limits: Int[Array, " batch"] | None = None,
     adjust: Adjust | None = None,
+    goes_on: Bool[Array, " vocabulary"] | None = None,
 ) -> Steered:
     """Forces the tokens of `start`, takes the token of this `rank` (from 0), and goes on greedily.
 
+    Past that token, one that `goes_on` does not mark becomes the end token.
     The other arguments are those of `greedy_search`.
     """
 
@@ -52,6 +54,8 @@ def steered_search(
             lambda: top_token(scores),
         )
         token = jnp.where(step < start_length, start.at[:, step].get(mode="clip"), token)
+        if goes_on is not None:
+            token = jnp.where((step <= start_length) | goes_on[token], token, edited.end_id)
         log_probs = token_log_probs(choice.logits.astype(jnp.float32), token)
         picture = edited.model.attention_score(choice.attention[:, :, :, None])[:, 0]
         return token, (choice.cache.edited, log_probs, picture.astype(jnp.float32))

@@ -68,8 +68,8 @@ def attend_to_past(
 ) -> tuple[PerHead, Float[Array, "batch head span past"]]:
     """Causal attention in which a step finds itself in `current`, and all earlier steps in `past`.
 
-    Teacher forcing passes one table as both. Decoding passes its cache as `past`, and `replay`
-    the clean pass, so that no perturbed step is seen by a later one. It gives the context and
+    Teacher forcing passes one table as both, and decoding its cache. `replay` passes the clean
+    pass as `past`, so that no perturbed step is seen by a later one. It gives the context and
     the weights.
     """
     behind = behind[None, None]

@@ -13,10 +13,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from faithjax.models.interface import Params, Tokens
 from faithjax.models.layers import Embedding
 from faithjax.models.mixture import OutputLayer
-from faithjax.models.turned import FEW_ROWS, TURNED, turned_product, with_turned
 
 LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
 """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
+
+_FEW_ROWS, _LARGE_TABLE = 64, 2**17
 
 
 class NamedLayers(abc.ABC):
@@ -29,8 +30,7 @@ class NamedLayers(abc.ABC):
     def _init_layers(self, key: PRNGKeyArray) -> Params:
         params = {}
         for index, (name, (layer, inputs)) in enumerate(_table(self).items()):
-            example = jnp.zeros((1, 1, inputs)) if inputs else jnp.zeros((1, 1), jnp.int32)
-            params[name] = layer.init(jax.random.fold_in(key, index), example)["params"]
+            params[name] = _initialized(layer, inputs, key, index)
         return params
 
     def _apply(self, params: Params, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -41,9 +41,7 @@ class NamedLayers(abc.ABC):
         self, params: Params, name: str, inputs: Float[Array, "*shape inputs"]
     ) -> Float[Array, "*shape outputs"]:
         """A dense layer as one plain matrix product, whose gradient is quickest on a CPU."""
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        turned = TURNED in params[name] and len(rows) <= FEW_ROWS
-        rows = turned_product(params[name], rows) if turned else self._apply(params, name, rows)
+        rows = self._apply(params, name, inputs.reshape(-1, inputs.shape[-1]))
         return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
 
 
@@ -84,10 +82,13 @@ class Architecture(NamedLayers):
     def logits(
         self, params: Params, features: Float[Array, "*shape width"]
     ) -> Float[Array, "*shape vocabulary"]:
-        if self.tied_output:
-            kernel = params[_target_embedding(params)]["table"].T
-            params = {"output": {**params.get("output", {}), "kernel": kernel}}
-        return self._rows(params, "output", features)
+        if not self.tied_output:
+            return self._rows(params, "output", features)
+        rows = features.reshape(-1, features.shape[-1])
+        logits = _times_transposed(rows, params[_target_embedding(params)]["table"])
+        if "bias" in params.get("output", {}):
+            logits += params["output"]["bias"][None]
+        return logits.reshape(*features.shape[:-1], logits.shape[-1])
 
     def output_layer(self, params: Params) -> OutputLayer | None:
         """The weights behind `logits` if that is linear, for training to fuse with its loss."""
@@ -96,17 +97,6 @@ class Architecture(NamedLayers):
             params[_target_embedding(params)]["table"] if self.tied_output else output["kernel"].T
         )
         return OutputLayer(table, output.get("bias", jnp.zeros(len(table), table.dtype)))
-
-    def for_search(self, params: Params) -> Params:
-        """The parameters in a form whose `step` and `logits` are quicker for few rows on a CPU."""
-        if self.tied_output:
-            table = params[_target_embedding(params)]["table"]
-            return with_turned(params, self._step_layers(), table)
-        return with_turned(params, ["output", *self._step_layers()], None)
-
-    def _step_layers(self) -> list[str]:
-        """The dense layers that each step runs through `_rows`."""
-        return []
 
     def _outer_layers(self, *, scaled: bool = True, bias: bool = True) -> LayerTable:
         return {
@@ -132,10 +122,28 @@ class EncoderDecoder(Architecture):
             raise ValueError("encoder_layers must be at least 1")
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _initialized(layer: nn.Module, inputs: int, key: PRNGKeyArray, index: int) -> Params:
+    """Under `jit`, so that loading traces each kind of layer once to learn the shapes."""
+    example = jnp.zeros((1, 1, inputs)) if inputs else jnp.zeros((1, 1), jnp.int32)
+    return layer.init(jax.random.fold_in(key, index), example)["params"]
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def _applied(layer: nn.Module, params: Params, *args: Any, **kwargs: Any) -> Any:
     """Under `jit`, so that layers of one kind and size are traced and differentiated once."""
     return layer.apply({"params": params}, *args, **kwargs)
+
+
+def _times_transposed(
+    rows: Float[Array, "rows width"], table: Float[Array, "vocabulary width"]
+) -> Float[Array, "rows vocabulary"]:
+    """On a CPU, XLA transposes the right side anew for each product, so that is the smaller one."""
+    is_lopsided = len(rows) <= _FEW_ROWS and table.size >= _LARGE_TABLE
+    if not (is_lopsided and table.dtype == jnp.float32 and jax.default_backend() == "cpu"):
+        return jnp.inner(rows, table)
+    # The barrier keeps XLA from swapping the sides back.
+    return jax.lax.optimization_barrier(jnp.inner(table, rows)).T
 
 
 @functools.lru_cache(maxsize=16)

@@ -103,11 +103,6 @@ class Edited:
     def target_room(self, source_length: Length) -> Length | None:
         return target_room(self.model, source_length)
 
-    def for_search(self, params: EditedParams) -> EditedParams:
-        if not hasattr(self.model, "for_search"):
-            return params
-        return params._replace(inner=self.model.for_search(params.inner))
-
     def embed_source(
         self, params: EditedParams, tokens: Tokens
     ) -> Float[Array, "batch source width"]:

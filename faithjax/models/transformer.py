@@ -271,14 +271,14 @@ class Transformer(TransformerLayers):
                 write = functools.partial(
                     jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2
                 )
-                earlier = jax.tree.map(write, earlier, current)
+                current = earlier = jax.tree.map(write, earlier, current)
             queries = self._queries(params, name, inputs)
             by_distance = self._with_relative_keys(params, name, bias, queries, behind)
             context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
             context = self._with_relative_values(params, name, context, weights, behind)
             readings.append(_Reading(name, states, weights, current.values))
             states = self._add_context(params, name, states, context, next(keep))
-            tables.append(earlier if store else current)
+            tables.append(current)
 
             name = f"decoder.{layer}.cross"
             queries = self._queries(params, name, self._enter(params, name, states))

@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from faithjax.models.active_units import is_wide, relu_network
 from faithjax.models.attention import PerHead, Table, Weights, join_heads, split_heads
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.blocks import Block
@@ -27,6 +28,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 _POSITIONS = ("sinusoids", "fairseq", "relative", "learned", "shaw")
+_ACTIVE_UNITS = "active_units"
 _UNUSED_ROWS = 2
 """fairseq's tables of positions start with so many."""
 
@@ -107,6 +109,12 @@ class TransformerLayers(EncoderDecoder):
     def target_room(self, source_length: Length) -> Length | None:
         room = (source_length <= self.max_positions) * (self.max_positions - len(self.prompt_ids))
         return cast(Length, room) if self.max_positions else None
+
+    def for_gradients(self, params: Params) -> Params:
+        """Marks the parameters for derivatives with respect to one sentence's embeddings alone."""
+        sizes = self.feed_forward, self.encoder_feed_forward or self.feed_forward
+        is_sparse = self.activation == "relu" and not self.gated and all(map(is_wide, sizes))
+        return {**params, _ACTIVE_UNITS: {}} if is_sparse else params
 
     @property
     def _head_width(self) -> int:
@@ -208,18 +216,13 @@ class TransformerLayers(EncoderDecoder):
 
     def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
         inputs = self._enter(params, name, states)
+        if _ACTIVE_UNITS in params:
+            update = relu_network(params[f"{name}.in"], params[f"{name}.out"], inputs)
+            return self._leave(params, name, states + keep * update)
         hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))
         if self.gated:
             hidden *= self._rows(params, f"{name}.gate", inputs)
         return self._leave(params, name, states + keep * self._rows(params, f"{name}.out", hidden))
-
-    def _step_layers(self) -> list[str]:
-        return [
-            name
-            for name, (layer, _) in self._layers().items()
-            if name.startswith("decoder.") and isinstance(layer, nn.Dense)
-            if not name.endswith((".cross.key", ".cross.value"))
-        ]
 
     def _layers(self) -> LayerTable:
         width, inner = self.width, self.heads * self._head_width

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Int
 
 _T = TypeVar("_T")
@@ -17,6 +18,16 @@ CPU_FLOATS = 2**21
 """The size of a chunk's largest array: enough for quick matrix products, and near the cache."""
 
 ACCELERATOR_FACTOR = 32
+
+LARGE_MODEL = 2**25
+
+_FEWEST_PASSES, _QUICK_ROWS = 3, 400
+"""A CPU's matrix products near their full rate at so many rows. More would add only padding."""
+
+
+def is_large(params: Any) -> bool:
+    """Whether a model is slow enough that compiling more code pays, if it saves arithmetic."""
+    return sum(np.size(leaf) for leaf in jax.tree.leaves(params)) >= LARGE_MODEL
 
 
 def scale() -> int:
@@ -28,6 +39,14 @@ def chunk_rows(rows: int, floats_per_row: int, *, at_least: int = 1) -> int:
     """The size of the fewest equal chunks that keep to the budget."""
     most = max(CPU_FLOATS * scale() // floats_per_row, at_least)
     return -(-rows // -(-rows // most))
+
+
+def passes_at_once(passes: int, rows: int, width: int) -> int:
+    """How many passes of a model over `rows` positions to run as one, in equal chunks."""
+    most = min(
+        chunk_rows(passes, 4 * rows * width), max(_FEWEST_PASSES, _QUICK_ROWS // rows) * scale()
+    )
+    return -(-passes // -(-passes // most))
 
 
 def only_on_cpu(saving: Callable[[], _T], plain: Callable[[], _T]) -> _T:

@@ -18,6 +18,7 @@ Tensors: TypeAlias = dict[str, Callable[[], np.ndarray]]
 
 SAFETENSORS = "model.safetensors"
 _PYTORCH = "pytorch_model.bin"
+_ROWS = 16
 
 
 def read_tensors(repository: Repository) -> Tensors:
@@ -39,6 +40,12 @@ def read_tensors(repository: Repository) -> Tensors:
     raise InputError(
         f"{repository.name} has neither {SAFETENSORS} nor {_PYTORCH}{repository.or_not_cached}"
     )
+
+
+def copy_into(view: np.ndarray, tensor: np.ndarray) -> None:
+    """Copies a few rows at a time, which keeps a transposing copy in the processor's cache."""
+    for start in range(0, len(view), _ROWS):
+        view[start : start + _ROWS] = tensor[start : start + _ROWS]
 
 
 def _files(repository: Repository, name: str) -> list[str]:

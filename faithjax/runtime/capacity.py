@@ -21,11 +21,8 @@ _SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
 
 _LARGE_MODEL, _LEAST_COST = 60_000_000, 1 / 32
 
-_LARGEST_BATCH = 2048
+_LARGEST_BATCH = 4096
 """The positions in the largest batch of any job, on a CPU."""
-
-_LONG_LOOP = 2**19
-"""Activation bytes per position above which a model counts as deep, as SmolLM2-135M does."""
 
 _USABLE_SHARE = 0.8
 
@@ -114,15 +111,15 @@ def position_cost(params: Params) -> float:
 
 
 def gradient_tokens(params: Params, usual: int) -> int:
-    """The batch size for gradients: a third for a deep model on a CPU, to save memory.
+    """The batch size for methods that take a pass for each word.
 
-    Differentiating a scan over layers keeps their activations more than once.
+    A large model on a CPU takes one sentence at a time. Its passes fill a batch by themselves, and
+    none is then run for the sake of a longer sentence.
     """
-    looped = [leaf for leaf in jax.tree.leaves(params) if leaf.ndim > 2]
-    return usual // 3 if not device_bytes() and _position_bytes(looped) > _LONG_LOOP else usual
+    return 1 if chunking.scale() == 1 and chunking.is_large(params) else usual
 
 
-def _position_bytes(params: Params | list[jax.Array]) -> int:
+def _position_bytes(params: Params) -> int:
     """Estimates a position's activations, as one float32 for each output of each layer."""
     return 4 * sum(leaf.size // leaf.shape[-2] for leaf in jax.tree.leaves(params) if leaf.ndim > 1)
 

@@ -20,7 +20,7 @@ def describe_machine() -> Json:
     on_cpu = jax.default_backend() == "cpu"
     return {
         "processor": processor() if on_cpu else jax.devices()[0].device_kind,
-        "threads": _threads() if on_cpu else None,
+        "threads": cpu_threads() if on_cpu else None,
         "devices": jax.device_count(),
         "jaxlib": jaxlib.__version__,
     }
@@ -55,7 +55,7 @@ def processor() -> str:
     return platform.processor() or platform.machine()
 
 
-def _threads() -> int:
+def cpu_threads() -> int:
     """The size of XLA's thread pool."""
     for name in ("PJRT_NPROC", "NPROC"):
         if os.environ.get(name, "").isdecimal():

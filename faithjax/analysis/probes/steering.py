@@ -143,7 +143,9 @@ class Pointing(Probe[list[list[schema.Pointed | None]]]):
             for i, change in changes.items()
         }
         heads = choose_heads(self.translator, self.heads)
-        found = continue_from(self.translator, source, list(starts.values()), heads)
+        found = continue_from(
+            self.translator, source, list(starts.values()), heads, along=target.sentence.ids
+        )
         table: list[list[schema.Pointed | None]] = [[None for _ in columns] for _ in rows]
         for (j, i), said in zip(starts, found, strict=True):
             word, probability = word_at(self.translator, said, firsts[j])
@@ -180,7 +182,9 @@ class WordedStressing(Stressing):
         places = sorted({(t, int(tokens[t])) for tokens in said for t in range(len(ids))})
         places = [(t, index) for t, index in places if translator.target.vocabulary.piece(index)[1]]
         starts = [Start([*ids[:t], index], {}) for t, index in places]
-        found = continue_from(translator, example.source, starts, self._heads)
+        found = continue_from(
+            translator, example.source, starts, self._heads, along=ids, word_only=True
+        )
         return {
             place: word_at(translator, continuation, place[0]).text
             for place, continuation in zip(places, found, strict=True)
