@@ -67,7 +67,9 @@ class PlainReader(NamedTuple):
         log_probs = token_log_probs(logits, tokens)
         beaten = pick(logits, tokens) < logits.max(axis=-1)
         total = _total(log_probs, weights, wanted, floor)
-        return Reading(total, log_probs, beaten, best_tokens(logits, ranks))
+        # XLA sorts whole rows to rank an array of more than two axes.
+        best = best_tokens(logits.reshape(tokens.size, -1), ranks).reshape(*tokens.shape, -1)
+        return Reading(total, log_probs, beaten, best)
 
     def logits(
         self,

@@ -1,5 +1,6 @@
 """The terms of the loss. Both training steps sum this table, with the weights of an `Objective`."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -46,6 +47,24 @@ def lexicon(step: Step) -> Sum:
         return Sum(jnp.zeros(()))
     log_probs = step.mixture.model_1(step.batch.target, step.batch.source_mask)
     return Sum(-jnp.sum(log_probs, where=step.batch.target_mask))
+
+
+def null(step: Step) -> Sum:
+    """-log α_t,NULL · p(y_t | NULL), on a pointer's tokens that need no source word.
+
+    Those are the tokens that it would likely say from any word, or already says from NULL.
+    """
+    if step.mixture is None:
+        return Sum(jnp.zeros(()))
+    is_null = step.mixture.lexicon.is_null[:, None]
+    words = (
+        step.batch.perturbable[:, None]
+        / jnp.maximum(step.batch.perturbable.sum(1), 1)[:, None, None]
+    )
+    attention = jnp.stack(jnp.broadcast_arrays(words, 1.0 * is_null, step.picture * is_null))
+    anywhere, alone, joint = step.reader.logits(attention, step.batch.target[..., None])[..., 0]
+    needs_none = (anywhere > math.log(_FROM_ANY_WORD)) | (alone > math.log(0.5))
+    return Sum(-jnp.sum(joint, where=needs_none & step.batch.target_mask & ~step.stops))
 
 
 def penalty(step: Step) -> Sum:
@@ -96,6 +115,9 @@ def follow(step: Step) -> Sum:
 _FOLLOW = 2**31 - 1
 """Folded into the key, so that `follow` draws other numbers than the tests, which count from 0."""
 
+_FROM_ANY_WORD = 0.3
+"""A token's mean probability over the source words, above which no one of them is behind it."""
+
 LEXICON_WEIGHT = 0.5
 """A pointer's loss always has that term, at this weight unless the objective's `terms` name it."""
 
@@ -105,6 +127,7 @@ TERMS: dict[str, Term] = {
     "entropy": entropy,
     "follow": follow,
     "lexicon": lexicon,
+    "null": null,
 }
 
 
