@@ -16,6 +16,7 @@ from typing import TypeAlias
 from benchmarks import (
     alignment_tables,
     check_accuracy,
+    context,
     eflomal_aer,
     link_speed,
     paper_tables,
@@ -114,6 +115,7 @@ KINDS: dict[str, _Kind] = {
     "paper_tags": _with_paper(paper_tables.pos_table),
     "methods": _of_one(method_table),
     "aligner": alignment_tables.aligner_table,
+    "context": _of_one(context.table),
     "check": _of_one(check_accuracy.table),
     "check_signals": _of_one(check_accuracy.signal_table),
     "check_corruptions": _of_one(check_accuracy.corruption_table),

@@ -20,6 +20,9 @@ ALIGNER = "aligner"
 EXPLAINED = ("attention", "saliency", "smoothgrad", "occlusion")
 """The methods that `explain` shows by default."""
 
+CUES = "scaled_li"
+"""The method by which `context` ranks the words by default."""
+
 ALL_HEADS = "all"
 
 _KINDS: dict[type, tuple[Any, str]] = {
@@ -185,6 +188,15 @@ class ScoreOptions(Linking, Seeded, Decoding):
     target_prefix: Annotated[
         bool, Option("alti and gradient methods also score earlier target pieces, in the records")
     ] = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ContextOptions(Options):
+    deviations: Annotated[
+        float,
+        Option("a word depends on the context if its gain is so many deviations above the mean", 0),
+    ] = 1.0
+    min_gain: Annotated[float, Option("and if that is at least so many nats", 0)] = 0.2
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

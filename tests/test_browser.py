@@ -663,3 +663,27 @@ def test_a_word_from_no_source_word_and_a_copied_one_are_shown_so(page, tmp_path
     assert re.search(r"Mann +copied", text)
     assert text.count("∅") == 2  # The other is the legend's.
     assert "∅" not in str(faithjax.Explanation({"plain": [ONE]}))
+
+
+def test_a_context_shows_its_cues_as_text_by_keyboard_and_on_a_phone(page, tmp_path):
+    model = faithjax.load(ROOT / "tests/released/files/models/transformer")
+    long = "😀 <img/src=x> " + "der Hund sieht die Katze . " * 7
+    contexts = {"source_contexts": [long, "der Mann ."], "target_contexts": ["the dog .", ""]}
+    texts = ["die Frau schläft ."] * 2, ["the woman sleeps ."] * 2
+    records = model.context(*texts, **contexts, focus=["woman", "sleeps"])
+    faithjax.Explanation({"model": records}).save(tmp_path / "page.html")
+    page.set_viewport_size({"width": 390, "height": 800})
+    panel = visit(page, tmp_path / "page.html")
+    (span,) = records[0]["context"]["spans"]
+    words = span["source_context"] + span["source"] + span["target_context"] + span["target"]
+    titles = panel.locator(".scored").evaluate_all("all => all.map(node => node.title)")
+    assert [title.rpartition(": ")[0] for title in titles] == [word["text"] for word in words]
+    shown = [float(title.rpartition(": ")[2]) for title in titles]
+    assert shown == pytest.approx([word["score"] for word in words], rel=0.01)
+    tops = (max(span[f"{s}_context"], key=lambda cue: cue["score"]) for s in ("source", "target"))
+    expect(panel.locator(".cue")).to_have_text([f"{top['text']} ★" for top in tops])
+    expect(panel.locator("mark")).to_have_text("woman")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    for key in ("ArrowRight", "n"):
+        page.keyboard.press(key)
+    expect(panel.locator("mark")).to_have_text("sleeps")

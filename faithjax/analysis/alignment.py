@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from faithjax.alignment.aligner import Aligner, Rule
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
@@ -12,21 +11,16 @@ from faithjax.analysis.examine import Direction, Probe, Texts, describe_inputs, 
 from faithjax.analysis.heads import attention_shape
 from faithjax.analysis.probes.alongside import Alongside
 from faithjax.analysis.probes.contrast import Contrasting
-from faithjax.analysis.probes.heads import ReadingHeads
 from faithjax.analysis.probes.links import Reversing
 from faithjax.analysis.probes.scores import AttributionSettings, Scoring, check_names, check_signals
-from faithjax.analysis.probes.steering import Pointing, Steering, WordedStressing
 from faithjax.analysis.self_calibration import for_methods
 from faithjax.attribution.methods import check_supported, methods_with
 from faithjax.errors import InputError
 from faithjax.fitted.weights import shipped_aligner
 from faithjax.formats.lines import Text
-from faithjax.formats.links import parse_gold
-from faithjax.options import ALIGNER, ALL_HEADS, StressSettings
+from faithjax.options import ALIGNER
 from faithjax.storage.files import Json
-from faithjax.storage.record_parts import add_gold
 from faithjax.storage.translator import Translator
-from faithjax.tokenization.words import word_counts
 
 _log = logging.getLogger(__name__)
 
@@ -63,47 +57,6 @@ def score_text(
         described["heuristic"] = heuristic
     for example in examine(direction, texts, probes, beam=settings.beam, words=settings.words):
         yield to_record(example, direction, described)
-
-
-def explain(
-    direction: Direction,
-    texts: Texts,
-    settings: AttributionSettings,
-    k: int,
-    gold: str | None,
-    *,
-    steer: Any,
-    hide: Any,
-    pointing: bool,
-) -> Json:
-    """All that the explorer shows of one sentence. `gold` has links counted from 0."""
-    links = None
-    if gold:
-        if texts.targets is None:
-            raise InputError(
-                "human links belong to a given translation, so give the translation too"
-            )
-        lengths = word_counts(list(texts.sources), list(texts.targets), settings.words)
-        links = parse_gold([gold], "the gold links", base=0, lengths=lengths)
-    translator, heads = direction.translator, settings.heads or ALL_HEADS
-    testing = StressSettings(k=k, seed=settings.seed, unseen=False, heads=heads)
-    stressing = WordedStressing(translator, testing)
-    probes: list[Probe] = [stressing, ReadingHeads(translator)]
-    (record,) = score_text(
-        direction,
-        texts.sources,
-        texts.targets,
-        settings,
-        contrasts=texts.contrasts,
-        before=[Steering(translator, steer, hide, heads)] if steer or hide else [],
-        beside=[Pointing(translator, heads), *probes] if pointing else probes,
-    )
-    if not record["tokens"]:
-        raise InputError("there is nothing to explain, as a side has no words")
-    record["settings"] |= stressing.describe()
-    if links:
-        add_gold([record], links)
-    return record
 
 
 def describe(

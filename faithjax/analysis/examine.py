@@ -121,7 +121,7 @@ def read_chunks(
                 "so give the target too (or, if it has one for that order, its --prefix)"
             )
         texts = Texts(texts.targets, texts.sources)
-    for first, (sources, targets, references, contrasts) in _chunks(texts):
+    for first, (sources, targets, references, contrasts) in in_chunks(texts):
         pairs = make_pairs(
             translator, sources, targets, beam=beam, early_stopping=early_stopping, first=first
         )
@@ -187,7 +187,7 @@ def map_examples(
         yield examples[index], found
 
 
-def _chunks(texts: Texts) -> Iterator[tuple[int, list[Any]]]:
+def in_chunks(texts: Texts) -> Iterator[tuple[int, list[Any]]]:
     """The number of each chunk's first line, and its lines of each text, or None for no text."""
     total = len(texts.sources)
     readers = [None if text is None else iter(text) for text in vars(texts).values()]

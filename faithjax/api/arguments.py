@@ -30,7 +30,8 @@ def checked(function: _Function) -> _Function:
             raise InputError(f"{function.__name__}: {error}") from error
         for name, value in bound.arguments.items():
             if name in _READERS and not (value is None is signature.parameters[name].default):
-                bound.arguments[name] = _READERS[name](name, value)
+                is_one = name == "focus" and "text" in signature.parameters
+                bound.arguments[name] = (_one_focus if is_one else _READERS[name])(name, value)
         return function(*bound.args, **bound.kwargs)
 
     return cast(_Function, call)
@@ -106,6 +107,26 @@ def _languages(name: str, value: Any) -> Any:
     return _names(name, value) if is_pair else _text(name, value)
 
 
+def _focus(name: str, value: Any) -> list[Any]:
+    """For each sentence a word's text, a span of characters, or None."""
+    if isinstance(value, str | bytes | Mapping | Set) or not isinstance(value, Iterable):
+        raise InputError(
+            f"{name} must be a list with an entry for each sentence, not {_kind(value)}"
+        )
+    return [_one_focus(f"{name}[{index}]", entry) for index, entry in enumerate(value)]
+
+
+def _one_focus(name: str, value: Any) -> Any:
+    if isinstance(value, str | None):
+        return value and _text(name, value)
+    span = list(value) if isinstance(value, Iterable) and not isinstance(value, Set) else []
+    if len(span) != 2 or not all(isinstance(edge, numbers.Integral) for edge in span):
+        raise InputError(
+            f"{name} must be a word's text, or (start, end) in characters, not {value!r:.40}"
+        )
+    return int(span[0]), int(span[1])
+
+
 def _function(name: str, value: Any) -> Any:
     if not callable(value):
         raise InputError(f"{name} must be a function that takes a record, not {_kind(value)}")
@@ -119,8 +140,10 @@ def _kind(value: Any) -> str:
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     name: reader
     for reader, names in {
-        _texts: "sources targets references contrasts texts",
-        _text: "text translation contrast prefix prompt dtype revision method heuristic encoding",
+        _texts: "sources targets references contrasts texts source_contexts target_contexts "
+        "source_contrasts",
+        _text: "text translation contrast source_contrast "
+        "prefix prompt dtype revision method heuristic encoding",
         _names: "methods signals",
         checked_path: "model folder function_words tags gold forward backward source target",
         _paths: "first second",
@@ -128,6 +151,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
         _aligner: "aligner reverse_aligner",
         _languages: "languages",
         _function: "write",
+        _focus: "focus",
     }.items()
     for name in names.split()
 }

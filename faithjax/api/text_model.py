@@ -10,17 +10,22 @@ import jax
 
 from faithjax.alignment.aligner import Aligner
 from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC
-from faithjax.analysis.alignment import choose_rule, explain, score_text
+from faithjax.analysis.alignment import choose_rule, score_text
 from faithjax.analysis.calibration import calibrate
 from faithjax.analysis.checking import check
 from faithjax.analysis.competence import require_competent_models
+from faithjax.analysis.context import context_text, translate_in_context
 from faithjax.analysis.evaluation import evaluate_methods
 from faithjax.analysis.examine import Direction, Texts, examine
+from faithjax.analysis.explain import explain, explained_methods
+from faithjax.analysis.focus import focus_text
 from faithjax.analysis.markup import translate_markup
 from faithjax.analysis.notices import warn_of_unknown
+from faithjax.analysis.passages import Questions
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.probes.steering import Steering
 from faithjax.analysis.projection import project
+from faithjax.analysis.spans import GivenFocus
 from faithjax.analysis.steering import steer
 from faithjax.analysis.stress import stress
 from faithjax.api.arguments import checked, checked_path
@@ -34,13 +39,14 @@ from faithjax.formats.links import Link
 from faithjax.formats.pair_files import check_output_name, format_by_name
 from faithjax.formats.reference_links import ReferenceLinks
 from faithjax.models.batch import Batch, with_stops
-from faithjax.models.interface import Model, Params, points
+from faithjax.models.interface import Model, Params
 from faithjax.options import (
     ALIGNER,
     ALL_HEADS,
-    EXPLAINED,
+    CUES,
     CalibrationOptions,
     CheckOptions,
+    ContextOptions,
     Decoding,
     ErasureOptions,
     ProjectedFiles,
@@ -151,6 +157,8 @@ class TextModel:
         early_stopping: bool = False,
         markup: bool = False,
         skip_broken: bool = False,
+        source_contexts: Sequence[str] | None = None,
+        target_contexts: Sequence[str] | None = None,
     ) -> list[str]:
         """One translation for each source, and an empty one for an empty source.
 
@@ -161,13 +169,16 @@ class TextModel:
         `markup` keeps tags, placeholders and the characters that the model lacks. With
         `skip_broken`, a line whose markup is broken is then left empty and not refused.
 
+        The model reads a source context before its source. It is made to start its output with the
+        target context, and the result is what follows that. Without `target_contexts`, they are
+        its translations of the source contexts.
+
         >>> len(loaded.translate(sources))
         8
         """
-        search: Json = {"beam": beam, "early_stopping": early_stopping}
-        return list(
-            self.translate_lazily(sources, markup=markup, skip_broken=skip_broken, **search)
-        )
+        options: Json = {"beam": beam, "early_stopping": early_stopping, "markup": markup}
+        options |= {"source_contexts": source_contexts, "target_contexts": target_contexts}
+        return list(self.translate_lazily(sources, skip_broken=skip_broken, **options))
 
     @checked
     def translate_lazily(
@@ -178,6 +189,8 @@ class TextModel:
         early_stopping: bool = False,
         markup: bool = False,
         skip_broken: bool = False,
+        source_contexts: Text | None = None,
+        target_contexts: Text | None = None,
     ) -> Iterator[str]:
         """Yields each translation, and holds only a thousand at a time.
 
@@ -191,7 +204,12 @@ class TextModel:
             {"skip_broken": skip_broken}, ["skip_broken"] * (not markup), "without --markup"
         )
 
-        if markup:
+        if source_contexts is not None or target_contexts is not None:
+            if markup:
+                raise InputError("markup cannot be kept in a context; leave out one of the two")
+            contexts = {"source_contexts": source_contexts, "target_contexts": target_contexts}
+            lines = translate_in_context(self._translator, Questions(sources, **contexts), search)
+        elif markup:
             lines = translate_markup(self._aligning(None), sources, search, skip_broken=skip_broken)
         else:
             examples = examine(self._direction(), Texts(sources), (), **search)
@@ -246,6 +264,8 @@ class TextModel:
         *,
         methods: Sequence[str] = ("saliency",),
         contrasts: Sequence[str] | None = None,
+        focus: Sequence[GivenFocus] | None = None,
+        source_contrasts: Sequence[str] | None = None,
         **options: Any,
     ) -> list[Json]:
         """One record for each sentence, with every method's signed scores and links.
@@ -255,18 +275,80 @@ class TextModel:
             targets: The translations to examine. Without them, the model's own.
             methods: Any of those of `faithjax.attribute`, and `aligner`.
             contrasts: For `contrastive`, other translations. Each word in which one differs from
-                the target is held against the target's, under the record's `contrasts`.
+                the target is held against the target's, under the record's `contrasts`. With a
+                focus, every method that scores log p explains its ratio to the contrast's wording.
+            focus: For each sentence, a word's text or `(start, end)` in the target's characters.
+                Only that span is scored, under the record's `focus`.
+            source_contrasts: With a focus, other sources: how its probability changes with each,
+                and which of the changed words did it.
 
         >>> (record,) = loaded.attribute(
         ...     ["der Hund"], ["the dog"], methods=["contrastive"], contrasts=["the cat"]
         ... )
         >>> [(pair["target"]["text"], pair["foil"]["text"]) for pair in record["contrasts"]]
         [('dog', 'cat')]
+        >>> (record,) = loaded.attribute(["der Hund"], ["the dog"], focus=["dog"])
+        >>> record["focus"]["start"], len(record["focus"]["word_scores"]["saliency"])
+        (4, 2)
         """
         settings = _settings(methods, options, targets)
+        if questions := _focused(sources, targets, contrasts, focus, source_contrasts):
+            return list(focus_text(self._for(settings), questions, settings))
         return list(
             score_text(self._for(settings), sources, targets, settings, contrasts=contrasts)
         )
+
+    def context(self, sources: Text, targets: Text | None = None, **options: Any) -> list[Json]:
+        """Which output words depend on the context, and on which of its words.
+
+        Each record's `context` has the answer. The options are those of `context_lazily`.
+
+        >>> (record,) = loaded.context(
+        ...     ["er schläft"], ["he sleeps"], source_contexts=["der Hund"], focus=["he"]
+        ... )
+        >>> [word["text"] for word in record["context"]["spans"][0]["source_context"]]
+        ['der', 'Hund']
+        """
+        return list(self.context_lazily(sources, targets, **options))
+
+    @checked
+    @taking(ContextOptions, ScoreOptions)
+    def context_lazily(
+        self,
+        sources: Text,
+        targets: Text | None = None,
+        *,
+        source_contexts: Text | None = None,
+        target_contexts: Text | None = None,
+        focus: Sequence[GivenFocus] | None = None,
+        contrasts: Text | None = None,
+        method: str = CUES,
+        **options: Any,
+    ) -> Iterator[Json]:
+        """Yields the records of `context`, and holds only a thousand pairs at a time.
+
+        Args:
+            sources: The sentences.
+            targets: The translations to examine. Without them, the model's own, as `translate`
+                makes them with these contexts.
+            source_contexts: What stands before each source.
+            target_contexts: What stands before each target.
+            focus: As for `attribute`. Without it, the words that the context moves most.
+            contrasts: Other translations. Where one differs at a span, its wording is the foil.
+                Otherwise that is what the model would say without the context.
+            method: Any that scores the earlier output too.
+
+        >>> next(loaded.context_lazily(sources, targets, source_contexts=sources))["line"]
+        1
+        """
+        warn_unused(options, [*ContextOptions.described()] * all(focus or [None]), "with a focus")
+        finding = take(ContextOptions, options)
+        if method not in (methods := methods_with("target_prefix")):
+            raise InputError(f"the method of `context` is one of {', '.join(methods)}")
+        settings = _settings([method], options | {"target_prefix": True}, targets)
+        asked: Json = {"source_contexts": source_contexts, "target_contexts": target_contexts}
+        questions = Questions(sources, targets, contrasts=contrasts, focus=focus, **asked)
+        return keeping_precision(context_text(self._for(settings), questions, settings, finding))
 
     def align(self, sources: Text, targets: Text | None = None, **options: Any) -> Alignment:
         """The links and the record of each pair. The options are those of `align_lazily`.
@@ -287,6 +369,8 @@ class TextModel:
         *,
         method: str = ALIGNER,
         contrasts: Text | None = None,
+        focus: Sequence[GivenFocus] | None = None,
+        source_contrasts: Text | None = None,
         reverse_model: "TextModel | PathLike | None" = None,
         reverse_aligner: Aligner | PathLike | None = None,
         heuristic: str | None = None,
@@ -300,6 +384,8 @@ class TextModel:
             targets: The translations to align. Without them, the model's own.
             method: `aligner`, or any method of `faithjax.attribute`.
             contrasts: As for `attribute`.
+            focus: Likewise. Only its words are linked.
+            source_contrasts: Likewise.
             reverse_model: A model that translates the other way, to symmetrise with.
             reverse_aligner: Its calibration.
             heuristic: How to symmetrise, in place of the `symmetrize` command's default.
@@ -316,6 +402,11 @@ class TextModel:
         direction = self._for(settings)
         if not force:
             require_competent_models(direction, reverse, Texts(sources, targets))
+        if questions := _focused(sources, targets, contrasts, focus, source_contrasts):
+            if reverse:
+                raise InputError("a focus is of one model's output; leave out the reverse model")
+            records = focus_text(direction, questions, settings)
+            return keeping_precision((final_links(record), record) for record in records)
         records = score_text(
             direction,
             sources,
@@ -549,6 +640,8 @@ class TextModel:
         methods: Sequence[str] | None = None,
         gold: str | None = None,
         contrast: str | None = None,
+        focus: GivenFocus = None,
+        source_contrast: str | None = None,
         other: "TextModel | PathLike | None" = None,
         k: int = StressSettings.k,
         steer: Mapping[Any, Any] | None = None,
@@ -565,6 +658,10 @@ class TextModel:
                 `saliency`, `smoothgrad` and `occlusion`, and `posterior` for a pointer.
             gold: Human links to overlay, counted from 0, such as `0-0 1-2 2p1`.
             contrast: Another translation, to ask why each word that differs was preferred.
+            focus: A word's text, or `(start, end)` in the translation's characters. That span alone
+                is explained, with no maps and no tests. A long input gets `attention` and
+                `saliency` by default.
+            source_contrast: With a focus, another source, as for `attribute`.
             other: A second model, to show beside this one.
             k: As for `stress`. The `heads` are also those that the tests perturb and edits move.
             steer: The `edits` of the method `steer`, whose outcome is shown too.
@@ -575,24 +672,40 @@ class TextModel:
         >>> print(found.text().splitlines()[2])
         the dog
         """
-        if options.get("swap"):
-            raise InputError("`explain` needs the text in the language that the model reads")
-        targets, contrasts = (None if line is None else [line] for line in (translation, contrast))
-        contrasting = methods_with("contrast") if contrasts else ()
-        models = [self, *filter(None, [_as_model("other", other)])]
-        if methods is None:
-            methods = EXPLAINED + ("posterior",) * all(points(each.model) for each in models)
-        settings = _settings(["attention", *contrasting, *methods], options, targets, seeded=True)
-        records, texts = {}, Texts([text], targets, contrasts=contrasts)
-        for model in models:
-            name = f"{model._name} (2)" if model._name in records else model._name
-            direction = model._for(settings)
-            records[name] = [
-                explain(
-                    direction, texts, settings, k, gold, steer=steer, hide=hide, pointing=pointing
-                )
-            ]
-        return Explanation(records)
+        targets, contrasts, foci, others = (
+            None if given is None else [given]
+            for given in (translation, contrast, focus, source_contrast)
+        )
+        texts = _focused([text], targets, contrasts, foci, others)
+        asked = {"k": k, "gold": gold, "steer": steer, "hide": hide, "pointing": pointing}
+        texts = texts or Texts([text], targets, contrasts=contrasts)
+        return self._explain(texts, methods, other, asked, options)
+
+    @checked
+    @taking(ScoreOptions)
+    def explain_all(
+        self,
+        sources: Text,
+        targets: Text | None = None,
+        *,
+        methods: Sequence[str] | None = None,
+        contrasts: Text | None = None,
+        focus: Sequence[GivenFocus] | None = None,
+        source_contrasts: Text | None = None,
+        other: "TextModel | PathLike | None" = None,
+        k: int = StressSettings.k,
+        pointing: bool = True,
+        **options: Any,
+    ) -> Explanation:
+        """`explain` for several sentences, which share their batches and their page.
+
+        >>> found = loaded.explain_all(sources[:2], targets[:2], methods=[], pointing=False)
+        >>> [len(records) for records in found.records.values()]
+        [2]
+        """
+        texts = _focused(sources, targets, contrasts, focus, source_contrasts)
+        texts = texts or Texts(sources, targets, contrasts=contrasts)
+        return self._explain(texts, methods, other, {"k": k, "pointing": pointing}, options)
 
     @checked
     def export(self, folder: PathLike) -> None:
@@ -603,6 +716,24 @@ class TextModel:
         True
         """
         export(self._translator, local_path(folder))
+
+    def _explain(
+        self,
+        texts: Texts,
+        methods: Sequence[str] | None,
+        other: "TextModel | PathLike | None",
+        asked: Json,
+        options: Json,
+    ) -> Explanation:
+        if options.get("swap"):
+            raise InputError("`explain` needs the text in the language that the model reads")
+        models = [self, *filter(None, [_as_model("other", other)])]
+        methods = explained_methods([model._translator for model in models], texts, methods)
+        settings, records = _settings(methods, options, texts.targets, seeded=True), {}
+        for model in models:
+            name = f"{model._name} (2)" if model._name in records else model._name
+            records[name] = explain(model._for(settings), texts, settings, **asked)
+        return Explanation(records)
 
     def _direction(self, *, swap: bool = False) -> Direction:
         return Direction(self._translator, self._name, swap=bool(swap))
@@ -637,6 +768,22 @@ class TextModel:
                 f"not {'-'.join(model.languages)}"
             )
         return model._for(dataclasses.replace(settings, aligner=aligner))
+
+
+def _focused(
+    sources: Text,
+    targets: Text | None,
+    contrasts: Text | None,
+    focus: Sequence[GivenFocus] | None,
+    source_contrasts: Text | None,
+) -> Questions | None:
+    if focus is None:
+        if source_contrasts is not None:
+            raise InputError("a source contrast is about one span, so give a focus too")
+        return None
+    return Questions(
+        sources, targets, contrasts=contrasts, focus=focus, source_contrasts=source_contrasts
+    )
 
 
 def _as_model(name: str, given: TextModel | PathLike | None) -> TextModel | None:

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params
@@ -32,10 +32,20 @@ class Scores(struct.PyTreeNode):
 
     signed: Matrix
     shares: Matrix
-    prefix: Float[Array, "batch target target"] | None = None
+    prefix: Float[Array, "batch target earlier"] | None = None
     source_share: Float[Array, "batch target"] | None = None
     foils: Int[Array, "batch target"] | None = None
     error: Float[Array, "batch target"] | None = None
+
+
+class Focus(NamedTuple):
+    """The target positions to explain together, and any other tokens to hold them against.
+
+    A foil begins where the span does, may be of another length, and is -1 elsewhere.
+    """
+
+    span: Bool[Array, "batch target"]
+    foil: Int[Array, "batch target"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,6 +70,7 @@ class Case:
     words: Int[Array, "batch source"] | None
     foils: Int[Array, "batch target"] | None
     prefix: bool
+    focus: Focus | None = None
     _done: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     def shared(self, work: Callable[["Case"], _T]) -> _T:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from faithjax.attribution.case import Case, Scores
+from faithjax.attribution.focus import focused_pass
 from faithjax.attribution.noise import smooth
 from faithjax.attribution.saliency import Embeddings, GradientScores, Sides, embed, traced_pass
 from faithjax.models.interface import Trace, teacher_force
@@ -23,6 +24,18 @@ def saliency(case: Case) -> Scores:
 def li(case: Case) -> Scores:
     """The mean of |∂ log p(y_t) / ∂e_i| over the embedding's dimensions (Li et al., 2016)."""
     return _with_source_share(_scores(case, case.shared(_clean_gradients).li))
+
+
+def scaled_li(case: Case) -> Scores:
+    """`li` times ‖e_i‖: about what log p changes by if e_i moves by its length in any direction.
+
+    A short embedding has a large gradient for the same effect, which this makes up for.
+    """
+    sizes = (
+        jnp.linalg.norm(e, axis=-1)[:, None] for e in embed(case.model, case.params, case.batch)
+    )
+    scaled = Sides(*map(jnp.multiply, case.shared(_clean_gradients).li, sizes))
+    return _with_source_share(_scores(case, scaled))
 
 
 def smoothgrad(case: Case) -> Scores:
@@ -86,6 +99,8 @@ def integrated_gradients(case: Case) -> Scores:
 
 
 def _pass(case: Case, point: Sides) -> tuple[Trace, Callable[..., GradientScores]]:
+    if case.focus is not None:
+        return focused_pass(case, point)
     only_saliency = not case.whole_gradient
     return traced_pass(case.model, case.params, case.batch, point, only_saliency=only_saliency)
 

@@ -1,12 +1,16 @@
 """The table of score methods, and the one function that runs any of them."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from faithjax.attribution import alti, attention, deletion, gradients
-from faithjax.attribution.case import Case, Scores
+from faithjax.attribution.case import Case, Focus, Scores, normalized
+from faithjax.attribution.focus import wordings
 from faithjax.attribution.noise import NOISE_SCALES
 from faithjax.errors import InputError
 from faithjax.models.batch import Batch
@@ -26,6 +30,8 @@ class Method(NamedTuple):
         whole_gradient: It reads the gradient itself, and not only its product with the embedding.
         supports: Whether it works on a model.
         link_above: If given, words are linked where their score is higher, and not by the peak.
+        gradient: It differentiates with respect to the embeddings, so a focus takes one pass.
+        in_nats: It scores the token's log p, so a foil's scores can be taken off.
     """
 
     score: Callable[[Case], Scores]
@@ -35,12 +41,23 @@ class Method(NamedTuple):
     whole_gradient: bool = False
     supports: Callable[[Model], bool] = lambda model: True
     link_above: float | None = None
+    gradient: bool = False
+    in_nats: bool = False
 
-    def passes(self, length: int, options: ScoreOptions) -> int:
+    def passes(self, length: int, options: ScoreOptions, *, focused: bool = False) -> int:
         """Roughly how many runs of the model a sentence costs."""
         samples = options.samples if "samples" in self.options else 1
         steps = options.steps if "steps" in self.options else 1
-        return samples * steps * (length if self.by_word else 1)
+        each = 2 if focused and self.gradient else length if self.by_word else 1
+        return samples * steps * each
+
+
+def _gradient(
+    score: Callable[[Case], Scores], options: Iterable[str], unit: str, *, whole: bool = False
+) -> Method:
+    return Method(
+        score, _PREFIX | {*options}, unit, by_word=True, whole_gradient=whole, gradient=True
+    )
 
 
 _HEADS, _PREFIX = frozenset({"heads"}), frozenset({"target_prefix"})
@@ -62,7 +79,10 @@ METHODS = {
         supports=has_value_norms,
     ),
     "attention_gradient": Method(
-        attention.attention_gradient, _HEADS, "Attention times the gradient of log p, in nats"
+        attention.attention_gradient,
+        _HEADS,
+        "Attention times the gradient of log p, in nats",
+        in_nats=True,
     ),
     "posterior": Method(
         attention.posterior,
@@ -70,27 +90,24 @@ METHODS = {
         supports=points,
         link_above=_POSTERIOR_LINK,
     ),
-    "li": Method(gradients.li, _PREFIX, _GRADIENT, by_word=True, whole_gradient=True),
-    "li_smoothgrad": Method(
-        gradients.li_smoothgrad,
-        _PREFIX | _NOISE,
-        f"{_GRADIENT}, under noise",
-        by_word=True,
-        whole_gradient=True,
+    "li": _gradient(gradients.li, (), _GRADIENT, whole=True),
+    "li_smoothgrad": _gradient(
+        gradients.li_smoothgrad, _NOISE, f"{_GRADIENT}, under noise", whole=True
     ),
-    "saliency": Method(gradients.saliency, _PREFIX, _SUPPORT, by_word=True),
-    "smoothgrad": Method(gradients.smoothgrad, _PREFIX | _NOISE, _SUPPORT, by_word=True),
-    "integrated_gradients": Method(
-        gradients.integrated_gradients, _PREFIX | {"steps"}, _SUPPORT, by_word=True
+    "scaled_li": _gradient(
+        gradients.scaled_li, (), "Sensitivity of log p to the word, in nats", whole=True
     ),
-    "contrastive": Method(
-        gradients.contrastive,
-        _PREFIX | {"contrast"},
-        "Support for the output over its rival, in nats",
-        by_word=True,
+    "saliency": _gradient(gradients.saliency, (), _SUPPORT),
+    "smoothgrad": _gradient(gradients.smoothgrad, _NOISE, _SUPPORT),
+    "integrated_gradients": _gradient(gradients.integrated_gradients, {"steps"}, _SUPPORT),
+    "contrastive": _gradient(
+        gradients.contrastive, {"contrast"}, "Support for the output over its rival, in nats"
     ),
     "occlusion": Method(
-        deletion.occlusion, unit="Fall in log p without the word, in nats", by_word=True
+        deletion.occlusion,
+        unit="Fall in log p without the word, in nats",
+        by_word=True,
+        in_nats=True,
     ),
     "alti": Method(
         alti.alti, _PREFIX, "Share of the contribution to the output", supports=alti.has_blocks
@@ -134,6 +151,8 @@ def attribute(
     words: deletion.Words | None = None,
     foils: Int[Array, "batch target"] | None = None,
     prefix: bool = False,
+    focus: Bool[Array, "batch target"] | None = None,
+    instead: Int[Array, "batch target"] | None = None,
 ) -> dict[str, Scores]:
     """Scores every source position for every target token. The methods share their passes.
 
@@ -156,10 +175,17 @@ def attribute(
             where it is -1, the most probable other token.
         prefix: Whether `alti` and the gradient methods also score the earlier tokens. The path of
             `integrated_gradients` then starts with those at the baseline too.
+        focus: The target positions to explain together, as one row. It is the sum of their rows,
+            and for `li` the size of the summed gradient. A gradient method takes one backward pass.
+        instead: Another wording of the focus: its tokens from the focus's first position on, and
+            -1 elsewhere. Methods that score log p then explain the log ratio of the two.
 
     >>> found = faithjax.attribute(model, params, batch, ["attention", "occlusion"], key=key)
     >>> found["occlusion"].signed.shape
     (2, 4, 3)
+    >>> found = faithjax.attribute(model, params, batch, ["li"], key=key, focus=batch.target == 2)
+    >>> found["li"].signed.shape
+    (2, 1, 3)
     """
     if unknown := [name for name in methods if name not in METHODS]:
         raise ValueError(f"unknown method {unknown[0]!r}; choose from {', '.join(METHODS)}")
@@ -168,6 +194,8 @@ def attribute(
         raise ValueError(f"unknown noise {noise!r}; choose from {', '.join(NOISE_SCALES)}")
     if min(samples, steps) < 1:
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
+    if focus is None and instead is not None:
+        raise ValueError("`instead` is another wording of the `focus`, so give that too")
     case = Case(
         model=model,
         params=params,
@@ -183,5 +211,26 @@ def attribute(
         words=words,
         foils=foils,
         prefix=prefix,
+        focus=None if focus is None else Focus(focus, instead),
     )
-    return {name: METHODS[name].score(case) for name in methods}
+    if case.focus is None:
+        return {name: METHODS[name].score(case) for name in methods}
+    return {name: _of_focus(METHODS[name], case, case.focus) for name in methods}
+
+
+def _of_focus(method: Method, case: Case, focus: Focus) -> Scores:
+    """A method's scores for the focus, as one row."""
+
+    def summed(scores: Scores, span: Bool[Array, "batch target"]) -> Scores:
+        rows = Scores(scores.signed, scores.shares, scores.prefix)
+        return jax.tree.map(lambda x: jnp.sum(x, 1, where=span[..., None], keepdims=True), rows)
+
+    scores, ((_, (span, _)), *foils) = method.score(case), wordings(case.batch, focus)
+    if method.gradient:
+        return jax.tree.map(lambda x: x[:, :1], Scores(scores.signed, scores.shares, scores.prefix))
+    found = summed(scores, span)
+    for batch, (span, _) in foils if method.in_nats else ():
+        other = method.score(dataclasses.replace(case, batch=batch, _done={}))
+        signed = found.signed - summed(other, span).signed
+        found = Scores(signed, jnp.maximum(signed, 0))
+    return dataclasses.replace(found, shares=normalized(found.shares))

@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 
-from faithjax.cli import directions, options, scoring, shared, streams, table
+from faithjax.cli import directions, options, questions, scoring, shared, streams, table
 from faithjax.cli.symmetrize import add_heuristic_flag
 from faithjax.formats.links import format_links
 from faithjax.options import ALIGNER, CheckOptions
@@ -19,8 +19,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     options.add_methods_flag(parser, "--method", f"one of {{}} (default: {ALIGNER})")
     parser.add_argument(
         "--contrast",
-        help="for `contrastive`: other translations, whose words are the foils where they differ",
+        help="for `contrastive` or a focus: other translations, whose differing words are foils",
     )
+    questions.add_focus_flags(parser, "a file of lines")
     scoring.add_score_flags(parser)
     add_heuristic_flag(parser)
     options.add_flag(parser, CheckOptions, "force")
@@ -28,12 +29,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     files = streams.open_inputs(flags, "source", "target", "contrast")
+    asked = questions.open_lines(flags, "source_contrast")
     model, swap = directions.load_either_way(flags)
     lines = files.read(directions.in_users_order(model, swap), second="target")
     aligned = model.align_lazily(
         lines["source"],
         lines.get("target"),
         contrasts=lines.get("contrast"),
+        **questions.beside(lines["source"], asked),
+        focus=questions.read_focus(flags, lines["source"]),
         reverse_model=directions.load_reverse(flags, swap),
         swap=swap,
         **options.given(flags, "method", "heuristic", "force"),

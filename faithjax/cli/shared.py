@@ -87,10 +87,12 @@ def add_source_flag(
     parser.add_argument("--columns", help="of a table: source,target[,reference] by name or number")
 
 
-def add_run_flags(parser: argparse.ArgumentParser, more_formats: Sequence[str] = ()) -> None:
+def add_run_flags(
+    parser: argparse.ArgumentParser, more_formats: Sequence[str] = (), *, required: bool = True
+) -> None:
     """For a command that runs a model over a text."""
     add_model_flags(parser)
-    add_source_flag(parser, more_formats=more_formats)
+    add_source_flag(parser, required=required, more_formats=more_formats)
     parser.add_argument(
         "--skip_long", action="store_true", help="treat a sentence over the limit as an empty line"
     )

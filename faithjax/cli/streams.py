@@ -26,6 +26,10 @@ _INPUTS = (
     "function_words",
     "tags",
     "contrast",
+    "focus",
+    "source_context",
+    "target_context",
+    "source_contrast",
     "aligner",
     "reverse_aligner",
 )

@@ -46,9 +46,8 @@ def writer(flags: argparse.Namespace, records: Path | None) -> Iterator[Callable
             warn_unused(vars(flags), ["table_of", "table_by"], "without --table")
             yield lambda record, model=None: write_record(record)
             return
-        with _table_writer(
-            flags.table, flags.table_of or flags.usual_table, flags.table_by
-        ) as rows:
+        usual = "spans" if getattr(flags, "focus", None) else flags.usual_table
+        with _table_writer(flags.table, flags.table_of or usual, flags.table_by) as rows:
 
             def write(record: Json, model: str | None = None) -> None:
                 write_record(record)
@@ -61,7 +60,7 @@ def _add_shape_flags(parser: argparse.ArgumentParser, prefix: str, of: str) -> N
     parser.set_defaults(usual_table=of)
     parser.add_argument(
         f"--{prefix}of",
-        choices=("scores", "outputs", "contrasts"),
+        choices=("scores", "outputs", "contrasts", "spans"),
         help=f"what the table's rows are (default: {of})",
     )
     parser.add_argument(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from faithjax.errors import InputError
-from faithjax.report import figures, terminal, views
+from faithjax.report import answers, figures, terminal, views
 from faithjax.report.figures import Figure
 from faithjax.report.lettering import set_title
 from faithjax.report.page import pack_sentences, render
@@ -50,22 +50,25 @@ class Explanation:
         firsts = {names[label]: record for label, record in self._firsts().items()}
         return render("explain.html.jinja", data | {"opening": opening(firsts)})
 
-    def text(self, *, color: bool = False) -> str:
+    def text(self, *, color: bool = False, every: bool = False) -> str:
         """Each output word of the first sentence, with its mark and its strongest source words.
+
+        With `every`, those of all sentences. A record with a focus or a context shows its spans.
 
         >>> loaded.explain("der Hund", "the dog", methods=[]).text().splitlines()[1:3]
         ['der Hund', 'the dog']
         """
-        firsts = self._firsts()
-        parts = [terminal.describe(label, record, color=color) for label, record in firsts.items()]
-        is_tested = any(record.get("tokens") for record in firsts.values())
-        parts += [terminal.legend()] * is_tested
-        parts += [terminal.origin_legend()] * any(
-            any(views.word_origins(r)) for r in firsts.values()
-        )
-        return "\n\n".join(
-            parts + [views.UNKNOWN_NOTE] * any(map(views.has_unknown, firsts.values()))
-        )
+        shown = self._scored() if every else [*self._firsts().items()]
+        shown.sort(key=lambda entry: entry[1]["line"])
+        records, has_lines = [r for _, r in shown], shown[0][1]["line"] < shown[-1][1]["line"]
+        parts = [
+            terminal.describe(label + f", line {record['line']}" * has_lines, record, color=color)
+            for label, record in shown
+        ]
+        parts += [terminal.legend()] * any(record.get("tokens") for record in records)
+        parts += [terminal.origin_legend()] * any(any(views.word_origins(r)) for r in records)
+        parts += [answers.CUE_NOTE] * any(r.get("context", {}).get("spans") for r in records)
+        return "\n\n".join(parts + [views.UNKNOWN_NOTE] * any(map(views.has_unknown, records)))
 
     def save(self, path: PathLike, *, by: str = "words", scale: str | float = "row") -> None:
         """Writes the page, or for `.svg`, `.pdf` and `.png` the first sentence's heatmaps.
@@ -95,14 +98,17 @@ class Explanation:
             f'style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
         )
 
-    def _firsts(self) -> dict[str, Json]:
-        """The records of the first line that has scores."""
-        scored = [
+    def _scored(self) -> list[tuple[str, Json]]:
+        return [
             (label, record)
             for label, group in self.records.items()
             for record in group
             if views.has_scores(record)
         ]
+
+    def _firsts(self) -> dict[str, Json]:
+        """The records of the first line that has scores."""
+        scored = self._scored()
         return {label: record for label, record in scored if record["line"] == scored[0][1]["line"]}
 
     def _figure(self, by: str, scale: str | float) -> Figure:
@@ -111,6 +117,8 @@ class Explanation:
             set_title(ax, f"{names[label]}\n{method}")
 
         firsts, names = self._firsts(), views.short_names(self.records)
+        if all(map(answers.is_question, firsts.values())):
+            return figures.answer_figure({names[label]: r for label, r in firsts.items()})
         shown = [
             (label, method, views.grid(record, method, by))
             for label, record in firsts.items()

@@ -1,5 +1,6 @@
 """Plots on a matplotlib axis."""
 
+import functools
 import io
 import math
 import textwrap
@@ -11,7 +12,7 @@ from jaxtyping import Float
 
 from faithjax.analysis.totals import GROUPS
 from faithjax.errors import InputError
-from faithjax.report import meanings, views
+from faithjax.report import answers, meanings, views
 from faithjax.report.lettering import lettering, set_title
 from faithjax.storage.files import Json
 
@@ -23,6 +24,7 @@ _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 """Okabe and Ito's palette, for colour-blind readers."""
 
 _MARKERS = "osD^v<"
+_MOST_BARS = 20
 _NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 FIGURE_KINDS = tuple(_NO_DATE)
 
@@ -107,6 +109,32 @@ def plot_scores(
         bar.ax.ticklabel_format(axis="y", scilimits=(-2, 4), useMathText=False)
     set_title(ax, method)
     return image
+
+
+def answer_figure(records: Mapping[str, Json]) -> Figure:
+    """For each span and method of these records, bars for its strongest words in reading order."""
+
+    def draw(title: str, reading: answers.Reading, ax: "Axes") -> None:
+        kept = {id(word) for word in reading.strongest(_MOST_BARS)}
+        words = [(p, word) for p in reading.parts for word in p.words if id(word) in kept]
+        scores = [word["score"] for _, word in words]
+        inks = [np.divide(views.BLUE if score > 0 else views.ORANGE, 255) for score in scores]
+        ax.barh(range(len(words)), scores, color=inks or None)
+        labels = [f"{answers.PARTS[part.name]}: {word['text']}" for part, word in words]
+        font = lettering(labels)
+        ax.set_yticks(range(len(words)), [*map(font.shown, labels)], **font.style)
+        ax.set(xlabel=textwrap.fill(reading.unit, 40), ylim=(len(words) - 0.3, -0.7))
+        set_title(ax, title)
+
+    panels = [
+        functools.partial(draw, f"{name}\n{reading.method}: “{answer.span['text']}”", reading)
+        for name, record in records.items()
+        for answer in answers.answers(record)
+        for reading in answer.readings
+    ]
+    if not panels:
+        raise InputError("there is nothing to draw, as no word of this line depends on the context")
+    return Figure("", panels, (5, 4.6))
 
 
 def _scaled(

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from faithjax.report import meanings, views
+from faithjax.report import answers, meanings, views
 from faithjax.report.page_view import for_page
 from faithjax.storage.files import Json, to_json_line
 from faithjax.tokenization.cleaning import clean_line
@@ -33,6 +33,7 @@ def render(template: str, data: Json, **values: Any) -> str:
     return environment.get_template(template).render(
         data=data,
         source=lambda name: (folder / name).read_text("utf-8"),
+        answers=answers,
         views=views,
         meanings=meanings,
         **values,
@@ -77,15 +78,15 @@ def pack_sentences(records: Mapping[str, Sequence[Json]], digits: int, taken: in
         entry["id"] = f"{entry['line']}{'-' * seen[entry['line']]}"
         seen[entry["line"]] += 1
     tested = any(output[2] for entry in kept for output in entry["outputs"].values())
-    pointer = any(
-        views.no_word_shares(r) for by_label in sentences.values() for r in by_label.values()
-    )
+    listed = [record for by_label in sentences.values() for record in by_label.values()]
     return {
         "labels": list(records),
         "sentences": kept,
         "total": len(sentences),
         "tested": tested,
-        "pointer": pointer,
+        "pointer": any(map(views.no_word_shares, listed)),
+        "maps": not listed or not all(map(answers.is_question, listed)),
+        "context": any("context" in record for record in listed),
     }
 
 

@@ -7,15 +7,22 @@ import numpy as np
 from faithjax.attribution.methods import methods_with
 from faithjax.faithfulness.perturbations import named_tests
 from faithjax.options import ALL_HEADS
-from faithjax.report import views
+from faithjax.report import answers, views
 from faithjax.storage.files import Json
 from faithjax.tokenization.words import SIDES
 
 _AS_THEY_ARE = ("gold", "pointing")
+_LISTED = 5
 
 
 def for_page(record: Json, digits: int) -> Json:
     """Scores are rounded to `digits` significant digits of their row's largest, to save bytes."""
+    if answers.is_question(record):
+        return {
+            "answers": [_answer(record["target"]["text"], a) for a in answers.answers(record)],
+            "texts": [record[side]["text"] for side in SIDES],
+            "note": views.UNKNOWN_NOTE * views.has_unknown(record),
+        }
     view: Json = {
         side: {
             "words": views.labels(record[side], "words"),
@@ -53,6 +60,37 @@ def opening(records: Mapping[str, Json]) -> dict[str, str]:
         return {"run": label, "piece": str(edits[0]["pieces"][0])}
     is_exact = all(views.POSTERIOR in other["scores"] for other in records.values())
     return {"right": views.POSTERIOR} if is_exact else {}
+
+
+def _answer(target: str, answer: answers.Answer) -> Json:
+    """The texts are cut here, since a script counts characters in another way."""
+
+    def part(part: answers.Part, largest: float) -> Json:
+        cue = part.cue
+        runs = [
+            [text, word["score"], round(min(abs(word["score"]) / largest, 1), 2), word is cue]
+            if word
+            else [text]
+            for text, word in part.runs()
+        ]
+        return {"name": answers.PARTS[part.name], "runs": runs}
+
+    def reading(reading: answers.Reading) -> Json:
+        return {
+            "method": reading.method,
+            "unit": reading.unit,
+            "signed": any(word["score"] < 0 for part in reading.parts for word in part.words),
+            "largest": (largest := reading.largest),
+            "parts": [part(each, largest) for each in reading.parts],
+            "strongest": [[word["text"], word["score"]] for word in reading.strongest(_LISTED)],
+        }
+
+    start, end = answer.span["start"], answer.span["end"]
+    return {
+        "target": [target[:start], target[start:end], target[end:]],
+        "findings": answer.findings,
+        "readings": list(map(reading, answer.readings)),
+    }
 
 
 def _default_heads(record: Json) -> str:

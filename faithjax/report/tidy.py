@@ -9,6 +9,7 @@ import numpy as np
 
 from faithjax.analysis.totals import metric_columns, unseen_columns
 from faithjax.errors import InputError
+from faithjax.report.answers import answers
 from faithjax.report.exports import inert
 from faithjax.storage.files import Json
 from faithjax.storage.record_parts import record_links, rounded_lists, word_scores
@@ -76,6 +77,24 @@ def _contrasts(record: Json, by: str) -> _Rows:
             )
 
 
+def _spans(record: Json, by: str) -> _Rows:
+    """A row for each examined span, method and word that the model had read."""
+    if by != "words":
+        raise InputError("a table of spans is by words; the records have the pieces' scores")
+    for span, _, readings in answers(record):
+        foil = span.get("foil", {}).get("text"), span.get("difference"), span.get("gain")
+        about = span["start"], span["end"], span["text"], span["probability"], *foil
+        for method, _, parts in readings:
+            for part in parts:
+                for word in part.words:
+                    yield (
+                        *about,
+                        method,
+                        part.name,
+                        *map(word.get, ("start", "end", "text", "score")),
+                    )
+
+
 class _Kind(NamedTuple):
     rows: Callable[[Json, str], _Rows]
     columns: str
@@ -92,6 +111,11 @@ KINDS = {
         _contrasts,
         "target_index target foil target_probability foil_probability log_ratio "
         "source_index source score",
+    ),
+    "spans": _Kind(
+        _spans,
+        "target_start target_end target probability foil log_ratio gain "
+        "method part start end word score",
     ),
 }
 

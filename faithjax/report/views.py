@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from faithjax.errors import InputError
+from faithjax.report.answers import is_question
 from faithjax.storage.files import Json
 from faithjax.storage.record_parts import word_scores
 from faithjax.tokenization.cleaning import clean_word
@@ -133,7 +134,7 @@ def telling_piece(record: Json, pieces: Sequence[int]) -> int:
 
 def has_scores(record: Json) -> bool:
     """False for a pair with an empty side."""
-    return any(map(any, record["scores"].values()))
+    return is_question(record) or any(map(any, record["scores"].values()))
 
 
 def describe_edit(edit: Json) -> str:

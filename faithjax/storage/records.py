@@ -9,7 +9,7 @@ from faithjax.errors import InputError
 from faithjax.formats.lines import LineFile
 from faithjax.language.stops import is_stop
 from faithjax.storage.files import FORMAT_VERSION, Json, PathLike, parse_json
-from faithjax.storage.schema import Record
+from faithjax.storage.schema import Focus, Record
 from faithjax.storage.upgrades import upgrade_record
 
 MAX_RECORD_BYTES = 1 << 27
@@ -46,7 +46,9 @@ def _check_sizes(record: Record) -> None:
     heads, tokens = record.get("attention_by_head", []), record.get("tokens", [])
     matrices = [*filter(any, record["scores"].values()), *itertools.chain(*heads)]
     outcomes = [outcome for token in tokens for outcome in token["tests"].values()]
+    focus, context = record.get("focus"), record.get("context")
     by_source = [
+        *(focus["scores"].values() if focus else ()),
         *itertools.chain(*matrices),
         *(o["attention"] for o in outcomes if "attention" in o),
         *(contrast["scores"] for contrast in record.get("contrasts", [])),
@@ -55,6 +57,7 @@ def _check_sizes(record: Record) -> None:
     outputs = columns if record["settings"].get("swapped") else rows
     by_word = list(filter(any, record.get("word_scores", {}).values()))
     by_source_word = [
+        *(focus["word_scores"].values() if focus else ()),
         *itertools.chain(*by_word),
         *(contrast["word_scores"] for contrast in record.get("contrasts", [])),
     ]
@@ -67,8 +70,18 @@ def _check_sizes(record: Record) -> None:
         and all(len(row) == len(sides[0]["words"]) for row in by_source_word)
         and all(0 < len(layer) == len(heads[0]) for layer in heads)
         and len(tokens) in (0, rows)
+        and (not focus or _focus_fits(focus, rows))
+        and len(context["gains"] if context else ()) in (0, len(sides[1]["words"]))
         and len(record.get("no_word", ())) in (0, outputs)
         and all("all" in token["tests"] for token in tokens if token["tests"])
     )
     if not fits:
         raise ValueError("its parts do not fit each other")
+
+
+def _focus_fits(focus: Focus, rows: int) -> bool:
+    sized = [(row, focus["pieces"][0]) for row in focus.get("target_prefix", {}).values()]
+    if prompt := focus.get("prompt"):
+        sized += [(row, len(prompt["words"])) for row in prompt["word_scores"].values()]
+    in_target = 0 <= focus["pieces"][0] < focus["pieces"][1] <= rows
+    return in_target and all(len(row) == size for row, size in sized)

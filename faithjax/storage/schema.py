@@ -163,6 +163,85 @@ class Contrast(TypedDict):
     word_scores: list[Number]
 
 
+class Examined(Word):
+    """A span of the target that was explained as a whole. `pieces` is its range of tokens.
+
+    With a `foil`, `difference` is the span's log-probability less the foil's.
+    """
+
+    pieces: IndexPair
+    log_prob: Number
+    probability: Number
+    foil: NotRequired[Wording]
+    difference: NotRequired[Number]
+
+
+class Cue(Word):
+    score: Number
+
+
+class PromptScores(TypedDict):
+    """What the model read before the source, with scores by method for its `ids` and `words`."""
+
+    text: str
+    ids: list[int]
+    words: list[Word]
+    scores: dict[str, list[Number]]
+    word_scores: dict[str, list[Number]]
+
+
+class Change(Cue):
+    """Source words that stand as `other` in the other source."""
+
+    other: str
+
+
+class SourceContrast(TypedDict):
+    """The focus under another source. `difference` is how much of what is explained it loses."""
+
+    text: str
+    log_prob: Number
+    probability: Number
+    difference: Number
+    changes: list[Change]
+
+
+class Focus(Examined):
+    """By method, `scores` for each source token and `word_scores` for each source word.
+
+    `target_prefix` has those of the target's earlier tokens.
+    """
+
+    scores: dict[str, list[Number]]
+    word_scores: dict[str, list[Number]]
+    prompt: NotRequired[PromptScores]
+    target_prefix: NotRequired[dict[str, list[Number]]]
+    source_contrast: NotRequired[SourceContrast]
+
+
+class ContextSpan(Examined):
+    """A span with the scored words of all that the model had read. `target` has those before it."""
+
+    gain: Number
+    log_prob_without: Number
+    source_context: list[Cue]
+    target_context: list[Cue]
+    source: list[Cue]
+    target: list[Cue]
+    prompt: list[Cue]
+
+
+class Context(TypedDict):
+    """The texts that the cues' offsets refer to, and each target word's gain in log p."""
+
+    method: str
+    source: str
+    target: str
+    prompt: str
+    gains: list[Number]
+    spans: list[ContextSpan]
+
+
 class Weight(TypedDict):
     """A source word and its attention under an edit, which is 0 if it is hidden."""
 
@@ -280,6 +359,8 @@ class Findings(TypedDict, total=False):
     integration_error: list[Number]
     foils: list[Foil]
     contrasts: list[Contrast]
+    focus: Focus
+    context: Context
     steering: Steering
     pointing: list[list[Pointed | None]]
     erasure: Erasure

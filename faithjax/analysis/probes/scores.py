@@ -175,6 +175,28 @@ def check_names(kind: str, names: Sequence[str], known: Sequence[str]) -> None:
         raise InputError(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
 
 
+def method_arguments(
+    translator: Translator, settings: AttributionSettings, methods: Sequence[str]
+) -> tuple[Json, Json]:
+    """The keywords of `attribute`: those that are compiled in, and those that may change."""
+    heads = None if settings.heads is None else choose_heads(translator, settings.heads)
+    if settings.heads == ALL_HEADS:
+        heads = jnp.ones(attention_shape(translator), bool)
+    static = {
+        "methods": tuple(sorted(set(methods))),
+        "samples": settings.samples,
+        "noise": settings.describe(translator)["noise"],
+        "steps": settings.steps,
+        "prefix": settings.target_prefix,
+    }
+    return static, {
+        "key": jax.random.PRNGKey(settings.seed),
+        "sigma": settings.sigma,
+        "baseline_id": translator.source.baseline_id,
+        "heads": heads,
+    }
+
+
 def _read(
     translator: Translator,
     examples: Sequence[Example],
@@ -183,23 +205,8 @@ def _read(
     *,
     readings: Collection[str] = (),
 ) -> Iterator[tuple[Example, _Measures]]:
-    heads = None if settings.heads is None else choose_heads(translator, settings.heads)
-    if settings.heads == ALL_HEADS:
-        heads = jnp.ones(attention_shape(translator), bool)
-    static = {
-        "methods": tuple(sorted(set(methods))),
-        "readings": tuple(sorted(readings)),
-        "samples": settings.samples,
-        "noise": settings.describe(translator)["noise"],
-        "steps": settings.steps,
-        "prefix": settings.target_prefix,
-    }
-    traced = {
-        "key": jax.random.PRNGKey(settings.seed),
-        "sigma": settings.sigma,
-        "baseline_id": translator.source.baseline_id,
-        "heads": heads,
-    }
+    static, traced = method_arguments(translator, settings, methods)
+    static["readings"] = tuple(sorted(readings))
     lengths = [len(example.source) for example in examples]
     passes = [1 + sum(METHODS[name].passes(n, settings) for name in methods) for n in lengths]
     is_heavy = sum(passes) > sum(lengths)

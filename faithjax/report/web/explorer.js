@@ -6,6 +6,7 @@ let panels = [];
 
 const sentenceShown = () => data.sentences.find(({ id }) => id === state.line) ?? data.sentences[0];
 const panelOf = (run) => panels.find((panel) => panel.run === run) ?? panels[0];
+const withMaps = () => panels.filter((panel) => panel.charts);
 const chosenRuns = () => [...new Set([state.first, state.second])].filter((run) => data.labels.includes(run));
 
 async function viewsOf(sentence) {
@@ -25,7 +26,7 @@ function runChoices() {
 function drawControls(sentence, views, known, methods) {
   const numbered = (size) => range(Math.max(...views.map(size))).map((n) => [n, n]);
   const save = (kind) =>
-    el("button", { name: kind, onclick: () => savePicture(panels, `line-${sentence.id}`, kind) }, `Save ${kind.toUpperCase()}`);
+    el("button", { name: kind, onclick: () => savePicture(withMaps(), `line-${sentence.id}`, kind) }, `Save ${kind.toUpperCase()}`);
   redraw(
     document.getElementById("controls"),
     runChoices(),
@@ -48,10 +49,12 @@ async function drawExplorer() {
   if (sentence !== sentenceShown()) return;
   const chosen = chosenRuns().filter((run) => views.has(run));
   const runs = chosen.length ? chosen : [...views.keys()].slice(0, 1);
-  const known = [...new Set(runs.flatMap((run) => Object.keys(views.get(run).scores)))];
+  const mapped = runs.map((run) => views.get(run)).filter((view) => !view.answers);
+  const known = [...new Set(mapped.flatMap((view) => Object.keys(view.scores)))];
   const methods = [state.left, state.right].map((method, n) => (known.includes(method) ? method : (known[n] ?? known[0])));
-  drawControls(sentence, runs.map((run) => views.get(run)), known, methods);
-  panels = runs.map((run) => drawPanel(sentence, run, views.get(run), [...new Set(methods)]));
+  if (mapped.length) drawControls(sentence, mapped, known, methods);
+  else redraw(document.getElementById("controls"), runChoices());
+  panels = runs.map((run) => (views.get(run).answers ? drawAnswers : drawPanel)(sentence, run, views.get(run), [...new Set(methods)]));
   const hadFocus = document.activeElement.closest(".panel")?.dataset.run;
   redraw(document.getElementById("panels"), panels.map((panel) => panel.node));
   showSelection();
@@ -63,14 +66,14 @@ async function drawExplorer() {
 
 // The selection is made in one panel, and the other follows it.
 function showSelection() {
-  const leader = panelOf(state.run);
+  const leader = withMaps().find((panel) => panel.run === state.run) ?? withMaps()[0];
   const isChosen = state.piece !== "" && leader?.view.target.members[+state.piece];
   const piece = isChosen ? +state.piece : leader?.opening;
-  for (const panel of panels) panel.show(panel === leader ? piece : counterpart(leader.view, piece, panel.view));
+  for (const panel of withMaps()) panel.show(panel === leader ? piece : counterpart(leader.view, piece, panel.view));
 }
 
 function focusSelection(run) {
-  panelOf(run).node.querySelector(".output [aria-pressed=true]")?.focus({ preventScroll: true });
+  (panelOf(run).node.querySelector(".output [aria-pressed=true]") ?? explorer).focus({ preventScroll: true });
 }
 
 // The state that shows a sentence, perhaps at a piece of one run.

@@ -18,9 +18,9 @@ function sentenceColumns() {
     { id: "source", name: "Source", kind: "text", searched: true, value: (s) => s.source },
     ...runs.flatMap((run, n) => [
       { id: `output${n}`, name: run, kind: "text", searched: true, value: (s) => output(s, run)[0] },
-      { id: `passed${n}`, name: "Passed, %", kind: "number", value: (s) => share(s, run), show: percent },
+      ...(data.maps ? [{ id: `passed${n}`, name: "Passed, %", kind: "number", value: (s) => share(s, run), show: percent }] : []),
     ]),
-    ...(runs.length > 1 ? [{ id: "difference", name: "Difference", kind: "number", highIsWorse: true, value: gap, show: percent }] : []),
+    ...(runs.length > 1 && data.maps ? [{ id: "difference", name: "Difference", kind: "number", highIsWorse: true, value: gap, show: percent }] : []),
   ];
 }
 
@@ -67,7 +67,7 @@ if (document.getElementById("sentences")) {
   const sentences = list("sentences", {
     rows: () => data.sentences,
     columns: sentenceColumns,
-    sort: () => ["line", "passed0", "-difference"][chosenRuns().length],
+    sort: () => ["line", "passed0", "-difference"][data.maps ? chosenRuns().length : 0],
     keys: ["first", "second"],
     controls: runChoices,
   });
