@@ -36,10 +36,10 @@ def test_a_bare_model_aligns_as_well_as_attention_and_can_be_calibrated(
         scores = cli("aer", f"--gold={data}/test.gold", f"--links={tmp_path}/links")[1]
         return json.loads(scores), log
 
-    fixed, log = align()
-    assert "Calibrating" in log
+    default, log = align()
+    assert "calibrated on 64 pairs of this text" in log
     attention, _ = align("--method=attention")
-    assert fixed["aer"] <= attention["aer"] + 0.01
+    assert default["aer"] <= attention["aer"] + 0.01
     valid = [f"--source={data}/valid.de", f"--target={data}/valid.en", "--sentences=100"]
     cli("calibrate", f"--model={bare}", *valid, f"--output={calibration}")
     assert read_json(calibration)["about"].items() >= {"gold": False, "sentences": 100}.items()
