@@ -32,6 +32,9 @@ FAMILIES = {kind: functools.partial(language_model, kind=kind) for kind in langu
 FAMILIES |= {
     "gpt2": functools.partial(language_model, kind="gpt2", chat=None),
     "gemma3": language_models.gemma3,
+    "translategemma": functools.partial(language_models.gemma3, chat=language_models.CODED_CHAT),
+    "t5gemma": language_models.t5gemma,
+    "t5gemma_base": functools.partial(language_models.t5gemma, chat=None),
     "alma": language_models.alma,
     "bart": language_models.bart,
     "mbart": language_models.mbart,
@@ -88,7 +91,7 @@ def test_an_exported_model_is_the_same_and_matches_transformers(name, saved, ope
     assert 0 < max(_gaps([np.asarray(array)[0] for array in found], *expected[:2]).values()) < 1e-4
 
 
-@pytest.mark.parametrize("name", ["qwen2", "mbart"])
+@pytest.mark.parametrize("name", ["qwen2", "mbart", "translategemma", "t5gemma"])
 def test_verify_gives_transformers_the_raw_line(name, saved, cli, tmp_path):
     source = write(tmp_path / "source", [SOURCE, "", "die &amp; der"])
     status, output, _ = cli(
@@ -304,3 +307,51 @@ def test_a_pair_beyond_the_learned_positions_is_refused(saved):
         faithjax.load(saved("gpt2"), languages="de-en").batch(*long)
     skipping = faithjax.load(saved("gpt2"), languages="de-en", skip_long=True)
     assert not skipping.batch(*long).source_mask.any()
+
+
+@pytest.mark.parametrize(
+    ("languages", "asked"),
+    [
+        ("deu-eng", "German > English (en)"),
+        ("de_AT-pt_BR", "German > Portuguese (pt-BR)"),
+        ("en-zh_TW", "English > Chinese (zh-Hant)"),
+    ],
+)
+def test_translategemma_gets_the_codes_that_its_template_lists(languages, asked, saved):
+    ours = open_model(Request(str(saved("translategemma")), languages))
+    assert ours.origin["prompt"] == (
+        f"<|start|>user\n{asked}:\n\n\n{{source}}<|end|>\n<|start|>assistant\n"
+    )
+    assert ours.target.encode("the").ids[-1] == ours.model.end_id == 2
+
+
+def test_translategemma_refuses_what_its_template_cannot_say(saved):
+    with pytest.raises(faithjax.InputError, match=r"no single tag for 'cs'.*m2m100"):
+        faithjax.load(saved("translategemma"), languages="cs-en")
+    with pytest.raises(faithjax.InputError, match="its own instruction"):
+        faithjax.load(saved("translategemma"), languages="de-en", prefix="In English:")
+
+
+def test_t5gemmas_encoder_reads_the_whole_prompt_and_its_decoder_only_the_reply(opened):
+    ours = opened("t5gemma")
+    sentence, reply = ours.source.encode(SOURCE), ours.target.encode(TARGET)
+    start, end = ours.source.prompt.span(sentence.ids)
+    assert text_of(ours, sentence.ids[start:end]) == SOURCE
+    assert text_of(ours, sentence.ids[end:]) == "\nassistant\n\n"
+    assert [piece.word is not None for piece in sentence.pieces] == [
+        start <= place < end for place in range(len(sentence.ids))
+    ]
+    assert (text_of(ours, reply.ids), reply.ids[-1], ours.model.start_id) == (TARGET, 2, 1)
+
+
+@pytest.mark.parametrize("ending", ["", " <|text|>"])
+def test_a_tuned_t5gemma_takes_a_prefix_and_what_its_tokeniser_adds(ending, saved, tmp_path):
+    folder = shutil.copytree(saved("t5gemma_base"), tmp_path / "model")
+    made = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    made.post_processor = tokenizers.processors.TemplateProcessing(
+        f"<|start|> $A{ending}", None, [("<|start|>", 1), ("<|text|>", 0)]
+    )
+    made.save(str(folder / "tokenizer.json"))
+    ours = open_model(Request(str(folder), "de-en", prefix="der:"))
+    assert ours.source.encode(SOURCE).ids == made.encode(f"der: {SOURCE}").ids
+    assert ours.target.encode(TARGET).ids == [*made.encode(TARGET, add_special_tokens=False).ids, 0]

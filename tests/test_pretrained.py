@@ -19,7 +19,10 @@ from hypothesis import strategies as st
 import faithjax
 from faithjax.datasets.demo import demo_corpus
 from faithjax.formats.corpus import write_corpus
+from faithjax.formats.lines import read_lines
 from faithjax.pretrained.loading import Request, open_model
+from faithjax.tokenization.byte_pairs import Merges
+from faithjax.tokenization.likeliest_split import LikeliestSplit
 from faithjax.tokenization.pretrained_tokenizer import PretrainedTokenizer
 from faithjax.tokenization.pretrained_vocabulary import PretrainedVocabulary
 from faithjax.tokenization.prompt import Prompt
@@ -33,6 +36,8 @@ FAMILIES = {
         functools.partial(checkpoints.marian, tags=(">>eng<<", ">>fra<<")),
         {"languages": "de-fr"},
     ),
+    "fsmt": (checkpoints.fsmt, {}),
+    "fsmt_joint": (functools.partial(checkpoints.fsmt, joint=True), {"languages": "deu-eng"}),
     "m2m100": (checkpoints.m2m100, {"languages": "de-zu"}),
     "nllb": (checkpoints.nllb, {"languages": "de-eng_Latn"}),
     "mt5": (checkpoints.mt5, {"languages": "de-en", "prefix": "der Hund"}),
@@ -147,6 +152,51 @@ def test_the_models_tokeniser_reads_the_whole_line(name, opened):
     assert all(line[start:end] == text for _, (text, start, end), _ in body)
 
 
+@pytest.fixture(scope="module")
+def fsmt_tokenizer(saved):
+    import transformers
+
+    return transformers.AutoTokenizer.from_pretrained(saved("fsmt_joint"))
+
+
+@given(
+    parts=st.lists(
+        st.sampled_from(
+            ["der", "Hund", "sieht", "the", "dog", "'s", "1", *' "„“…-–,.(&？\u200d猫']
+        ),
+        min_size=1,
+    )
+)
+def test_fsmt_reads_and_writes_text_as_transformers_does(opened, fsmt_tokenizer, parts):
+    ours, line = opened("fsmt_joint"), f"die {''.join(parts)}"
+    sentence = ours.source.encode(line)
+    assert sentence.ids == fsmt_tokenizer(line)["input_ids"]
+    edges = [0, *(edge for piece in sentence.pieces for edge in piece.span[1:]), len(line)]
+    assert edges == sorted(edges)
+    known = [index for index in sentence.ids[:-1] if index != ours.source.unknown_id]
+    written = fsmt_tokenizer.decode(known, clean_up_tokenization_spaces=False)
+    assert ours.target.decode(known).text == written or "@" in written  # It leaves a lone `@-@`.
+
+
+def test_fsmt_splits_a_target_by_its_vocabulary_if_its_merges_are_missing(opened):
+    ours, line = opened("fsmt"), checkpoints.TEXT.target[0]
+    sentence = ours.target.encode(line)
+    assert ours.target.unknown_id not in sentence.ids
+    assert ours.target.decode(sentence.ids).words == line.split()
+    assert len(sentence.ids) < 2.5 * len(line.split())
+    assert ours.model.tied_output
+    assert not ours.model.shared_embeddings
+
+
+def test_a_split_by_the_vocabulary_is_nearly_that_of_the_merges(corpora):
+    train, test = (read_lines(corpora / f"multi30k/{name}.cs.gz") for name in ("train", "test"))
+    merges, pieces = checkpoints.byte_pairs(train[:5000], 4000)
+    exact = Merges("\n".join(["#version: 0.2", *map(" ".join, merges)]))
+    spelt = [p.removesuffix("</w>") if p.endswith("</w>") else f"{p}@@" for p in pieces]
+    likeliest, words = LikeliestSplit(spelt, "@@"), " ".join(test).split()
+    assert np.mean([likeliest.split(word) == exact.split(word) for word in words]) > 0.9
+
+
 def test_a_model_stored_with_the_rules_of_moses_drops_a_zero_width_space(opened, tmp_path):
     settings = opened("marian").source.save(tmp_path, "source")
     settings["splitter"] = {
@@ -259,7 +309,10 @@ def test_fine_tuning_changes_what_transformers_loads(saved, cli, tmp_path):
         ("m2m100", ["--languages=de"], "source-target"),
         ("nllb", ["--languages=de-zh"], "zho_Han"),
         ("marian", ["--languages=en-de"], "translates de-en, not en-de"),
-        ("tagged", ["--languages=cs-fr"], "not cs-fr"),
+        ("tagged", ["--languages=cs-fr"], "not cs-fr; for cs-fr try --model=facebook/m2m100_418M"),
+        ("fsmt", ["--languages=ru-en"], "not ru-en; for ru-en try --model=facebook/wmt19-ru-en"),
+        ("fsmt", ["--prefix=der"], "takes no --prefix"),
+        ("m2m100", ["--languages=de-bo"], "among the 200 languages of --model=facebook/nllb"),
         ("mt5", ["--languages=de-en"], "--prefix="),
         ("marian", ["--revision=main"], "only a hub model has revisions"),
     ],

@@ -100,7 +100,9 @@ def _calibration(
         return aligner
     sources, targets = ([sentence.text for sentence in side] for side in zip(*pairs, strict=True))
     texts, translator = Texts(sources, targets if any(targets) else None), direction.translator
-    evidence = gather_evidence(direction._replace(swap=False), texts, ",".join(splits), warn=False)
+    # A copy knows no earlier batch shapes, which would change the rounding and so the weights.
+    afresh = direction._replace(translator=dataclasses.replace(translator), swap=False)
+    evidence = gather_evidence(afresh, texts, ",".join(splits), warn=False)
     if len(evidence) < FEWEST_SENTENCES:  # The model's own translations may be empty.
         return None
     # Nothing in `about` may name the text or a prompt, since the cache keeps it.
@@ -117,8 +119,9 @@ def _calibration(
 def _cache_path(direction: Direction, pairs: Sequence[Pair], splits: Sequence[str]) -> Path | None:
     """Named by a hash of all that the calibration depends on."""
     translator = direction.translator
-    model = translator.revision, translator.model, translator.generation, reduced_precision()
+    model = translator.revision, translator.model, translator.generation
+    rounding = translator.batch_tokens, reduced_precision()
     sides = (Side(*side) for pair in pairs for side in zip(pair, splits, strict=True))
     read = ((side.sentence.text, side.sentence.ids, side.words_by_piece) for side in sides)
-    key = fingerprint(map(repr, (__version__, *model, *splits, *read)))
+    key = fingerprint(map(repr, (__version__, *model, *rounding, *splits, *read)))
     return folder / "aligners" / f"{key}.json" if (folder := cache_folder()) else None
