@@ -15,12 +15,14 @@ import numpy as np
 
 import faithjax
 from benchmarks.labelled import MODEL, auroc, read_set, share_cell
+from benchmarks.small_faults import shares
 from faithjax.analysis.resampling import RESAMPLES, interval
 from faithjax.checking.scoring import FAULTS, HALLUCINATION, OMISSION
 from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.report.cells import Table, percent
 from faithjax.storage.files import Json, read_json_lines, to_json, to_json_line, write_lines
 
+_GUERREIRO, _HALOMI = "hallucinations/guerreiro.de-en.test", "hallucinations/halomi.en-de.test"
 _SOUND_PARAGRAPHS = 250
 _WORDS = {HALLUCINATION: ("target", "hallucinated"), OMISSION: ("source", "omitted")}
 
@@ -65,12 +67,12 @@ def by_word(rows: Sequence[Json], fault: str, spans: str) -> Json:
     scores = [row["check"][key] for row in rows]
     marked, wrong = np.concatenate(scores) > 0.5, np.concatenate(labels)
     right = int((marked & wrong).sum())
-    shares = {"precision": right / max(marked.sum(), 1), "recall": right / wrong.sum()}
-    return _with_ratio(rows, fault, scores, labels) | shares
+    found = {"precision": right / max(marked.sum(), 1), "recall": right / wrong.sum()}
+    return _with_ratio(rows, fault, scores, labels) | found
 
 
 def guerreiro(data: Path, workdir: Path) -> Json:
-    rows = read_set(data, "hallucinations/guerreiro.de-en.test")
+    rows = read_set(data, _GUERREIRO)
     rows = checked(rows, workdir / "guerreiro.jsonl", swap=True)
     rest = [row for row in rows if not row[HALLUCINATION]]
     return {
@@ -83,7 +85,7 @@ def guerreiro(data: Path, workdir: Path) -> Json:
 
 
 def halomi(data: Path, workdir: Path) -> Json:
-    rows = checked(read_set(data, "hallucinations/halomi.en-de.test"), workdir / "halomi.jsonl")
+    rows = checked(read_set(data, _HALOMI), workdir / "halomi.jsonl")
     rest = [row for row in rows if row["class_hall"] == 1]
     found = {
         "hallucinations": by_sentence(rows, HALLUCINATION, [r["class_hall"] > 1 for r in rows]),
@@ -97,18 +99,24 @@ def halomi(data: Path, workdir: Path) -> Json:
 
 
 def mqm(data: Path, workdir: Path) -> Json:
-    """The paragraphs in which two of three raters saw the fault, and a sample where none did."""
-    rows, found = read_set(data, "hallucinations/mqm-wmt23.en-de.test"), {}
-    votes = [max(row["addition_votes"], row["omission_votes"]) for row in rows]
-    sound = [row for row, count in zip(rows, votes, strict=True) if not count]
-    chosen = [row for row, count in zip(rows, votes, strict=True) if count > 1]
-    chosen += random.Random(0).sample(sound, _SOUND_PARAGRAPHS)
-    chosen = checked(chosen, workdir / "mqm.jsonl")
+    chosen, found = _mqm_rows(data, workdir), {}
     for fault, name in zip(FAULTS, ("addition", "omission"), strict=True):
         clear = [row for row in chosen if row[f"{name}_votes"] != 1]
         labels = [row[f"{name}_votes"] > 1 for row in clear]
         found[f"MQM en-de paragraphs: {name}s"] = by_sentence(clear, fault, labels)
     return found
+
+
+def sound_lines(data: Path, workdir: Path) -> Json:
+    """The false alarms on each set's rows with no label. The others have been scored already."""
+    labels = ("hallucination", "omission", "repetitions", "named_entities")
+    first = checked(read_set(data, _GUERREIRO), workdir / "guerreiro.jsonl", swap=True)
+    second = checked(read_set(data, _HALOMI), workdir / "halomi.jsonl")
+    return {
+        "Guerreiro de-en": shares([r for r in first if not any(r[label] for label in labels)]),
+        "HalOmi en-de": shares([r for r in second if r["class_hall"] == r["class_omit"] == 1]),
+        "MQM en-de paragraphs": shares([r for r in _mqm_rows(data, workdir) if not _votes(r)]),
+    }
 
 
 def table(results: Json) -> Table:
@@ -144,6 +152,18 @@ def corruption_table(results: Json) -> Table:
     return Table("Dev pairs that are flagged, in percent", header, rows)
 
 
+def _mqm_rows(data: Path, workdir: Path) -> list[Json]:
+    """The paragraphs in which two of three raters saw a fault, and a sample where none did."""
+    rows = read_set(data, "hallucinations/mqm-wmt23.en-de.test")
+    chosen = [row for row in rows if _votes(row) > 1]
+    chosen += random.Random(0).sample([row for row in rows if not _votes(row)], _SOUND_PARAGRAPHS)
+    return checked(chosen, workdir / "mqm.jsonl")
+
+
+def _votes(row: Json) -> int:
+    return max(row["addition_votes"], row["omission_votes"])
+
+
 def _with_ratio(rows: Sequence[Json], fault: str, scores: list, labels: list) -> Json:
     """`scores` and `labels` have a list for each row, and the intervals resample rows."""
     sizes, wrong = list(map(len, labels)), np.concatenate(labels)
@@ -167,4 +187,5 @@ if __name__ == "__main__":
     reuse_freed_memory()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     paths = Path(sys.argv[1]), Path(sys.argv[2])
-    print(to_json({"model": MODEL, "tasks": guerreiro(*paths) | halomi(*paths) | mqm(*paths)}))
+    tasks = guerreiro(*paths) | halomi(*paths) | mqm(*paths)
+    print(to_json({"model": MODEL, "tasks": tasks, "sound": sound_lines(*paths)}))

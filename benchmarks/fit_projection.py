@@ -16,12 +16,12 @@ import numpy as np
 
 from benchmarks.labelled import MODEL, fit, from_english
 from benchmarks.projection_sets import Case, dev_cases, solid
-from faithjax.analysis.examine import Direction, Texts, read_chunks
-from faithjax.analysis.probes.projection import Projecting
+from faithjax.analysis.examine import Direction, Texts
+from faithjax.analysis.projection import link_marked
 from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.fitted.weights import BIAS, FOLDER
 from faithjax.formats.marks import Mark
-from faithjax.projection.candidates import SPLIT, Linked, point_candidates, span_candidates
+from faithjax.projection.candidates import Linked, LinkedParts, point_candidates, span_candidates
 from faithjax.projection.placing import WEIGHTS
 from faithjax.storage.files import Json, write_json
 
@@ -49,14 +49,15 @@ def with_cuts(cases: Sequence[Case]) -> Iterator[Case]:
             yield Case(item, case.names, [(name, first, first)])
 
 
-def link(direction: Direction, cases: Sequence[Case]) -> list[Linked]:
+def link(direction: Direction, cases: Sequence[Case]) -> list[LinkedParts]:
     """Each case must have a mark."""
     items = [case.item for case in cases]
     texts = Texts([item.source for item in items], [item.target for item in items])
-    probe = Projecting(direction, iter(items), 0)
-    chunks = read_chunks(direction, texts, words=SPLIT, warn=False)
-    found = {e.line: pair for examples in chunks for e, _, pair, _ in probe.linked(examples)}
-    return [found[line] for line in sorted(found)]
+    return [pair for _, _, pair in link_marked(direction, texts, items)]
+
+
+def whole(pair: LinkedParts) -> Linked:
+    return pair.window(0, len(pair.links))[0]
 
 
 def fit_weights(cases: Sequence[Case], pairs: Sequence[Linked]) -> Json:
@@ -96,7 +97,10 @@ def main(data: Path) -> None:
     cases, pairs = list[Case](), list[Linked]()
     for language in LANGUAGES:
         of_language = list(with_cuts([case for _, case in dev_cases(data, language)]))
-        cases, pairs = cases + of_language, pairs + link(from_english(language), of_language)
+        cases, pairs = (
+            cases + of_language,
+            [*pairs, *map(whole, link(from_english(language), of_language))],
+        )
     write_json(FOLDER / f"{WEIGHTS}.json", fit_weights(cases, pairs))
 
 

@@ -11,6 +11,7 @@ from faithjax.alignment.calibration import fit_choices
 from faithjax.analysis.alignment import choose_rule
 from faithjax.analysis.examine import Direction
 from faithjax.fitted.weights import BIAS
+from faithjax.formats.corpus import read_split
 from faithjax.formats.lines import LineFile
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.report.cells import Cell, percent
@@ -21,6 +22,11 @@ MODEL = "google-t5/t5-small"
 
 def read_set(data: Path, name: str) -> list[Json]:
     return [json.loads(line) for line in LineFile.open(data / f"{name}.jsonl.gz")]
+
+
+def read_pairs(folder: Path, name: str, language: str) -> tuple[list[str], list[str]]:
+    """A corpus's English sentences and their translations."""
+    return read_split(folder, name, ("en", language), "utf-8", "lines")[:2]
 
 
 def from_english(language: str, name: str = MODEL) -> Direction:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.fit_projection import link
+from benchmarks.fit_projection import link, whole
 from benchmarks.labelled import from_english, read_set, share_cell
 from benchmarks.projection_sets import Case, label_case, solid, tag_case
 from faithjax.analysis.resampling import interval, ratios, resampled_sums
 from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.formats.marks import Mark, Place
-from faithjax.projection.candidates import Linked
+from faithjax.projection.candidates import Linked, LinkedParts
 from faithjax.projection.placing import place
 from faithjax.report.cells import Table
 from faithjax.storage.files import Json, to_json
@@ -52,10 +52,10 @@ def by_position(marks: Sequence[Mark], pair: Linked) -> list[Place]:
     return list(map(one, marks))
 
 
-WAYS: dict[str, Callable[[Sequence[Mark], Linked], list[Place]]] = {
+WAYS: dict[str, Callable[[Sequence[Mark], LinkedParts], list[Place]]] = {
     "`project`": place,
-    "The hull of the links": by_hull,
-    "Relative position": by_position,
+    "The hull of the links": lambda marks, pair: by_hull(marks, whole(pair)),
+    "Relative position": lambda marks, pair: by_position(marks, whole(pair)),
 }
 
 

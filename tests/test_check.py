@@ -96,7 +96,7 @@ def test_the_commands_outputs(name, separator, cli, tmp_path):
     kept = [
         n
         for n, checked in enumerate(records)
-        if max(checked["check"][k] for k in SCORES[:2]) <= 0.99999
+        if max(checked["check"][k] for k in SCORES[:2]) <= 0.99999 and not checked["check"]["marks"]
     ]
     assert status == 0
     assert 0 < len(kept) < 8
@@ -123,11 +123,10 @@ def test_bad_flags(flag, cause, refused):
     assert cause in refused("check", *MODEL, f"--source={FILES / 'more.de'}", flag)
 
 
-def test_a_table_on_standard_output_and_a_warning_of_paragraphs(cli, tmp_path):
+def test_a_table_on_standard_output(cli, tmp_path):
     source = write(tmp_path / "a", ["Hund " * 61 + "||| "])
     _, output, log = cli("check", *MODEL, f"--source={source}", "--output=-")
     assert [line.split("\t")[2] for line in output.splitlines()] == ["omission", "1.0"]
-    assert "1 of the lines have over 60 words" in log
     assert "1 of 1 lines are flagged" in log
 
 
@@ -158,7 +157,11 @@ def record_of(line, score):
     words = [{"start": 2 * n, "end": 2 * n + 1} for n in range(4)]
     found = dict(zip(SCORES, (score, 0.1, [0.9, 0.6, 0.2, 0.7], [0.1] * 4), strict=True))
     sides = {side: {"text": "a b c d", "words": words} for side in ("source", "target")}
-    return {"line": line, "check": found | {"flags": ["hallucination"] * (score > 0.5)}, **sides}
+    return {
+        "line": line,
+        "check": found | {"marks": [], "flags": ["hallucination"] * (score > 0.5)},
+        **sides,
+    }
 
 
 @given(st.lists(st.floats(0.1, 1)), st.integers(0, 5))

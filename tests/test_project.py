@@ -26,11 +26,12 @@ def by_spelling(monkeypatch):
     place = placing.place
 
     def same_words(marks, pair, threshold):
+        pair, _ = pair.window(0, len(pair.links))
         for j, row in enumerate(pair.target.words):
             pair.links[j] = [0.98 * (row.text == word.text) for word in pair.source.words]
         return place(marks, pair, threshold)
 
-    monkeypatch.setattr("faithjax.analysis.probes.projection.place", same_words)
+    monkeypatch.setattr("faithjax.analysis.projection.place", same_words)
 
 
 @pytest.fixture
@@ -325,7 +326,7 @@ def test_an_unknown_token_in_a_translation_is_named(cli, tmp_path, monkeypatch):
             [UNKNOWN_ID if n == 1 else 5, END_ID] if ids else [] for n, ids in enumerate(sources)
         ]
 
-    monkeypatch.setattr("faithjax.analysis.translation._translate", second_is_unknown)
+    monkeypatch.setattr("faithjax.analysis.translation.search_ids", second_is_unknown)
     flags = (
         MODEL[0],
         f"--source={write(tmp_path / 'a', ['<p>der Hund</p><p>die Frau</p>', 'die Frau'])}",

@@ -1,16 +1,15 @@
 """Translating lines that have tags and placeholders."""
 
 import array
-import dataclasses
 import functools
 import itertools
 import logging
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
-from faithjax.analysis.examine import Direction, Texts, examine
+from faithjax.analysis.examine import Direction, Texts
 from faithjax.analysis.notices import Lines, Notices
-from faithjax.analysis.pairs import encode_lines
+from faithjax.analysis.paragraphs import read_paragraphs, refuse_long_sentences
 from faithjax.analysis.projection import project, refuse_or_skip
 from faithjax.formats.lines import LineFile, Text
 from faithjax.formats.marks import Document, Item, MarkupError
@@ -85,13 +84,15 @@ def _translate(
     def checked() -> Iterator[str]:
         for number, text in segments:
             numbers.append(number)
-            (sentence,) = encode_lines(direction.translator, "source", [text], name, number)
-            yield text if sentence.pieces else ""
+            refuse_long_sentences(direction.translator, "source", text, None, name, number)
+            yield text
 
     def translations(texts: Texts) -> Iterator[str]:
-        for example in examine(direction, texts, warn=False, **search):
-            notices.add([dataclasses.replace(example, line=numbers[example.line - 1])])
-            yield example.target.sentence.text
+        for paragraph in itertools.chain.from_iterable(
+            read_paragraphs(direction, texts, None, numbers=numbers, **search)
+        ):
+            notices.add(paragraph.parts)
+            yield paragraph.text("target")
         notices.warn()
 
     return LineFile.of(name, translations(Texts(LineFile.of(name, checked()))))

@@ -15,6 +15,7 @@ from faithjax.alignment.aligner import Grid
 from faithjax.alignment.evidence import Evidence
 from faithjax.checking.signals import (
     READ,
+    UNSUPPORTED,
     WRITTEN,
     Judged,
     Signals,
@@ -42,6 +43,12 @@ def judge(evidence: Evidence, links: Grid, weights: Json, *, swap: bool) -> Verd
     whole = sentence_signals(evidence, *sides[:: -1 if swap else 1])
     faults = {fault: float(any_of(log_odds(whole, weights[fault]))) for fault in FAULTS}
     return Verdict(faults, *(any_of(side.odds) for side in sides))
+
+
+def supported(evidence: Evidence, links: Grid, weights: Json) -> tuple[np.ndarray, np.ndarray]:
+    """For each unit that the model reads and writes, the chance that it has a counterpart."""
+    read, written = judge_words(evidence, word_signals(evidence, links), weights)
+    return expit(-read.odds[UNSUPPORTED]), expit(-written.odds[UNSUPPORTED])
 
 
 def judge_words(evidence: Evidence, signals: Mapping[str, Signals], weights: Json) -> list[Judged]:

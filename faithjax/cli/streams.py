@@ -33,7 +33,16 @@ _INPUTS = (
     "aligner",
     "reverse_aligner",
 )
-_OUTPUTS = ("output", "records", "translations", "table", "page", "kept_source", "kept_target")
+_OUTPUTS = (
+    "output",
+    "records",
+    "translations",
+    "table",
+    "page",
+    "kept",
+    "kept_source",
+    "kept_target",
+)
 
 _finished = contextvars.ContextVar[contextlib.ExitStack]("the outputs that await their names")
 
@@ -102,7 +111,8 @@ def check_outputs(flags: argparse.Namespace, **more_inputs: Sequence[str]) -> No
         path = getattr(flags, name, None)
         if path is None or str(path) == "-" or is_stream(path):
             continue
-        keeps_format = (flags.command, name) == ("project", "output")  # It checks for itself.
+        # These are checked against the source's format once that is known.
+        keeps_format = name == "kept" or (flags.command, name) == ("project", "output")
         check_output_name(path, format_by_name(path.name) if keeps_format else None)
         given, path = path, path.resolve()
         parent = next(folder for folder in path.parents if folder.exists())

@@ -1,7 +1,7 @@
 """Which columns of a table, or keys of an object, hold the source, the target and the reference."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import regex
@@ -11,6 +11,9 @@ from faithjax.language.codes import named_language, short_code
 
 Languages: TypeAlias = Sequence[str] | None
 _T = TypeVar("_T")
+
+ID, PLACE = "id", "place"
+"""Two further roles, for a file whose `units` are wanted: a pair's name, and where it lies."""
 
 ADVICE = "choose by name or number with --columns, as in --columns=1,2 (in a config, data.columns)"
 
@@ -32,6 +35,8 @@ _NO_TEXT = re.compile(
     "ids?|idx|index|key|no|nr|num|number|row|unnamed|lang|language|lp|label|score|notes?|"
     "comments?|domain|date|url|file|status|system|model"
 )
+_ID = re.compile(r"(?:.*[ _.-])?(?:id|key)|(?:tu|uu|gu|unit|seg|segment|string)id|idx|index|#|")
+"""The empty name is that of the index which pandas writes."""
 _WORD = regex.compile(r"\p{Lu}?[\p{L}\p{M}--\p{Lu}]+|\p{Lu}+", regex.V1)
 
 
@@ -42,6 +47,7 @@ class Wanted(NamedTuple):
     roles: tuple[str, ...] = ("source",)
     optional: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+    units: bool = False
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -92,6 +98,13 @@ def read_heading(name: str, wanted: Wanted) -> Heading:
     spellings = [" ".join(rest), "-".join(rest), *rest[:1] * ("(" in name)]
     language = next(filter(None, (named_language(s, wanted.codes) for s in spellings)), None)
     return Heading([*kinds, "text"][0], language) if language else Heading()
+
+
+def id_column(names: Sequence[str], taken: Collection[int]) -> dict[str, int]:
+    """The column that names the rows, as the role `id`: `id`, or else the first such as `key`."""
+    free = {n: name.strip().lower() for n, name in enumerate(names) if n not in taken}
+    fitting = sorted((name != "id", not name, n) for n, name in free.items() if _ID.fullmatch(name))
+    return {ID: fitting[0][-1]} if fitting else {}
 
 
 def names_both_sides(names: Sequence[str], wanted: Wanted) -> bool:

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import IO, Any, Protocol, Self
 
 from faithjax.errors import InputError
@@ -53,6 +53,7 @@ class LineFile:
 
     def __init__(self, name: str, parts: Iterable[str], limit: int = MAX_LINE_BYTES) -> None:
         self.name, self._end, self._limit = name, b"\r", limit
+        self._mark, self._encoding = b"", "utf-8"
         self._copy = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._copy.close)
         unbroken = 0
@@ -78,7 +79,11 @@ class LineFile:
         encoding: str = "utf-8",
         limit: int = MAX_LINE_BYTES,
     ) -> Self:
-        return cls(name, decode_blocks(blocks, name, encoding), limit)
+        first = next(blocks, b"")
+        file = cls(name, decode_blocks(itertools.chain([first], blocks), name, encoding), limit)
+        file._mark, marked = marked_encoding(first)
+        file._encoding = marked or encoding
+        return file
 
     @classmethod
     def of(cls, name: str, lines: Iterable[str], limit: int = MAX_LINE_BYTES) -> Self:
@@ -95,6 +100,14 @@ class LineFile:
     def first(self) -> str:
         """The first line that is not blank, stripped."""
         return next(filter(None, map(str.strip, self)), "")
+
+    def without(self, numbers: Collection[int]) -> Iterator[bytes]:
+        """The file in its own encoding and with its own line ends, less these lines from 1."""
+        lines = enumerate(itertools.chain.from_iterable(self._batches()), 1)
+        end = self._end if self.length > 1 else b"\n"
+        kept = ((line + end).decode() for number, line in lines if number not in numbers)
+        yield self._mark
+        yield from codecs.iterencode(kept, self._encoding)
 
     def _batches(self) -> Iterator[list[bytes]]:
         """The lines that end in each block."""

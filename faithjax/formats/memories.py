@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from faithjax.errors import InputError
-from faithjax.formats.columns import Wanted, check_direction
+from faithjax.formats.columns import ID, Wanted, check_direction
 from faithjax.formats.marks import Document, Item
 from faithjax.formats.tables import Rows
 from faithjax.formats.tags import CODES, Tag, bare_text, element_tag, item_of, with_marks
@@ -58,7 +58,10 @@ class Memory:
         self.kind = self._file.kind
 
     def rows(self, wanted: Wanted) -> tuple[dict[str, int], Rows]:
-        """Each role's column, and each segment's texts. A missing text is empty."""
+        """Each role's column, and each segment's texts. A missing text is empty.
+
+        A row has the number of its unit, from 1, and not that of a line.
+        """
         labels = self._labels(wanted)
         present = {
             side
@@ -77,14 +80,25 @@ class Memory:
 
         def rows() -> Rows:
             skipped = collections.Counter[str]()
-            for segment in self._segments():
-                if segment.skip in skips:
-                    skipped[segment.skip] += 1
-                else:
-                    yield segment.unit.line, list(map(self._text, self._choose(segment, labels)))
+            units = itertools.groupby(self._segments(), lambda segment: segment.unit.start)
+            for number, (_, segments) in enumerate(units, 1):
+                for segment in segments:
+                    if segment.skip in skips:
+                        skipped[segment.skip] += 1
+                        continue
+                    stated, elements = segment.unit.attributes, self._choose(segment, labels)
+                    name = stated.get("tuid", stated.get("id", ""))
+                    yield number, [*map(self._text, elements), *[name] * wanted.units]
             self._report(skipped)
 
-        return places, rows()
+        return places | ({ID: len(labels)} if wanted.units else {}), rows()
+
+    def without(self, numbers: Collection[int]) -> Iterator[bytes]:
+        """The file without the units of these numbers. No other byte changes."""
+        units = itertools.groupby(self._segments(), lambda segment: segment.unit.start)
+        return self._file.without(
+            next(segments).unit for n, (_, segments) in enumerate(units, 1) if n in numbers
+        )
 
     def document(self, wanted: Wanted) -> Document:
         """The pairs whose target has text but lacks the source's tags. No other byte changes."""

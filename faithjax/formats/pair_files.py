@@ -1,13 +1,14 @@
 """Opening a user's file, telling its format, and taking apart the texts that it holds."""
 
 import itertools
+import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from faithjax.errors import InputError
-from faithjax.formats.columns import Wanted, names_both_sides
+from faithjax.formats.columns import ID, PLACE, Wanted, id_column, names_both_sides
 from faithjax.formats.corpus_markup import root_element
 from faithjax.formats.lines import MAX_LINE_BYTES, LineFile, marked_encoding, name_of, read_blocks
 from faithjax.formats.memories import Memory
@@ -134,30 +135,48 @@ def read_columns(file: LineFile | Memory, kind: str, wanted: Wanted) -> dict[str
     if isinstance(file, Memory):
         places, rows = file.rows(wanted)
     elif kind == "lines":
-        return dict.fromkeys(wanted.roles, file)
+        numbers = map(str, range(1, len(file) + 1))
+        units = {PLACE: LineFile.of(file.name, numbers)} if wanted.units else {}
+        return dict.fromkeys(wanted.roles, file) | units
     elif kind == "jsonl":
         places, rows = _json_rows(file, wanted)
     elif kind == "pipes":
         places, rows = _piped_rows(file, wanted)
     else:
         places, rows = read_table(file, kind, wanted)
+    roles = [*places, *[PLACE] * wanted.units]
 
     def fields() -> Iterator[str]:
         """Blank rows keep their place, unless they are the last."""
         blank = 0
-        for _, row in rows:
+        for number, row in rows:
             if any(map(str.strip, row)) or (row and kind == "jsonl"):
-                yield from itertools.repeat("", blank * len(places))
+                yield from itertools.repeat("", blank * len(roles))
                 yield from (row[n].strip() for n in places.values())
+                if wanted.units:  # A row of CSV may take several lines, and has its last's number.
+                    breaks = 0 if kind in ("jsonl", *MEMORIES) else "".join(row).count("\n")
+                    yield " ".join(map(str, range(number - breaks, number + 1)))
                 blank = 0
             else:
                 blank += 1
 
     mixed = LineFile.of(file.name, fields())
     return {
-        role: LineFile.of(file.name, itertools.islice(mixed, n, None, len(places)))
-        for n, role in enumerate(places)
+        role: LineFile.of(file.name, itertools.islice(mixed, n, None, len(roles)))
+        for n, role in enumerate(roles)
     }
+
+
+def without_units(file: LineFile | Memory, kind: str, places: Collection[int]) -> Iterator[bytes]:
+    """The file without the pairs at these places, in its encoding, and otherwise as it is.
+
+    Only an array of JSON is written anew, with an entry on each line.
+    """
+    if isinstance(file, LineFile) and kind == "jsonl" and (array := json_array(file)) is not None:
+        kept = (entry for number, entry in enumerate(array, 1) if number not in places)
+        entries = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in kept)
+        return iter([f"[\n{entries}\n]\n".encode(errors="backslashreplace")])
+    return file.without(places)
 
 
 def _piped_rows(file: LineFile, wanted: Wanted) -> tuple[dict[str, int], Rows]:
@@ -210,6 +229,7 @@ def _json_rows(file: LineFile, wanted: Wanted) -> tuple[dict[str, int], Rows]:
         raise InputError(f"{place} 1: {error}") from error
 
     chosen = [keys[n] for n in places.values()]
+    named = [keys[n] for n in id_column(keys, places.values()).values() if wanted.units]
 
     def rows() -> Rows:
         for number, entry in objects():
@@ -217,9 +237,10 @@ def _json_rows(file: LineFile, wanted: Wanted) -> tuple[dict[str, int], Rows]:
             for key, text in zip(chosen, texts, strict=False):
                 if not isinstance(text, str | None):
                     raise InputError(f"{place} {number}: {key[:40]!r} is missing or not text")
-            yield number, [text or "" for text in texts]
+            names = [entry.get(key) for key in named] if entry is not None else []
+            yield number, ["" if text is None else str(text) for text in (*texts, *names)]
 
-    return {role: n for n, role in enumerate(places)}, rows()
+    return {role: n for n, role in enumerate([*places, *[ID] * len(named)])}, rows()
 
 
 def _json_object(entry: Any) -> dict[str, Any]:
@@ -227,4 +248,7 @@ def _json_object(entry: Any) -> dict[str, Any]:
         return {"text": entry}
     if not isinstance(entry, dict):
         raise ValueError('not an object such as {"translation": {"de": "…", "en": "…"}}')
-    return entry["translation"] if isinstance(entry.get("translation"), dict) else entry
+    if not isinstance(sides := entry.get("translation"), dict):
+        return entry
+    # `id` inside is Indonesian, so the one outside gets another name.
+    return sides | ({"unit id": entry["id"]} if "id" in entry else {})

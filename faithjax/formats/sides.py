@@ -1,10 +1,10 @@
 """From the files that a user names to the sides of a parallel text."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from faithjax.errors import InputError
-from faithjax.formats.columns import Languages, Wanted, parse_columns
+from faithjax.formats.columns import ID, PLACE, Languages, Wanted, parse_columns
 from faithjax.formats.corpus_markup import without_markup
 from faithjax.formats.lines import LineFile, match_lengths
 from faithjax.formats.memories import Memory
@@ -14,6 +14,7 @@ from faithjax.formats.pair_files import (
     format_by_name,
     open_file,
     read_columns,
+    without_units,
 )
 from faithjax.storage.files import PathLike
 
@@ -50,6 +51,7 @@ class Sides:
         second: str | None = None,
         third: str | None = None,
         needed: bool = False,
+        units: bool = False,
     ) -> dict[str, LineFile]:
         """The lines of each role, of equal number.
 
@@ -58,6 +60,7 @@ class Sides:
             second: A role to take from the source's file, if no file is given for it.
             third: Another, for a table that has a column for each.
             needed: It is an error if the second role stays empty.
+            units: Add the source's `place` for each pair, and its `id` if it has those.
         """
         if languages and len(languages) != 2:
             raise InputError("give the languages as source-target, such as en-de")
@@ -69,6 +72,8 @@ class Sides:
             roles = tuple(role for role, given in self._paths.items() if given == path)
             wanted = Wanted(languages, roles, unfilled * (path == source), self._columns)
             file, kind = self._detected(file, wanted, needed=needed and second in unfilled)
+            if path == source:
+                self._source, wanted = (file, kind), wanted._replace(units=units)
             if kind != "lines":
                 _log.info("Reading %s as a file of pairs (%s)", file.name, kind)
             has_table |= kind != "lines"
@@ -81,8 +86,30 @@ class Sides:
             )
         if needed and second not in found:
             raise InputError(f"{source} holds one side only, so give the {second} too")
-        match_lengths([found["source"], *found.values()])
+        match_lengths(
+            [found["source"], *(found[role] for role in found if role not in (ID, PLACE))]
+        )
         return found
+
+    def check_copy(self, name: str) -> str | None:
+        """After `read`, refuses a name that promises another format than the source's.
+
+        It gives `tmx` or `xliff` if that is the format.
+        """
+        file, kind = self._source
+        if file is not self._files[self._paths["source"]]:
+            raise InputError(f"{file.name} cannot be filtered in its markup; use --kept_source")
+        promised = format_by_name(name)
+        fitting = (kind, format_by_name(file.name), "csv" * (kind in ("commas", "semicolons")))
+        if promised and promised not in fitting:
+            raise InputError(
+                f"{name} would be in the source's format, which is {kind}; choose another ending"
+            )
+        return kind if isinstance(file, Memory) else None
+
+    def without(self, places: Collection[int]) -> Iterator[bytes]:
+        """After `read`, the source's file without the pairs at these places."""
+        return without_units(*self._source, places)
 
     def _detected(
         self, file: LineFile | Memory, wanted: Wanted, *, needed: bool

@@ -48,6 +48,12 @@ def read_table(file: LineFile, kind: str, wanted: Wanted) -> tuple[dict[str, int
             _say(file.name, places, range(1, len(first) + 1))
         else:
             places = choose_columns(first, table[(header or 0) + 1 :], wanted, file.name)
+        if wanted.units and header is not None:
+            places |= columns.id_column(first, places.values())
+        elif wanted.units and 0 not in places.values():  # A first column of numbers or keys.
+            places |= (
+                {columns.ID: 0} if 0 in _no_text(table, _NUMBER) + _no_text(table, _KEY) else {}
+            )
         sample = [row for row in sample if header is None or row[0] > number]
     except ValueError as error:
         raise InputError(f"{file.name}, line {number}: {error}; {OR_LINES}") from error

@@ -84,13 +84,28 @@ class XmlFile:
 
     def rewritten(self, contents: Iterator[tuple[Element, str]]) -> Iterator[bytes]:
         """The file in its own encoding, with new content in elements that come in its order."""
+        return self._edited(
+            (element.start + len(self.tags(element)[0].encode()), element.end, content)
+            for element, content in contents
+        )
 
+    def without(self, elements: Iterator[Element]) -> Iterator[bytes]:
+        """The same without these elements, and without the white space before each."""
+
+        def edit(element: Element) -> tuple[int, int, str]:
+            before = self._read(max(element.start - 1024, 0), element.start)
+            end = element.end + len(self.tags(element)[2].encode())
+            return element.start - len(before) + len(before.rstrip()), end, ""
+
+        return self._edited(map(edit, elements))
+
+    def _edited(self, edits: Iterator[tuple[int, int, str]]) -> Iterator[bytes]:
         def blocks() -> Iterator[bytes]:
             done = 0
-            for element, content in contents:
-                yield from self._blocks(done, element.start + len(self.tags(element)[0].encode()))
-                yield content.encode()
-                done = element.end
+            for start, end, text in edits:
+                yield from self._blocks(done, start)
+                yield text.encode()
+                done = end
             yield from self._blocks(done, self._size)
 
         yield self._mark

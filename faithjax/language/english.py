@@ -1,7 +1,7 @@
 """Function words and part-of-speech tags for English."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 _CLOSED_CLASSES = {
     "determiners": """a an the this that these those each every either neither some any no all
@@ -53,6 +53,28 @@ def tag(words: Sequence[str]) -> list[str]:
             words[index - 1 : index + 1] = words[index - 1][:-1], "n't"
     tagged = _tagger()([word or "_" for word in words])
     return [PENN_TO_UNIVERSAL.get(penn.split("|")[0], "X") for _, penn in tagged]
+
+
+def is_common_word(word: str) -> bool:
+    """Whether the tagger's lexicon has the word in lower case, as other than a name or a loan."""
+    return _lexicon().get(word.lower(), "FW") not in ("FW", "NNP", "NNPS")
+
+
+def is_modifier(word: str) -> bool:
+    """Whether the lexicon has the word as an adjective, a participle or an adverb."""
+    return _lexicon().get(word) in ("JJ", "VBN", "RB")
+
+
+def may_be_name(word: str) -> bool:
+    """Whether the lexicon has the word, as it is written, as a proper noun."""
+    return _lexicon().get(word) == "NNP"
+
+
+@functools.cache
+def _lexicon() -> Mapping[str, str]:
+    from textblob.en import lexicon  # Slow to import.
+
+    return dict(lexicon.items())
 
 
 @functools.cache

@@ -124,6 +124,11 @@ class WordClasses:
         return FUNCTION if self.tags[word] in _FUNCTION_TAGS else CONTENT
 
 
+@functools.cache
+def built_in_classes(language: str) -> WordClasses:
+    return WordClasses(language)
+
+
 def word_key(word: str) -> str:
     """A word in the form for look-up: lower case, with a plain apostrophe and no spacing marker."""
     return word.lstrip(MARKS).lower().replace("’", "'")

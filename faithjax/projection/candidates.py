@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from jaxtyping import Bool, Float, Int
 
 from faithjax.formats.marks import Mark
@@ -52,6 +53,13 @@ class Line:
         last = int(np.searchsorted(self.gaps[1, :-1], mark.end))
         return first, max(first, last) if mark.start < mark.end else first
 
+    def excerpt(self, first: int, last: int) -> tuple["Line", int]:
+        """The words between two gaps, and the offset at which their text begins."""
+        start = int(self.gaps[1, first]) if first else 0
+        end = self.gaps[0, last] if last < len(self.words) else len(self.text)
+        words = [Span(text, a - start, b - start) for text, a, b in self.words[first:last]]
+        return Line(self.text[start:end], words), start
+
     def hugs(self, offset: int) -> tuple[bool, bool]:
         """Whether there is no space before an offset, and none after it."""
         before, after = self.text[offset - 1 : offset], self.text[offset : offset + 1]
@@ -65,6 +73,43 @@ class Linked(NamedTuple):
     target: Line
     links: Float[np.ndarray, "target source"]
     cuts: Collection[int] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkedParts:
+    """A pair whose words are linked within parts, which follow each other on both sides."""
+
+    source: Line
+    target: Line
+    links: Sequence[Float[np.ndarray, "_target _source"]]
+    cuts: Collection[int] | None = None
+
+    @functools.cached_property
+    def bounds(self) -> Int[np.ndarray, "bound 2"]:
+        """The gaps of the target and of the source at which each part starts, and the last ends."""
+        return np.cumsum([(0, 0), *(links.shape for links in self.links)], axis=0)
+
+    def parts_of(self, mark: Mark) -> tuple[int, int]:
+        """The range of parts that a mark touches. A point goes with the word that it stands at."""
+        first, last = self.source.covered(mark)
+        if first == last:
+            is_end = last == len(self.source.words) or self.source.gaps[0, first] == mark.start
+            first, last = (first - 1, last) if first and is_end else (first, last + 1)
+        ends = self.bounds[1:, 1]
+        start = min(int(np.searchsorted(ends, first, "right")), len(ends) - 1)
+        return start, min(int(np.searchsorted(ends, last)) + 1, len(ends))
+
+    def window(self, start: int, stop: int) -> tuple[Linked, int]:
+        """A range of parts as a pair by itself, and the offset at which its source begins."""
+        (target, shift), (source, offset) = (
+            line.excerpt(*gaps)
+            for line, gaps in zip(
+                (self.target, self.source), self.bounds[[start, stop]].T, strict=True
+            )
+        )
+        cuts = self.cuts and {c - shift for c in self.cuts if 0 <= c - shift <= len(target.text)}
+        links = scipy.linalg.block_diag(*self.links[start:stop])
+        return Linked(source, target, links, cuts), offset
 
 
 class Candidates(NamedTuple):

@@ -1,5 +1,6 @@
 """Choosing a place for each mark of a sentence. docs/project.md explains it."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,13 @@ from scipy.special import softmax
 
 from faithjax.fitted.weights import shipped_weights, weigh
 from faithjax.formats.marks import Mark, Place
-from faithjax.projection.candidates import Candidates, Linked, point_candidates, span_candidates
+from faithjax.projection.candidates import (
+    Candidates,
+    Linked,
+    LinkedParts,
+    point_candidates,
+    span_candidates,
+)
 from faithjax.storage.files import Json
 
 WEIGHTS = "project"
@@ -24,19 +31,28 @@ class _Choice(NamedTuple):
     confidence: float
     placed: bool
 
+    def moved(self, gaps: int) -> "_Choice":
+        return self._replace(first=self.first + gaps, last=self.last + gaps)
+
 
 def place(
-    marks: Sequence[Mark], pair: Linked, threshold: float = 0.0, weights: Json | None = None
+    marks: Sequence[Mark],
+    pair: Linked | LinkedParts,
+    threshold: float = 0.0,
+    weights: Json | None = None,
 ) -> list[Place]:
     """Outer marks choose first, and among neighbours the best linked.
 
     A span has no place if that is likelier than any one place, or its confidence is below the
-    threshold.
+    threshold. In a paragraph, a mark chooses among the translations of the parts that it touches.
     """
+    if isinstance(pair, Linked):
+        pair = LinkedParts(pair.source, pair.target, [pair.links], pair.cuts)
     weights = weights or shipped_weights(WEIGHTS)
     gaps = [pair.source.covered(mark) for mark in marks]
     holds, apart = _relations(marks)
-    depth, strongest = holds.sum(axis=0), pair.links.max(axis=0, initial=0)
+    depth, window = holds.sum(axis=0), functools.cache(pair.window)
+    strongest = np.concatenate([links.max(axis=0, initial=0) for links in pair.links])
     linked = [strongest[first:last].mean() if first < last else 0 for first, last in gaps]
     has_words = bool(pair.target.words or not pair.source.words)
     whole = _Choice((0, len(pair.source.words)), 0, len(pair.target.words), 1.0, has_words)
@@ -44,9 +60,19 @@ def place(
     for n in sorted(range(len(marks)), key=lambda n: (depth[n], -linked[n])):
         outer = [whole, *(choice for other, choice in chosen.items() if holds[other, n])]
         beside = [choice for other, choice in chosen.items() if apart[other, n]]
-        chosen[n] = _follow(gaps[n], outer[-1]) or _choose(
-            marks[n], pair, outer[-1], beside, threshold, weights
-        )
+        parts = pair.parts_of(marks[n])
+        (first, start), (last, end) = pair.bounds[list(parts)].tolist()
+        room = np.clip([first, last], outer[-1].first, outer[-1].last).tolist()
+        inner = _Choice((start, end), room[0], room[1], outer[-1].confidence, room[0] < room[1])
+        choice = _follow(gaps[n], outer[-1]) or _follow(gaps[n], inner)
+        if choice is None:
+            alone, offset = window(*parts)
+            mark = marks[n]._replace(
+                start=max(marks[n].start - offset, 0), end=marks[n].end - offset
+            )
+            inner, *beside = (other.moved(-first) for other in (inner, *beside))
+            choice = _choose(mark, alone, inner, beside, threshold, weights).moved(first)
+        chosen[n] = choice._replace(source=gaps[n])
     return [_in_characters(mark, chosen[n], pair) for n, mark in enumerate(marks)]
 
 
@@ -99,7 +125,7 @@ def _choose(
     return _Choice(gaps, gap, gap, 0.0 if is_span else chances[gap], not is_span)
 
 
-def _in_characters(mark: Mark, choice: _Choice, pair: Linked) -> Place:
+def _in_characters(mark: Mark, choice: _Choice, pair: LinkedParts) -> Place:
     """Each tag takes the side of the target's space that it has in the source."""
     source, gaps = pair.source, pair.target.gaps
     start, end = gaps[1, choice.first], gaps[0, choice.last]

@@ -7,7 +7,10 @@ const packed = new Map(data.sentences.map((sentence) => [sentence.id, sentence])
 function shadedText(row, side) {
   const word = (text, score) =>
     el("mark", { class: score > data.marked ? `${side} marked` : side, style: `--score: ${score}`, title: twoDecimals(score) }, text);
-  return row[side].map(([space, text, score]) => [space, score < SHADED ? text : word(text, score)]);
+  return row[side].map(([flags, parts]) => {
+    const shaded = parts.map(([text, score]) => (score < SHADED ? text : word(text, score)));
+    return flags ? el("span", { class: "fault" }, shaded, el("small", {}, `\u00a0${flags}`)) : shaded;
+  });
 }
 
 const sideColumn = (side, name) => ({
@@ -15,7 +18,7 @@ const sideColumn = (side, name) => ({
   name,
   kind: "text",
   searched: true,
-  value: (row) => row[side].map(([space, text]) => space + text).join(""),
+  value: (row) => row[side].flatMap(([, parts]) => parts.map(([text]) => text)).join(""),
   draw: (row) => shadedText(row, side),
 });
 
@@ -25,10 +28,11 @@ const checked = list("lines", {
   rows: () => data.lines,
   columns: () => [
     { id: "line", name: "Line", kind: "number", searched: true, value: (row) => row.line, open: (row) => row.id && (() => openLine(row)) },
-    scoreColumn("worst", "Worst", (row) => Math.max(row.hallucination, row.omission)),
+    ...(data.lines.some((row) => row.unit) ? [{ id: "unit", name: "Id", kind: "unit", searched: true, value: (row) => row.unit }] : []),
+    scoreColumn("worst", "Worst", (row) => row.worst),
     scoreColumn("hallucination", "Hallucination", (row) => row.hallucination),
     scoreColumn("omission", "Omission", (row) => row.omission),
-    { id: "flags", name: "Flags", searched: true, highIsWorse: true, value: (row) => row.flags.join(", ") },
+    { id: "flags", name: "Flags", kind: "flags", searched: true, highIsWorse: true, value: (row) => row.flags.join(", ") },
     sideColumn("source", "Source"),
     sideColumn("target", "Translation"),
   ],
@@ -46,6 +50,7 @@ function drawVerdict() {
     document.getElementById("verdict"),
     el("p", { class: "hint" }, `Line ${row.line}: hallucination ${twoDecimals(row.hallucination)}, omission ${twoDecimals(row.omission)}`),
     ["source", "target"].map((side) => el("p", {}, isolated(shadedText(row, side)))),
+    el("p", { class: "hint" }, row.faults.map((fault, n) => [n > 0 && " · ", isolated(fault)])),
   );
 }
 
