@@ -57,10 +57,12 @@ def _transformer(config: ConfigDict) -> None:
 
 
 def _pointer(config: ConfigDict) -> None:
-    """An LSTM finds the right words without Model 1, and that term costs it BLEU."""
+    """An LSTM needs Model 1 only to find its way, so that term is off in fine-tuning."""
     config.model.pointer = True
-    config.runs = (_BODY_ALONE, "pointer")
-    config.pointer.lexicon = 0.0
+    config.runs = (
+        _BODY_ALONE,
+        {"objective": "baseline", "name": "pointer", "terms": {"lexicon": 0.0}},
+    )
 
 
 def _transformer_pointer(config: ConfigDict) -> None:

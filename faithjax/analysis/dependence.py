@@ -1,5 +1,6 @@
 """Which words of a translation depend on the context, and what the model says there without it."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,10 +18,10 @@ from faithjax.models.interface import end_ids
 from faithjax.options import ContextOptions
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
-from faithjax.tokenization.words import LETTERS
+from faithjax.tokenization.words import LETTERS, UNSPACED
 
 _BATCH_TOKENS = 1024
-_LETTERS = regex.compile(f"(?V1){LETTERS}")
+_LETTERS, _UNSPACED = (regex.compile(f"(?V1){pattern}") for pattern in (LETTERS, UNSPACED))
 
 
 class Moved(NamedTuple):
@@ -114,12 +115,11 @@ def foils(
     outputs = search_ids(translator, sources, starts=starts)
     found = []
     for (_, _, span), start, output in zip(places, starts, outputs, strict=True):
-        ids = start[span.start :]
-        for token in output[len(start) :]:
-            is_bare = not translator.target.vocabulary.piece(ids[-1])[0]
-            if not (is_bare or _goes_on(translator, token)):
+        ids = start[span.start :] + _rest_of_word(translator, start[-1], output[len(start) :])
+        while span.text[-1:].isalnum() and len(ids) > len(start) - span.start:
+            if any(map(str.isalnum, translator.target.vocabulary.piece(ids[-1])[0])):
                 break
-            ids.append(token)
+            ids.pop()  # The span has no punctuation at its end, so neither has the foil.
         found.append(Wording(span.start, translator.target.decode(ids).text, ids))
     return found
 
@@ -132,6 +132,19 @@ def in_passage(translator: Translator, question: Question, span: Wording, foil: 
     if is_first and span.ids[0] != alone.ids[foil.start]:
         ids = before_end(translator.target.encode(context + foil.text))[span.start :] or ids
     return Wording(span.start, foil.text, ids)
+
+
+def _rest_of_word(translator: Translator, last: int, following: Sequence[int]) -> list[int]:
+    """The tokens up to the next space. In a script without spaces, a word ends with its token."""
+    vocabulary, ends = translator.target.vocabulary, end_ids(translator.model)
+    is_bare = not vocabulary.piece(last)[0]
+
+    def belongs(place: tuple[int, int]) -> bool:
+        text, starts_word = vocabulary.piece(token := place[1])
+        is_needed = is_bare and place[0] == 0
+        return token not in ends and not starts_word and (is_needed or not _UNSPACED.match(text))
+
+    return [token for _, token in itertools.takewhile(belongs, enumerate(following))]
 
 
 def _goes_on(translator: Translator, token: int) -> bool:

@@ -118,7 +118,9 @@ def _reading(method: str, span: Json, parts: Iterable[Part]) -> Reading:
     unit = meanings.unit(method)
     if "foil" in span:
         unit = unit.replace("the output's log p", "log p").replace("log p", "the log ratio")
-    return Reading(method, unit, [part for part in parts if part.words])
+    # Some methods leave the prompt alone, and its zeros would look like a finding.
+    scored = (p for p in parts if any(w["score"] or p.name != "prompt" for w in p.words))
+    return Reading(method, unit, list(scored))
 
 
 def _findings(span: Json) -> list[str]:

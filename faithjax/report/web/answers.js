@@ -18,7 +18,8 @@ function reading({ method, unit, signed, largest, parts, strongest }) {
     "div",
     { class: "reading", "data-method": method },
     el("p", { class: "key" }, el("b", {}, method), `: ${unit}. `, el("span", { class: "range" },
-      signed ? number(-largest) : "0", " ", el("span", { class: signed ? "ramp signed" : "ramp" }), " ", number(largest))),
+      signed ? number(-largest) : "0", " ", el("span", { class: signed ? "ramp signed" : "ramp" }), " ", number(largest),
+      Math.abs(strongest[0]?.[1]) > largest && " or more")),
     el("dl", {}, parts.map(scoredText), listed.length > 0 && [el("dt", {}, "Strongest"), el("dd", {}, joined(listed, ", "))]),
   );
 }
