@@ -20,8 +20,10 @@ from benchmarks import (
     eflomal_aer,
     link_speed,
     paper_tables,
+    paragraphs,
     pointer_step,
     projection_accuracy,
+    small_faults,
 )
 from benchmarks.speed import tables as speed
 from faithjax.report import tables
@@ -120,6 +122,12 @@ KINDS: dict[str, _Kind] = {
     "check_signals": _of_one(check_accuracy.signal_table),
     "check_corruptions": _of_one(check_accuracy.corruption_table),
     "projection": _of_one(projection_accuracy.table),
+    "demetr": _of_one(small_faults.demetr_table),
+    "made_faults": _of_one(small_faults.made_table),
+    "false_alarms": lambda files: small_faults.alarm_table(*files.values()),
+    "paragraphs": _of_one(paragraphs.table),
+    "pairing": _of_one(paragraphs.pairing_table),
+    "paragraph_time": _of_one(paragraphs.time_table),
     "link_speed": _of_one(link_speed.table),
     "forced": _of_one(alignment_tables.forced_table),
     "free": _of_one(alignment_tables.free_table),

@@ -232,12 +232,16 @@ class ProjectOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ProjectedFiles(Options):
+class Files(Options):
     format: Annotated[str, Option("the source's format, as for the command")] = "auto"
     encoding: Annotated[str, Option("the files' encoding, unless TMX or XLIFF declares one")] = (
         "utf-8"
     )
     columns: Annotated[str | None, Option("a table's two columns, or a TMX's languages")] = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ProjectedFiles(Files):
     confidences: Annotated[bool, Option("in CoNLL, add a column before the label")] = False
 
 

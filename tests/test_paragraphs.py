@@ -206,3 +206,14 @@ def test_t5_projects_within_and_across_sentences(t5):
     assert target == re.sub(
         "(Der )(Mann)(.*Seine )(.*)", r"<p>\1<a>\2</a>\3<b>\4</b></p>", " ".join(GERMAN)
     )
+
+
+def test_align_and_translate_split_and_the_studies_do_not(model):
+    source, target = " ".join(SOURCES), " ".join(TARGETS)
+    *alone, whole = model.translate([*SOURCES, source])
+    assert whole == " ".join(alone)
+    (checked,) = model.check([source], [target], aligner=ALIGNER)
+    (aligned,) = model.align([source], [target], aligner=ALIGNER).records
+    assert (aligned["links"], aligned["sentences"]) == (checked["links"], checked["sentences"])
+    assert model.align([source], aligner=ALIGNER).records[0]["target"]["text"] == whole
+    assert "sentences" not in model.attribute([source], [target], methods=["attention"])[0]

@@ -9,6 +9,7 @@ from faithjax.alignment.symmetrize import DEFAULT_HEURISTIC, HEURISTICS
 from faithjax.analysis.calibration import fixed_rule
 from faithjax.analysis.examine import Direction, Probe, Texts, describe_inputs, examine, to_record
 from faithjax.analysis.heads import attention_shape
+from faithjax.analysis.paragraphs import check_sentences, examine_paragraphs
 from faithjax.analysis.probes.alongside import Alongside
 from faithjax.analysis.probes.contrast import Contrasting
 from faithjax.analysis.probes.links import Reversing
@@ -36,8 +37,12 @@ def score_text(
     heuristic: str = DEFAULT_HEURISTIC,
     before: Sequence[Probe] = (),
     beside: Sequence[Probe] = (),
+    by_sentence: bool = False,
 ) -> Iterator[Json]:
-    """Yields a record for each source. A `reverse` direction symmetrises the one method's links."""
+    """Yields a record for each source. A `reverse` direction symmetrises the one method's links.
+
+    With `by_sentence`, the model reads the sentences of a line one by one.
+    """
     check_names("heuristic", [heuristic], list(HEURISTICS))
     texts = Texts(sources, targets, contrasts=contrasts)
     direction, reverse = for_methods(direction, reverse, texts, settings)
@@ -52,11 +57,19 @@ def score_text(
         _log.info("Words that the contrast shares are held against the model's runner-up instead")
         probes.append(Contrasting(direction.translator, methods))
     if reverse:
-        texts.check_lengths(reverse.translator, swap=not reverse.swap)
+        if by_sentence:
+            check_sentences(reverse.translator, texts, settings.words, swap=not reverse.swap)
+        else:
+            texts.check_lengths(reverse.translator, swap=not reverse.swap)
         probes.append(Reversing(Scoring(reverse, settings), heuristic))
         described["heuristic"] = heuristic
-    for example in examine(direction, texts, probes, beam=settings.beam, words=settings.words):
-        yield to_record(example, direction, described)
+    reading: Json = {"beam": settings.beam, "words": settings.words}
+    if by_sentence:
+        paragraphs = examine_paragraphs(direction, texts, probes, **reading)
+        yield from (paragraph.record(direction, described) for paragraph in paragraphs)
+    else:
+        examples = examine(direction, texts, probes, **reading)
+        yield from (to_record(example, direction, described) for example in examples)
 
 
 def describe(

@@ -88,13 +88,17 @@ def examine(
 ) -> Iterator[Example]:
     """Yields each pair when the probes have run on its chunk. It takes `read_chunks`' options."""
     for examples in read_chunks(direction, texts, **options):
-        for probe in probes:
-            for example in examples:
-                merge(example.findings, probe.blank())
-            # The devices work on the next batch while this one is written.
-            for example, found in probe.run(examples):
-                merge(example.findings, probe.write(found, example))
+        run_probes(probes, examples)
         yield from examples
+
+
+def run_probes(probes: Sequence[Probe], examples: Sequence[Example]) -> None:
+    for probe in probes:
+        for example in examples:
+            merge(example.findings, probe.blank())
+        # The devices work on the next batch while this one is written.
+        for example, found in probe.run(examples):
+            merge(example.findings, probe.write(found, example))
 
 
 def read_chunks(
@@ -113,14 +117,7 @@ def read_chunks(
     translator, notices = direction.translator, Notices(is_linked=words is not None)
     texts.check_lengths(translator, swap=direction.swap)
     splits = word_splits(Linking.words if words is None else words)[:: -1 if direction.swap else 1]
-    if direction.swap:
-        if texts.targets is None:
-            raise InputError(
-                f"{direction.name} can read these languages as "
-                f"{'-'.join(translator.languages)} but not translate them in your order, "
-                "so give the target too (or, if it has one for that order, its --prefix)"
-            )
-        texts = Texts(texts.targets, texts.sources)
+    texts = in_models_order(direction, texts)
     for first, (sources, targets, references, contrasts) in in_chunks(texts):
         pairs = make_pairs(
             translator, sources, targets, beam=beam, early_stopping=early_stopping, first=first
@@ -140,6 +137,18 @@ def read_chunks(
         yield examples
     if warn:
         notices.warn()
+
+
+def in_models_order(direction: Direction, texts: Texts) -> Texts:
+    if not direction.swap:
+        return texts
+    if texts.targets is None:
+        raise InputError(
+            f"{direction.name} can read these languages as "
+            f"{'-'.join(direction.translator.languages)} but not translate them in your order, "
+            "so give the target too (or, if it has one for that order, its --prefix)"
+        )
+    return Texts(texts.targets, texts.sources)
 
 
 def to_record(example: Example, direction: Direction, settings: Json) -> Json:

@@ -11,7 +11,15 @@ from typing import NamedTuple
 
 from faithjax.alignment import pairing
 from faithjax.alignment.evidence import LIKELIHOOD
-from faithjax.analysis.examine import CHUNK_LINES, Direction, Probe, Texts, merge, to_record
+from faithjax.analysis.examine import (
+    CHUNK_LINES,
+    Direction,
+    Probe,
+    Texts,
+    in_models_order,
+    run_probes,
+    to_record,
+)
 from faithjax.analysis.example import Example, Side
 from faithjax.analysis.notices import Notices
 from faithjax.analysis.pairs import MAX_PIECES, encode_lines, refuse_long_lines, with_room
@@ -80,11 +88,7 @@ def examine_paragraphs(
     for chunk in read_paragraphs(direction, texts, words, beam=beam, early_stopping=early_stopping):
         parts = [part for paragraph in chunk for part in paragraph.parts]
         notices.add(parts)
-        for probe in probes:
-            for part in parts:
-                merge(part.findings, probe.blank())
-            for part, found in probe.run(parts):
-                merge(part.findings, probe.write(found, part))
+        run_probes(probes, parts)
         yield from chunk
     notices.warn()
 
@@ -123,18 +127,6 @@ def read_paragraphs(
             else:
                 yield _paired(direction, chunk, modes)
             bar.update(len(chunk))
-
-
-def in_models_order(direction: Direction, texts: Texts) -> Texts:
-    if not direction.swap:
-        return texts
-    if texts.targets is None:
-        raise InputError(
-            f"{direction.name} can read these languages as "
-            f"{'-'.join(direction.translator.languages)} but not translate them in your order, "
-            "so give the target too (or, if it has one for that order, its --prefix)"
-        )
-    return Texts(texts.targets, texts.sources)
 
 
 def check_sentences(translator: Translator, texts: Texts, words: str | None, *, swap: bool) -> None:

@@ -145,7 +145,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
         _text: "text translation contrast source_contrast "
         "prefix prompt dtype revision method heuristic encoding",
         _names: "methods signals",
-        checked_path: "model folder function_words tags gold forward backward source target",
+        checked_path: "model folder function_words tags gold forward backward source target kept",
         _paths: "first second",
         _heads: "heads",
         _aligner: "aligner reverse_aligner",

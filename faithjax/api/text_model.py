@@ -21,6 +21,7 @@ from faithjax.analysis.explain import explain, explained_methods
 from faithjax.analysis.focus import focus_text
 from faithjax.analysis.markup import translate_markup
 from faithjax.analysis.notices import warn_of_unknown
+from faithjax.analysis.paragraphs import examine_paragraphs
 from faithjax.analysis.passages import Questions
 from faithjax.analysis.probes.scores import AttributionSettings, all_methods
 from faithjax.analysis.probes.steering import Steering
@@ -33,11 +34,13 @@ from faithjax.api.ids import to_ids, to_texts
 from faithjax.attribution.methods import is_supported, methods_with
 from faithjax.errors import InputError
 from faithjax.formats.documents import open_document, tagged_lines
+from faithjax.formats.filtering import FileCheck
 from faithjax.formats.labels import given_spans
 from faithjax.formats.lines import Text
 from faithjax.formats.links import Link
 from faithjax.formats.pair_files import check_output_name, format_by_name
 from faithjax.formats.reference_links import ReferenceLinks
+from faithjax.formats.sides import Sides
 from faithjax.models.batch import Batch, with_stops
 from faithjax.models.interface import Model, Params
 from faithjax.options import (
@@ -49,6 +52,7 @@ from faithjax.options import (
     ContextOptions,
     Decoding,
     ErasureOptions,
+    Files,
     ProjectedFiles,
     ProjectOptions,
     ScoreOptions,
@@ -162,6 +166,7 @@ class TextModel:
     ) -> list[str]:
         """One translation for each source, and an empty one for an empty source.
 
+        A source of several sentences is translated sentence by sentence.
         The beam is by default that of a pretrained model's generation config, and otherwise 1.
         With `early_stopping` a search ends once so many hypotheses have, though a better one may
         still be live. One warning names the translations that the length limit cut.
@@ -212,8 +217,8 @@ class TextModel:
         elif markup:
             lines = translate_markup(self._aligning(None), sources, search, skip_broken=skip_broken)
         else:
-            examples = examine(self._direction(), Texts(sources), (), **search)
-            lines = (example.target.sentence.text for example in examples)
+            paragraphs = examine_paragraphs(self._direction(), Texts(sources), (), **search)
+            lines = (paragraph.text("target") for paragraph in paragraphs)
         remedy = "" if markup else "; --markup copies the characters that it lacks"
         return keeping_precision(warn_of_unknown(lines, remedy))
 
@@ -415,6 +420,7 @@ class TextModel:
             contrasts=contrasts,
             reverse=reverse,
             heuristic=DEFAULT_HEURISTIC if heuristic is None else heuristic,
+            by_sentence=method == ALIGNER,
         )
         return keeping_precision((final_links(record), record) for record in records)
 
@@ -436,7 +442,7 @@ class TextModel:
     @checked
     @taking(CheckOptions)
     def check(self, sources: Text, targets: Text | None = None, **options: Any) -> list[Json]:
-        """One record for each pair, whose `check` scores its hallucinations and omissions.
+        """One record for each pair, whose `check` has its scores, flags and marked words.
 
         Args:
             sources: The sentences.
@@ -462,6 +468,45 @@ class TextModel:
         warn_unused(options, ["beam"] * (targets is not None), "as the translation is given")
         direction = self._aligning(settings.aligner, swap=settings.swap)
         return keeping_precision(check(direction, Texts(sources, targets), settings))
+
+    @checked
+    @taking(CheckOptions, Files)
+    def check_file(
+        self,
+        source: PathLike,
+        target: PathLike | None = None,
+        *,
+        kept: PathLike | None = None,
+        write: Callable[[Json], object] | None = None,
+        **options: Any,
+    ) -> int:
+        """What the `check` command does, in flat memory. It gives the number of flagged lines.
+
+        Args:
+            source: Lines, a table, TMX or XLIFF.
+            target: The translations, unless the source holds them.
+            kept: A path for the source's file without the flagged pairs.
+            write: Gets each record in turn, with its `id` if the file names its pairs.
+
+        >>> _ = (folder / "pairs.csv").write_text("id,de,en\\n7,der Hund,\\n")
+        >>> loaded.check_file(folder / "pairs.csv", kept=folder / "kept.csv")
+        1
+        >>> (folder / "kept.csv").read_text()
+        'id,de,en\\n'
+        """
+        files, swap = take(Files, options), options.get("swap")
+        paths = {"source": source} | ({} if target is None else {"target": target})
+        sides = Sides(paths, files.encoding, files.format, files.columns)
+        job = FileCheck(sides, self.languages[:: -1 if swap else 1], kept)
+        if kept and local_path(kept).resolve() in (local_path(p).resolve() for p in paths.values()):
+            raise InputError(f"the output would overwrite its input, {kept}")
+        for record in job.named(self.check_lazily(job.sources, job.targets, **options)):
+            if write:
+                write(record)
+        if kept:
+            with text_output(local_path(kept)) as file:
+                file.buffer.writelines(job.kept())
+        return job.flagged
 
     @checked
     @taking(ProjectOptions)
