@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from faithjax.analysis.copying import written
-from faithjax.analysis.examine import Texts, in_chunks
+from faithjax.analysis.examine import Direction, Texts, in_chunks
 from faithjax.analysis.example import Example, Side
 from faithjax.analysis.notices import Notices
 from faithjax.analysis.pairs import MAX_CHARACTERS, MAX_PIECES, check_room
+from faithjax.analysis.paragraphs import examine_paragraphs
 from faithjax.analysis.spans import GivenFocus, find_span
 from faithjax.analysis.translation import is_cut, search_ids
 from faithjax.errors import InputError
@@ -86,17 +87,16 @@ def read_questions(
         for number, line in enumerate(lines, first):
             if line.target is not None:
                 find_span(line.target, line.focus, number)
-            if not translator.skip_long and (fault := _length_fault(translator, line)):
-                raise InputError(f"line {number}: {fault}; shorten it, or give --skip_long")
+        if not translator.skip_long:
+            _within_limits(translator, lines, first)
     for first, lines in _lines(questions):
-        for index, line in enumerate(lines if translator.skip_long else ()):
-            if fault := _length_fault(translator, line):
-                _log.warning("Line %d: %s, so it is skipped", first + index, fault)
-                lines[index] = _Line("", line.target and "", None, None, None, "", "", None)
+        lines = _within_limits(translator, lines, first) if translator.skip_long else lines
         outputs: Sequence[tuple[Sentence, bool] | None] = [None] * len(lines)
         if questions.targets is None:
             search: Json = {"beam": beam, "early_stopping": early_stopping}
-            lines = _with_target_contexts(translator, lines, search)
+            lines = _within_limits(
+                translator, _with_target_contexts(translator, lines, search), first
+            )
             outputs = _translate(translator, lines, search)
         chunk = [
             _question(translator, number, line, output, splits)
@@ -140,6 +140,18 @@ def _count(tokenizer: AnyTokenizer, text: str) -> int:
     return len(text) if len(text) > _MOST_CHARACTERS else len(tokenizer.encode(text).pieces)
 
 
+def _within_limits(translator: Translator, lines: list[_Line], first: int) -> list[_Line]:
+    """The lines, with each that is too long refused or emptied."""
+    kept = list(lines)
+    for index, line in enumerate(lines):
+        if fault := _length_fault(translator, line):
+            if not translator.skip_long:
+                raise InputError(f"line {first + index}: {fault}; shorten it, or give --skip_long")
+            _log.warning("Line %d: %s, so it is skipped", first + index, fault)
+            kept[index] = _Line("", line.target and "", None, None, None, None, "", None)
+    return kept
+
+
 def _length_fault(translator: Translator, line: _Line) -> str | None:
     """Which limit a line is over. Without a context, a language model's long source is one."""
     sources = (line.source, *filter(None, [line.source_contrast]))
@@ -156,11 +168,6 @@ def _length_fault(translator: Translator, line: _Line) -> str | None:
     target, whole_target = (
         max(_count(translator.target, start + text) for text in targets) for start in ("", after)
     )
-    if line.target is None and line.target_context is None and whole_source - source > MAX_PIECES:
-        return (
-            f"a context of over {MAX_PIECES} tokens is not translated, and there is no target "
-            "context, which may be empty"
-        )
     if not is_language_model:
         fits = max(whole_source, whole_target) <= MAX_PIECES
         return None if fits else f"a side is over the limit of {MAX_PIECES} tokens with its context"
@@ -174,15 +181,16 @@ def _length_fault(translator: Translator, line: _Line) -> str | None:
 def _with_target_contexts(translator: Translator, lines: list[_Line], search: Json) -> list[_Line]:
     """Where only the source has a context, the model's translation of it is the target's.
 
-    Otherwise the output would begin with that translation, and not be the sentence's.
+    Otherwise the output would begin with that translation, and not be the sentence's. It is
+    made sentence by sentence, since a model that drops one would go on with that.
     """
     if all(line.source_context is None or line.target_context is not None for line in lines):
         return lines
-    alone = [_Line(line.source_context or "", *[None] * 7) for line in lines]
-    contexts = _translate(translator, alone, search)
+    contexts = Texts([line.source_context or "" for line in lines])
+    translated = examine_paragraphs(Direction(translator, ""), contexts, **search)
     return [
-        line._replace(target_context=context.text)
-        for line, (context, _) in zip(lines, contexts, strict=True)
+        line._replace(target_context=paragraph.text("target"))
+        for line, paragraph in zip(lines, translated, strict=True)
     ]
 
 
