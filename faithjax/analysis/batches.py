@@ -59,7 +59,7 @@ def map_ids(
 
     Sentences come grouped by length, and those with an empty side are left out. `extras` are
     further keywords: the names of their axes, such as `"target source"`, and an array for each
-    sentence. They are padded with -1. An axis of any other name keeps its largest size.
+    sentence. They are padded with -1.
     """
     static = tuple(sorted(job.static.items()))
     shared = devices.replicate((translator.params, dict(job.traced)))
@@ -80,11 +80,6 @@ def map_ids(
         passes=np.multiply(job.passes, cost / chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
     )
-    largest = {
-        name: np.max([array.shape for array in arrays], axis=0).tolist()
-        for name, (_, arrays) in (extras or {}).items()
-        if groups
-    }
     programs, precision = Programs(), chosen_precision()
 
     def start(indices: Sequence[int], shape: tuple[int, int, int]) -> Any:
@@ -94,7 +89,7 @@ def map_ids(
         local, count = indices[share], share.stop - share.start
         sides = [sources[i] for i in local], [targets[i] if targets else () for i in local]
         padded = {
-            name: _stack(arrays, local, (count, *map(sizes.get, axes.split(), largest[name])))
+            name: _stack(arrays, local, (count, *(sizes[axis] for axis in axes.split())))
             for name, (axes, arrays) in (extras or {}).items()
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)

@@ -30,6 +30,7 @@ from faithjax.language.word_classes import FUNCTION
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params, teacher_force
 from faithjax.options import StressSettings
+from faithjax.runtime.capacity import gradient_tokens
 from faithjax.storage import schema
 from faithjax.storage.files import Json
 from faithjax.storage.record_parts import rounded_lists
@@ -77,7 +78,9 @@ class Stressing(Probe[Any]):
         static = {"tests": self._tests, "settings": dataclasses.replace(settings, **unused)}
         traced = {"key": jax.random.PRNGKey(settings.seed), "heads": self._heads}
         passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
-        tokens = _BATCH_TOKENS // (2 if settings.unseen else 1)
+        tokens = _BATCH_TOKENS
+        if settings.unseen:
+            tokens = gradient_tokens(translator.params, _BATCH_TOKENS // 2)
         self._job = Job("stress", _measure, static, traced, tokens, passes)
 
     def describe(self) -> Json:
