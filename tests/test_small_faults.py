@@ -197,6 +197,21 @@ def test_an_array_and_a_table_without_a_header_are_filtered(tmp_path):
     assert filtered(table) == (["7", "9"], b"7\tder Hund.\tthe dog.\n")
 
 
+def test_a_lost_inline_placeholder_is_flagged_and_a_moved_one_is_not(cli, tmp_path):
+    def segment(source, target):
+        return f"<segment><source>{source}</source><target>{target}</target></segment>"
+
+    lost = segment('der <ph id="1"/>  Hund <ph id="2"/>', 'the <ph id="1"/> dog')
+    moved = segment('der Hund <ph id="1"/>', "the dog") + segment("der Hund", '<ph id="1"/>the dog')
+    units = f'<unit id="a">{lost}</unit><unit id="b">{moved}</unit>'
+    path = write(tmp_path / "a.xlf", [f'<xliff srcLang="de" trgLang="en">{units}</xliff>'])
+    _, output, _ = cli("check", *MODEL, f"--source={path}", "--threshold=1", "--worst=1")
+    assert "Hund⟧" in output
+    assert output.endswith(
+        'placeholder: <ph id="2"/> → ∅\n\n1 of 3 lines are flagged: placeholder 1\n'
+    )
+
+
 ROWS = ["id,de,en", "a1,der Hund,the dog", "=b2,der Hund {x} 12,the dog 13"]
 
 

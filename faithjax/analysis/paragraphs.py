@@ -38,7 +38,7 @@ from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 from faithjax.tokenization.words import SIDES, link_words, word_splits
 
-MAX_SENTENCES = 1000
+MAX_SENTENCES, MAX_LINE_CHARACTERS = 1000, 100_000
 """The most in one line."""
 
 _CHUNK_SENTENCES = 4 * CHUNK_LINES
@@ -141,23 +141,26 @@ def check_sentences(translator: Translator, texts: Texts, words: str | None, *, 
 def refuse_long_sentences(
     translator: Translator, side: str, line: str, split: str | None, name: str, number: int
 ) -> None:
-    if len(line) <= MAX_PIECES // 2:
+    if len(line) <= MAX_PIECES // 2 or translator.skip_long:
         return
-    if len(sentences := _divided(translator, side, line, split)) > MAX_SENTENCES:
+    if (sentences := _divided(translator, side, line, split)) is None:
         raise InputError(
-            f"{name}, line {number}: over the limit of {MAX_SENTENCES:,} sentences; "
-            "give one paragraph a line"
+            f"{name}, line {number}: over the limit of {MAX_SENTENCES:,} sentences or "
+            f"{MAX_LINE_CHARACTERS:,} characters; give one paragraph a line, or say --skip_long"
         )
     for sentence in sentences:
         refuse_long_lines(translator, side, [sentence], name, number)
 
 
-def _divided(translator: Translator, side: str, line: str, split: str | None) -> list[str]:
-    """The sentences, each with the space after it. No word of this `split` is cut."""
+def _divided(translator: Translator, side: str, line: str, split: str | None) -> list[str] | None:
+    """The sentences, each with the space after it, or None over the limits. No word is cut."""
+    if len(line) > MAX_LINE_CHARACTERS:
+        return None
     starts = sentence_starts(line, translator.languages[SIDES.index(side)])
     if split and len(starts) > 1:
         starts = sorted({0, *(word.start for word in link_words(line, split))} & {*starts})
-    return [line[start:end] for start, end in itertools.pairwise([*starts, len(line)])]
+    ends = itertools.pairwise([*starts, len(line)])
+    return [line[start:end] for start, end in ends] if len(starts) <= MAX_SENTENCES else None
 
 
 def _sentences(
@@ -167,7 +170,7 @@ def _sentences(
     sides = [
         [
             encode_lines(translator, side, [text], f"the {side}", number)[0]
-            for text in _divided(translator, side, line, split)
+            for text in _divided(translator, side, line, split) or [line]
         ]
         for side, line, split in zip(SIDES, pair, splits, strict=True)
         if line is not None

@@ -12,8 +12,9 @@ from faithjax.language.word_classes import FUNCTION, built_in_classes
 from faithjax.tokenization.cleaning import Span
 
 _ALIKE = 0.75
-_NAME, _MAYBE_NAME = (0.1, 7.0), (0.6, 7.0)
-"""The least link and regret for what can only be a name, and for a common word with a capital."""
+_REGRET = 7.0
+_NAME, _MAYBE_NAME = 0.1, 0.6
+"""The least link for what can only be a name, and for a common word with a capital."""
 _STARTS_SENTENCE = regex.compile(r"(?r)(?:^|[.!?:•\p{Quotation_Mark}–—])\W*")
 
 
@@ -22,6 +23,9 @@ def wrong_names(pair: Pair) -> Iterator[Found]:
 
     A model copies a name with confidence, and knows the usual forms of others (Munich, München).
     """
+    capitalised = (word for word in pair.sides[pair.written].words if word.text[0].isupper())
+    if all(pair.regret(pair.written, word) <= _REGRET for word in capitalised):
+        return  # Comparing the spellings takes far longer.
     runs = [_lone_runs(*sides) for sides in (pair.sides, pair.sides[::-1])]
     for both in itertools.product(*runs):
         limits = [
@@ -30,14 +34,13 @@ def wrong_names(pair: Pair) -> Iterator[Found]:
         spans = [Span("", run[0].start, run[-1].end) for run in both]
         if not limits:
             continue
-        least_link, least_regret = min(limits)
         regret = max(pair.regret(pair.written, word) for word in both[pair.written])
-        if pair.link(0, *spans) >= least_link and regret > least_regret:
+        if pair.link(0, *spans) >= min(limits) and regret > _REGRET:
             yield from (Found(side, span.start, span.end) for side, span in enumerate(spans))
 
 
-def _limit(sentence: Sentence, run: list[Span]) -> tuple[float, float] | None:
-    """None if the capitals of these words say nothing."""
+def _limit(sentence: Sentence, run: list[Span]) -> float | None:
+    """The least link, or None if the capitals of these words say nothing."""
     is_inside = len(run) > 1 or not _STARTS_SENTENCE.match(sentence.text, 0, run[0].start)
     if sentence.language != "en":
         return _MAYBE_NAME if is_inside and sentence.language not in CAPITAL_NOUNS else None

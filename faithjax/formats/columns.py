@@ -12,8 +12,9 @@ from faithjax.language.codes import named_language, short_code
 Languages: TypeAlias = Sequence[str] | None
 _T = TypeVar("_T")
 
-ID, PLACE = "id", "place"
-"""Two further roles, for a file whose `units` are wanted: a pair's name, and where it lies."""
+ID, PLACE, CODES = "id", "place", "codes"
+"""Further roles, for a file whose `units` are wanted: a pair's name, where it lies, and as JSON
+the inline placeholders of TMX or XLIFF that only one of its sides has."""
 
 ADVICE = "choose by name or number with --columns, as in --columns=1,2 (in a config, data.columns)"
 

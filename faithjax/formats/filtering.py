@@ -1,12 +1,15 @@
 """A file that `check` examines: the ids of its pairs, and the file without the flagged ones."""
 
 import itertools
+import json
 from collections.abc import Iterable, Iterator
 
-from faithjax.formats.columns import ID, PLACE, Languages
+from faithjax.formats.columns import CODES, ID, PLACE, Languages
 from faithjax.formats.pair_files import check_output_name
 from faithjax.formats.sides import Sides
 from faithjax.storage.files import Json, PathLike
+
+_FLAG = "placeholder"
 
 
 class FileCheck:
@@ -28,9 +31,15 @@ class FileCheck:
             check_output_name(kept, sides.check_copy(str(kept)))
 
     def named(self, records: Iterable[Json]) -> Iterator[Json]:
-        """Yields the records, each with its pair's `id` if that has one."""
-        names = self._lines.get(ID, itertools.repeat(""))
-        for record, name, place in zip(records, names, self._lines[PLACE], strict=False):
+        """Yields the records, each with its pair's `id` and the faults of its inline codes."""
+        columns = (self._lines.get(role, itertools.repeat("")) for role in (ID, PLACE, CODES))
+        for record, name, place, codes in zip(records, *columns, strict=False):
+            if codes:
+                record["check"]["marks"] += (
+                    {"flag": _FLAG, "side": side, "start": start, "end": end, "code": code}
+                    for side, code, start, end in json.loads(codes)
+                )
+                record["check"]["flags"] = [*dict.fromkeys([*record["check"]["flags"], _FLAG])]
             if record["check"]["flags"]:
                 self.flagged += 1
                 self._dropped.update(map(int, place.split()))

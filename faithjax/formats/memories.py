@@ -4,13 +4,15 @@ import collections
 import functools
 import html
 import itertools
+import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from faithjax.errors import InputError
-from faithjax.formats.columns import ID, Wanted, check_direction
+from faithjax.formats import columns
+from faithjax.formats.columns import Wanted, check_direction
 from faithjax.formats.marks import Document, Item
 from faithjax.formats.tables import Rows
 from faithjax.formats.tags import CODES, Tag, bare_text, element_tag, item_of, with_marks
@@ -76,22 +78,25 @@ class Memory:
         if wanted.roles[0] not in places or (is_other_pair and lacks_optional):
             raise self._lacking(f"text for {' and '.join(labels)}")
         # One side alone keeps its untranslated segments, to translate them or to match a file.
-        skips = (_LOCKED, _UNTRANSLATED) if len({*places.values()}) > 1 else (_LOCKED,)
+        has_both = len({*places.values()}) > 1
+        skips = (_LOCKED, _UNTRANSLATED) if has_both else (_LOCKED,)
 
         def rows() -> Rows:
             skipped = collections.Counter[str]()
             units = itertools.groupby(self._segments(), lambda segment: segment.unit.start)
-            for number, (_, segments) in enumerate(units, 1):
-                for segment in segments:
-                    if segment.skip in skips:
-                        skipped[segment.skip] += 1
-                        continue
-                    stated, elements = segment.unit.attributes, self._choose(segment, labels)
-                    name = stated.get("tuid", stated.get("id", ""))
-                    yield number, [*map(self._text, elements), *[name] * wanted.units]
+            for number, (_, group) in enumerate(units, 1):
+                segments = list(group)
+                skipped.update(segment.skip for segment in segments if segment.skip in skips)
+                pairs = [self._choose(s, labels) for s in segments if s.skip not in skips]
+                stated = segments[0].unit.attributes
+                name = stated.get("tuid", stated.get("id", ""))
+                codes = self._lone_codes(pairs) if wanted.units and has_both else [""] * len(pairs)
+                for elements, lone in zip(pairs, codes, strict=True):
+                    yield number, [*map(self._text, elements), *[name, lone] * wanted.units]
             self._report(skipped)
 
-        return places | ({ID: len(labels)} if wanted.units else {}), rows()
+        more = {columns.ID: len(labels), columns.CODES: len(labels) + 1} if wanted.units else {}
+        return places | more, rows()
 
     def without(self, numbers: Collection[int]) -> Iterator[bytes]:
         """The file without the units of these numbers. No other byte changes."""
@@ -184,6 +189,33 @@ class Memory:
 
     def _text(self, element: Element | None) -> str:
         return _SPACES.sub(" ", bare_text(*self._pieces(element))[0]).strip() if element else ""
+
+    def _lone_codes(self, pairs: Sequence[Sequence[Element | None]]) -> list[str]:
+        """For each segment of a unit, the `ph` and `x` that one side has more of, or nothing.
+
+        Each is given with its side and the word beside it. One may move to another segment.
+        """
+        found = [[list(self._codes(element)) for element in pair] for pair in pairs]
+        if any(not all(map(_has_text, pair)) for pair in pairs):
+            return [""] * len(pairs)
+        is_even = sum(len(source) - len(target) for source, target in found) == 0
+        results = []
+        for sides in found:
+            side = int(len(sides[1]) > len(sides[0]))
+            others = [code for code, *_ in sides[1 - side]]
+            lone = sorted(sides[side], key=lambda entry: entry[0] in others)
+            lone = [] if is_even else lone[: len(lone) - len(others)]
+            results.append(json.dumps([[SIDES[side], *entry] for entry in lone]) if lone else "")
+        return results
+
+    def _codes(self, element: Element | None) -> Iterator[tuple[str, int, int]]:
+        """Each placeholder as it is written, and the range in `_text` of the word before it."""
+        texts, tags = self._pieces(element) if element else ([""], [])
+        text, offsets = bare_text(texts, tags)
+        for tag, offset in zip(tags, offsets, strict=True):
+            if tag.name in ("ph", "x"):
+                before = _SPACES.sub(" ", text[:offset]).strip() or "".join(text.split()[:1])
+                yield tag.written, before.rfind(" ") + 1, len(before)
 
     def _pieces(
         self, element: Element, without: Collection[tuple[str, str]] = ()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterator, Mapping
 
 from faithjax.errors import InputError
-from faithjax.formats.columns import ID, PLACE, Languages, Wanted, parse_columns
+from faithjax.formats.columns import Languages, Wanted, parse_columns
 from faithjax.formats.corpus_markup import without_markup
 from faithjax.formats.lines import LineFile, match_lengths
 from faithjax.formats.memories import Memory
@@ -60,7 +60,7 @@ class Sides:
             second: A role to take from the source's file, if no file is given for it.
             third: Another, for a table that has a column for each.
             needed: It is an error if the second role stays empty.
-            units: Add the source's `place` for each pair, and its `id` if it has those.
+            units: Add the source's `place` for each pair, and any `id` and `codes`.
         """
         if languages and len(languages) != 2:
             raise InputError("give the languages as source-target, such as en-de")
@@ -86,8 +86,12 @@ class Sides:
             )
         if needed and second not in found:
             raise InputError(f"{source} holds one side only, so give the {second} too")
+        texts = (*self._paths, *unfilled)
         match_lengths(
-            [found["source"], *(found[role] for role in found if role not in (ID, PLACE))]
+            [
+                found["source"],
+                *(found[role] for role in found if role in texts),
+            ]
         )
         return found
 

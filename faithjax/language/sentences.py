@@ -4,7 +4,7 @@ import regex
 
 from faithjax.language.codes import short_code
 
-_INNER_STOP = regex.compile(r"[\p{Sentence_Terminal}…\n]\W*+\w")
+_INNER_STOP = regex.compile(r"[\p{Sentence_Terminal}…\n][^\w\p{Sentence_Terminal}…\n]*+\w")
 _QUOTE = regex.compile(r"(?<!\w)\p{Quotation_Mark}|\p{Quotation_Mark}(?!\w)")
 _AFTER_DETACHED_STOP = regex.compile(r"(?<=(?:\w\w|[^\w\s]) [.?!] +)\p{Ll}")
 _GAP = regex.compile(r"(?:[\p{Pe}\p{Pf}\"']|[“‘«](?!\w))*+(?:\s[»”)\]](?!\S))*+(?P<space>\s*+)")

@@ -70,7 +70,7 @@ def small_faults(record: Json) -> list[str]:
     """Each flag with its words in the source and in the target, as in `number: 2.5 → 25`."""
     words = collections.defaultdict[str, dict[str, list[str]]](lambda: {s: [] for s in WORD_SCORES})
     for mark in record["check"]["marks"]:
-        text = safe(record[mark["side"]]["text"][mark["start"] : mark["end"]])
+        text = safe(mark.get("code") or record[mark["side"]]["text"][mark["start"] : mark["end"]])
         words[mark["flag"]][mark["side"]].append(text)
     return [
         f"{flag}: " + " → ".join(", ".join(texts) or "∅" for texts in sides.values())
