@@ -48,7 +48,8 @@ def attribute_context(rows: Sequence[dict[str, Any]]) -> list[list[dict[str, Any
                 "start": tokens[span.cti_idx][0],
                 "end": tokens[span.cti_idx][1],
                 "source_context": words(row["src_context"], span.input_context_scores),
-                "target_context": words(row["tgt_context"], span.output_context_scores),
+                # With T5, inseq 0.7.1 gives the start token's score first, and so each one late.
+                "target_context": words(row["tgt_context"], span.output_context_scores[1:]),
             }
             for span in attribute_context_with_model(arguments, model).cci_scores
         ]
