@@ -44,7 +44,7 @@ def test_merges_are_those_of_subword_nmt_in_each_form_of_the_codes(corpus, word,
     fast = "".join(f"{row} 7\n" for row in rows)
     for ours, theirs in (
         (codes, codes),
-        (codes.replace("\n", "\r\n"), codes),
+        (codes.replace("\n", "\r\n") + "  \n", codes),
         (fast, codes),
         (old, old),
     ):

@@ -98,6 +98,15 @@ def test_the_other_methods_work_too(docs, gru, tmp_path):
         gru.export(tmp_path / "out")
 
 
+def test_a_span_and_a_context_are_explained(gru):
+    (record,) = gru.attribute(SOURCES[:1], TARGETS[:1], focus=["ball"], methods=["occlusion"])
+    assert "ball" in str(record["focus"])
+    contexts = {"source_contexts": ["der Mann"], "target_contexts": ["the man"]}
+    (record,) = gru.context(SOURCES[:1], TARGETS[:1], focus=["dog"], **contexts)
+    (span,) = record["context"]["spans"]
+    assert [word["text"] for word in span["source_context"]] == ["der", "Mann"]
+
+
 def test_a_built_in_model_gives_the_results_of_load():
     loaded = faithjax.load(FILES / "models/lstm")
     sides = loaded._translator.source, loaded._translator.target

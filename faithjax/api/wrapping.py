@@ -146,8 +146,8 @@ def _with_special(subwords: Subwords, ids: Sequence[int]) -> Subwords:
 
 
 def _ids(name: str, given: Any, count: int) -> list[int]:
-    ids = list(given) if isinstance(given, Iterable) else [None]
-    if not all(isinstance(index, numbers.Integral) and 0 <= index < count for index in ids):
+    ids: list[Any] = list(given) if isinstance(given, Iterable) else [None]
+    if not all(isinstance(index, numbers.Integral) and index in range(count) for index in ids):
         raise InputError(f"{name} must be a list of ids below {count}, not {given!r:.40}")
     return list(map(int, ids))
 

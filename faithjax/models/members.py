@@ -45,7 +45,6 @@ def check_members(model: Any, params: Params) -> int:
     return size
 
 
-@functools.lru_cache(maxsize=16)
 def has_value_norms(model: Model) -> bool:
     """Whether its traces have them on request."""
     if isinstance(model, NamedLayers):  # Tracing a large model would take a second.

@@ -68,7 +68,7 @@ class Merges:
     """The codes of subword-nmt, or those of fastBPE, which have a count after each pair."""
 
     def __init__(self, codes: str) -> None:
-        lines = codes.rstrip("\r\n").split("\n")
+        lines = codes.rstrip("\r\n ").split("\n")
         has_header = lines[0].startswith("#version:")
         rows = [line.strip("\r ").split(" ") for line in lines[has_header:]]
         is_fast = bool(rows) and all(len(row) == 3 and row[2].isdigit() for row in rows)

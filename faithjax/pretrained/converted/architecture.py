@@ -26,7 +26,7 @@ _TABLES = {
 _OUTPUT = "decoder/projection"
 _ACTIVATIONS = {0: "relu", 1: "gelu_tanh", 2: "silu", 3: "gelu", 4: "gelu_sigmoid"}
 _SUBLAYERS = {"self": "self_attention", "cross": "attention", "forward": "ffn"}
-_LINEAR = {
+_LINEAR: dict[str, dict[str, tuple[int | str, int, int]]] = {
     "self": {"query": (0, 0, 3), "key": (0, 1, 3), "value": (0, 2, 3), "out": (1, 0, 1)},
     "cross": {"query": (0, 0, 1), "key": (1, 0, 2), "value": (1, 1, 2), "out": (2, 0, 1)},
     "forward": {"in": (0, 0, 1), "gate": ("0_noact", 0, 1), "out": (1, 0, 1)},
@@ -52,11 +52,11 @@ _FARTHEST = 2**16
 
 
 class _Place(NamedTuple):
-    """The variable that has one of our arrays, as slice `index` of `count` along its rows."""
+    """The variable that has one of our arrays, as slice `part` of `parts` along its rows."""
 
     name: str
-    index: int = 0
-    count: int = 1
+    part: int = 0
+    parts: int = 1
 
 
 class Architecture:
@@ -201,7 +201,7 @@ class Architecture:
                 rows, *others = self._shapes[layer, leaf][:: -1 if leaf == "kernel" else 1]
                 shape = variables.shape(place.name, 1 + len(others))
                 is_table = layer.endswith(".positions")
-                if shape != (shape[0] if is_table else rows * place.count, *others):
+                if shape != (shape[0] if is_table else rows * place.parts, *others):
                     raise ValueError(f"{place.name} in its {FILE} does not fit the other weights")
 
     def _array(self, layer: str, leaf: str) -> np.ndarray:
