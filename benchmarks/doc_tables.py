@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 from benchmarks import (
     alignment_tables,
+    any_pair,
     check_accuracy,
     context,
     eflomal_aer,
@@ -117,7 +118,12 @@ KINDS: dict[str, _Kind] = {
     "paper_tags": _with_paper(paper_tables.pos_table),
     "methods": _of_one(method_table),
     "aligner": alignment_tables.aligner_table,
+<<<<<<< Updated upstream
     "context": _of_one(context.table),
+=======
+    "stops": _of_one(any_pair.stops_table),
+    "default_calibration": _of_one(any_pair.calibration_table),
+>>>>>>> Stashed changes
     "check": _of_one(check_accuracy.table),
     "check_signals": _of_one(check_accuracy.signal_table),
     "check_corruptions": _of_one(check_accuracy.corruption_table),
@@ -134,6 +140,7 @@ KINDS: dict[str, _Kind] = {
     "eflomal": _of_one(eflomal_aer.table),
     "races": _of_one(speed.race_table),
     "waiting": _of_one(speed.waiting_table),
+    "calls": _of_one(speed.calls_table),
     "memory": _of_one(speed.memory_table),
     "scaling": _of_one(speed.scaling_table),
 }

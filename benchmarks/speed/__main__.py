@@ -2,10 +2,10 @@
 
 inseq needs transformers 4, so give this an environment of its own:
 
-    pip install -e . inseq==0.7.1 transformers==4.57.6 torch==2.13.0
+    pip install -e . inseq==0.7.1 transformers==4.57.6 torch==2.13.0 ctranslate2
     python -m benchmarks.speed $DATA --output=speed.json
 
-The first run trains the Multi30k LSTM in the work folder. Run nothing else meanwhile.
+Most jobs on the LSTM first train it in the work folder. Run nothing else meanwhile.
 If the output exists, it keeps the jobs that are there, and measures the others.
 """
 
@@ -14,9 +14,9 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.speed import limits, lstm, smollm2, t5, waiting
+from benchmarks.speed import calls, limits, lstm, smollm2, t5, waiting
 from benchmarks.speed.machine import describe_machine
-from benchmarks.speed.race import Setup, Worker, race
+from benchmarks.speed.race import Setup, once, race
 from benchmarks.speed.tables import tables
 from faithjax.storage.files import Json, read_json, write_json
 
@@ -26,14 +26,16 @@ RACES = {
     "guarded": (lstm.our_guarded, lstm.our_all),
     "saliency": (t5.our_saliency, t5.inseq_saliency),
     "causal_saliency": (smollm2.our_saliency, smollm2.inseq_saliency),
-    "greedy": (t5.our_greedy, t5.transformers_greedy),
-    "beam": (t5.our_beam, t5.transformers_beam),
-    "early_beam": (t5.our_early_beam, t5.transformers_beam),
+    "greedy": (t5.our_greedy, t5.ctranslate2_greedy),
+    "beam": (t5.our_beam, t5.ctranslate2_beam),
+    "early_beam": (t5.our_early_beam, t5.ctranslate2_beam),
+    "transformers_greedy": (t5.our_greedy, t5.transformers_greedy),
+    "transformers_beam": (t5.our_beam, t5.transformers_beam),
     "stress": (lstm.stress_tests, lstm.greedy_translation),
 }
 ONE_ROUND = {"saliency", "causal_saliency"}
 """A run of these takes minutes."""
-LIMITS = {"memory": limits.memory, "scaling": limits.scaling}
+LIMITS = {"memory": limits.memory, "scaling": limits.scaling, "calls": calls.calls}
 LIMITS |= {
     job.__name__: job for job in (waiting.sentences, waiting.explain, waiting.process, waiting.demo)
 }
@@ -49,15 +51,20 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side")
     parser.add_argument("--output", type=Path, help="also write the figures as JSON")
     parser.add_argument("--every", type=int, default=1, help="thin the Hansards text so much")
+    parser.add_argument("--before", type=Path, help="a checkout to race `explain` against")
     flags = parser.parse_args()
     # Both sides hold a GPU at once, and every compilation is to be counted.
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_COMPILATION_CACHE_DIR": ""}
-    setup = Setup(flags.data, flags.workdir, flags.every)
-    if {"cross_entropy", "all", "guarded", "stress", "scaling"} & {*flags.jobs}:
+    setup = Setup(flags.data, flags.workdir, flags.every, flags.before)
+    flags.workdir.mkdir(parents=True, exist_ok=True)
+    if {"all", "guarded", "stress", "scaling"} & {*flags.jobs}:
         lstm.train_models(setup)
 
-    with Worker(describe_machine, setup) as worker:
-        results = {"machine": worker.run()["value"], "rounds": flags.rounds, "races": {}}
+    results = {
+        "machine": once(describe_machine, setup)["value"],
+        "rounds": flags.rounds,
+        "races": {},
+    }
     results["every"] = flags.every
     if flags.output and flags.output.exists():
         earlier = read_json(flags.output)

@@ -5,7 +5,7 @@ import numpy as np
 
 import faithjax
 from benchmarks.speed import lstm, t5
-from benchmarks.speed.race import Setup, Task, Worker
+from benchmarks.speed.race import Setup, Task, once
 from faithjax.cli.main import run
 from faithjax.formats.lines import read_lines
 from faithjax.storage.files import Json, write_lines
@@ -69,6 +69,5 @@ def _command(setup: Setup, name: str, size: int) -> Task:
 
 
 def _once(*task: object) -> Json:
-    with Worker(*task) as worker:
-        found = worker.run()
+    found = once(*task)
     return {key: found[key] for key in _KEPT}

@@ -50,8 +50,9 @@ def train_models(setup: Setup) -> None:
 
 def _training(setup: Setup, objective: str) -> tuple[Trainer, Any, list[tuple[list, list]], Task]:
     """The trainer and its model, the pairs of the first steps, and the size of that work."""
-    start = "baseline" if objective == "baseline" else "all"
-    settings = {"data.dir": str(setup.data / "multi30k"), "init": model_folder(setup, start)}
+    settings = {"data.dir": str(setup.data / "multi30k")}
+    if objective != "baseline":  # A penalty's cost depends on the weights, and cross-entropy's not.
+        settings["init"] = model_folder(setup, "all")
     settings |= {"train.objective": objective, "train.learning_rate": "1e-6"}  # It stays as it is.
     config = load_config(CONFIG, settings)
     translator, data = inputs.starting_point(config, inputs.load_corpus(config))

@@ -12,7 +12,7 @@ from benchmarks.speed.race import Setup, Task
 from faithjax.runtime.machine import processor
 from faithjax.storage.files import Json
 
-_PACKAGES = ("jax", "torch", "transformers", "inseq")
+_PACKAGES = ("jax", "torch", "transformers", "inseq", "ctranslate2")
 
 
 def torch_device() -> str:

@@ -16,11 +16,15 @@ from faithjax.storage.files import Json
 
 
 class Setup(NamedTuple):
-    """With `every`, the jobs on Hansards take only one in so many of their sentences."""
+    """With `every`, the jobs on Hansards take only one in so many of their sentences.
+
+    `before` is a checkout of another version, to race `explain` against.
+    """
 
     data: Path
     workdir: Path
     every: int = 1
+    before: Path | None = None
 
 
 class Task(NamedTuple):
@@ -64,6 +68,12 @@ class Worker:
         self._process.join()
 
 
+def once(*task: Any) -> Json:
+    """One run in a new process."""
+    with Worker(*task) as worker:
+        return worker.run()
+
+
 def race(
     ours: Callable[[Setup], Task], peer: Callable[[Setup], Task], setup: Setup, rounds: int
 ) -> Json:
@@ -74,10 +84,12 @@ def race(
     ratios = [theirs["seconds"] / our_run["seconds"] for our_run, theirs in runs]
     found: Json = {"ratio": statistics.median(ratios), "range": [min(ratios), max(ratios)]}
     for index, (name, worker) in enumerate((("ours", one), ("peer", other))):
+        seconds = statistics.median(pair[index]["seconds"] for pair in runs)
         found[name] = {
             **{key: worker.task[key] for key in ("tokens", "flops", "about")},
-            "seconds": statistics.median(pair[index]["seconds"] for pair in runs),
-            "compile_seconds": first[index].get("compile_seconds", 0.0),
+            "seconds": seconds,
+            # What the first run took more, since compiling may overlap with running.
+            "compile_seconds": max(first[index].get("seconds", 0.0) - seconds, 0.0),
             "peak_bytes": runs[-1][index]["peak_bytes"],
         }
     our_value, theirs = (run["value"] for run in runs[-1])
@@ -107,12 +119,7 @@ def best_size(sizes: Sequence[int], run: Callable[[int], object]) -> tuple[int, 
 
 def _serve(pipe: Connection, prepare: Callable[..., Task], arguments: tuple[Any, ...]) -> None:
     reuse_freed_memory()  # As the command line does. It helps the peers too.
-    import jax
-
-    spent: dict[str, list[float]] = collections.defaultdict(list)
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: spent[event.rpartition("/")[2]].append(seconds)
-    )
+    timed = stopwatch()
     task = prepare(*arguments)
     pipe.send(task._replace(run=None)._asdict())
     while True:
@@ -120,19 +127,32 @@ def _serve(pipe: Connection, prepare: Callable[..., Task], arguments: tuple[Any,
             pipe.recv()
         except EOFError:
             return
+        pipe.send(timed(task.run))
+
+
+def stopwatch() -> Callable[[Callable[[], Any]], Json]:
+    """Times calls. Threads may compile at once, and their seconds of compiling are added."""
+    import jax
+
+    spent: dict[str, list[float]] = collections.defaultdict(list)
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: spent[event.rpartition("/")[2]].append(seconds)
+    )
+
+    def timed(run: Callable[[], Any]) -> Json:
         spent.clear()
         start = time.perf_counter()
-        value = task.run()
+        value = run()
         seconds, compiled = time.perf_counter() - start, spent["backend_compile_duration"]
-        pipe.send(
-            {
-                "value": value,
-                "seconds": seconds,
-                "compile_seconds": sum(compiled) + sum(spent["jaxpr_to_mlir_module_duration"]),
-                "compilations": len(compiled),
-                "peak_bytes": _peak_bytes(),
-            }
-        )
+        return {
+            "value": value,
+            "seconds": seconds,
+            "compile_seconds": sum(compiled) + sum(spent["jaxpr_to_mlir_module_duration"]),
+            "compilations": len(compiled),
+            "peak_bytes": _peak_bytes(),
+        }
+
+    return timed
 
 
 def _peak_bytes() -> int:

@@ -1,6 +1,9 @@
 """The jobs on t5-small, English to French, from text to results."""
 
 import functools
+import subprocess
+import sys
+import time
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from benchmarks.speed.machine import position_flops, torch_device
 from benchmarks.speed.peer_inseq import MODEL, PREFIX, saliency
 from benchmarks.speed.race import Setup, Task, best_size
 from faithjax.formats.lines import read_lines
+from faithjax.runtime.machine import cpu_threads
 
 BEAM = 4
 EVERY = {"saliency": 1, "greedy": 1, "beam": 3}
@@ -108,8 +112,56 @@ def _transformers(job: str, beam: int, setup: Setup) -> Task:
     return Task(functools.partial(run, size), about=about, warm=True)
 
 
-our_greedy, transformers_greedy = (
-    functools.partial(f, "greedy", 1) for f in (_ours, _transformers)
+def _ctranslate2(job: str, beam: int, setup: Setup) -> Task:
+    """In float32, with our limit on the length, at its quickest batch size and use of threads.
+
+    The cores either share each batch, which is its default, or take a batch each.
+    """
+    import ctranslate2
+    import tokenizers
+
+    folder = setup.workdir / "ctranslate2"
+    if not folder.exists():  # In another process, so that PyTorch's memory does not count.
+        converter = [sys.executable, "-m", "ctranslate2.converters.transformers"]
+        subprocess.run([*converter, f"--model={MODEL}", f"--output_dir={folder}"], check=True)
+    texts = [PREFIX + line for line in pairs(setup, job)[0]]
+    tokenizer, cores = tokenizers.Tokenizer.from_pretrained(MODEL), cpu_threads()
+
+    def load(**threads: int) -> Any:
+        translator = ctranslate2.Translator(
+            str(folder), torch_device(), compute_type="float32", **threads
+        )
+        translator.translate_batch([tokenizer.encode(texts[0]).tokens] * cores, max_batch_size=1)
+        return translator
+
+    def run(translator: Any, size: int) -> list[str]:
+        sources = [encoding.tokens for encoding in tokenizer.encode_batch(texts)]
+        order, waiting = sorted(range(len(texts)), key=lambda n: -len(sources[n])), []
+        for start in range(0, len(order), size):
+            batch = [sources[n] for n in order[start : start + size]]
+            waiting += translator.translate_batch(
+                batch, beam_size=beam, max_decoding_length=2 * len(batch[0]) + 10, asynchronous=True
+            )
+        found = (
+            each.result().hypotheses[0] for _, each in sorted(zip(order, waiting, strict=True))
+        )
+        return _letters([tokenizer.decode([*map(tokenizer.token_to_id, each)]) for each in found])
+
+    apart = functools.partial(run, load(inter_threads=cores, intra_threads=1))
+    size, tried = best_size([rows // beam for rows in (32, 64, 128)], apart)
+    about = {"batch_size": size, "seconds_by_batch_size": tried}
+    together = functools.partial(run, load(inter_threads=1, intra_threads=cores))
+    start = time.perf_counter()
+    together(size)
+    about["seconds_sharing_each_batch"] = seconds = time.perf_counter() - start
+    best = apart if tried[size] < seconds else together
+    return Task(functools.partial(best, size), about=about, warm=True)
+
+
+our_greedy, transformers_greedy, ctranslate2_greedy = (
+    functools.partial(f, "greedy", 1) for f in (_ours, _transformers, _ctranslate2)
 )
-our_beam, transformers_beam = (functools.partial(f, "beam", BEAM) for f in (_ours, _transformers))
+our_beam, transformers_beam, ctranslate2_beam = (
+    functools.partial(f, "beam", BEAM) for f in (_ours, _transformers, _ctranslate2)
+)
 our_early_beam = functools.partial(our_beam, early_stopping=True)

@@ -9,9 +9,11 @@ _RACES = {
     "guarded": ("`guarded` training, LSTM", "Our `all`"),
     "saliency": ("Word saliency, t5-small", "inseq"),
     "causal_saliency": ("Word saliency, SmolLM2", "inseq"),
-    "greedy": ("Greedy translation, t5-small", "transformers"),
-    "early_beam": ("Beam of 4 that stops early", "transformers"),
-    "beam": ("Beam of 4 in full", "The same, which stops early"),
+    "greedy": ("Greedy translation, t5-small", "CTranslate2"),
+    "beam": ("Beam of 4, t5-small", "CTranslate2"),
+    "early_beam": ("Beam of 4 that stops early, t5-small", "CTranslate2"),
+    "transformers_greedy": ("Greedy translation, t5-small", "transformers"),
+    "transformers_beam": ("Beam of 4, t5-small", "transformers"),
     "stress": ("Three stress tests, LSTM", "Our greedy translation"),
 }
 _MEMORY = {
@@ -21,13 +23,13 @@ _MEMORY = {
 _WAITS = {
     "sentences": ("Saliency of twelve sentences, one call each", "inseq"),
     "process": ("Saliency of 96 pairs, the whole process", "inseq"),
-    "explain": ("The first default `explain`", "The same call again"),
     "demo": ("The demo", "The same less compiling"),
 }
 
 
 def tables(results: Json) -> list[Table]:
-    found = [table(results) for table in (race_table, waiting_table, memory_table, scaling_table)]
+    kinds = race_table, waiting_table, calls_table, memory_table, scaling_table
+    found = [table(results) for table in kinds]
     return [table for table in found if table.rows]
 
 
@@ -61,8 +63,34 @@ def waiting_table(results: Json) -> Table:
         for name, labels in _WAITS.items()
         if (wait := results.get(name))
     ]
+    explain = results.get("explain", {"ours": []})
+    for n, seconds in enumerate(explain["ours"]):
+        row = [
+            ("The first default `explain`", "The same call again")[n],
+            MISSING,
+            f"{seconds:.1f}",
+            MISSING,
+        ]
+        if before := explain.get("peer"):
+            row[1:] = (
+                "The earlier version",
+                f"{row[2]} / {before[n]:.1f}",
+                f"{before[n] / seconds:.2f}",
+            )
+        rows.append(row)
     header = ["Job", "Beside", "Seconds", "Speed ratio"]
     return Table("From an empty cache, with compiling", header, rows, labels=2)
+
+
+def calls_table(results: Json) -> Table:
+    def cells(found: Json) -> list[str]:
+        keys = "first", "again", "command_on_one", "many", "command_on_many"
+        seconds = [f"{found[key]:.2f}" if key in found else MISSING for key in keys]
+        return [*seconds[:3], f"{found['count']:,}" if found["count"] else MISSING, *seconds[3:]]
+
+    rows = [[name, *cells(found)] for name, found in results.get("calls", {}).items()]
+    header = ["Call", "One, first", "One, again", "One, command", "Sentences", "All, first"]
+    return Table("Seconds, with t5-small", [*header, "All, command"], rows)
 
 
 def memory_table(results: Json) -> Table:

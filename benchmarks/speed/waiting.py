@@ -1,18 +1,20 @@
 """What someone waits for who starts with an empty cache: each job runs once, in a new process."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import faithjax
-from benchmarks.speed import peer_inseq, t5
-from benchmarks.speed.race import Setup, Task, Worker
+from benchmarks.speed import explain_twice, peer_inseq, t5
+from benchmarks.speed.race import Setup, Task, once
 from faithjax.cli.main import run
 from faithjax.storage.files import Json, write_lines
 
@@ -21,7 +23,7 @@ SENTENCES, PAIRS = 12, 96
 
 def sentences(setup: Setup) -> Json:
     """Saliency with one call for each sentence, once the model is loaded."""
-    ours, peer = (_runs(_one_by_one, side, setup)[0] for side in (_saliency, peer_inseq.saliency))
+    ours, peer = (once(_one_by_one, side, setup) for side in (_saliency, peer_inseq.saliency))
     return {
         "ours": ours["seconds"],
         "peer": peer["seconds"],
@@ -30,8 +32,16 @@ def sentences(setup: Setup) -> Json:
 
 
 def explain(setup: Setup) -> Json:
-    first, again = _runs(_explain, setup, count=2)
-    return {"ours": first["seconds"], "peer": again["seconds"]}
+    """The first default `explain` in a process and the next, perhaps of another version too."""
+    ((text, _),) = _with_words(setup, np.array([12]))
+    command = [sys.executable, explain_twice.__file__, t5.MODEL, text]
+
+    def seconds(checkout: Path) -> list[float]:
+        settings = os.environ | {"PYTHONPATH": str(checkout)}
+        return json.loads(subprocess.check_output(command, env=settings))
+
+    found = {"ours": seconds(Path(faithjax.__file__).parents[1])}
+    return found | ({"peer": seconds(setup.before)} if setup.before else {})
 
 
 def process(setup: Setup) -> Json:
@@ -53,13 +63,8 @@ def process(setup: Setup) -> Json:
 
 
 def demo(setup: Setup) -> Json:
-    (found,) = _runs(_demo)
+    found = once(_demo)
     return {"ours": found["seconds"], "peer": found["seconds"] - found["compile_seconds"]}
-
-
-def _runs(*task: Any, count: int = 1) -> list[Json]:
-    with Worker(*task) as worker:
-        return [worker.run() for _ in range(count)]
 
 
 def _seconds(function: Callable[..., object], *arguments: Any, **options: Any) -> float:
@@ -83,12 +88,6 @@ def _one_by_one(load: Callable[[], Callable[..., object]], setup: Setup) -> Task
     counts = np.random.default_rng(0).permutation(np.linspace(5, 30, SENTENCES))
     saliency, pairs = load(), _with_words(setup, counts)
     return Task(lambda: [_seconds(saliency, [source], [target]) for source, target in pairs])
-
-
-def _explain(setup: Setup) -> Task:
-    model = faithjax.load(t5.MODEL, languages="en-fr")
-    ((text, _),) = _with_words(setup, np.array([12]))
-    return Task(lambda: len(model.explain(text).text()))
 
 
 def _demo() -> Task:

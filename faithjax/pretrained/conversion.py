@@ -10,7 +10,7 @@ import numpy as np
 
 from faithjax.models.interface import Model, Params
 from faithjax.pretrained.families.family import STACKS, Family, Stored
-from faithjax.pretrained.weights import Tensors
+from faithjax.pretrained.weights import Tensors, copy_into
 from faithjax.runtime.capacity import Holding
 from faithjax.storage.files import Json
 
@@ -68,7 +68,7 @@ def to_params(tensors: Tensors, model: Model, family: Family, holding: Holding) 
                 raise ValueError(f"the shape of {name} does not fit config.json")
             if not jax.dtypes.issubdtype(tensor.dtype, np.floating):
                 raise ValueError(f"{name} is quantised to {tensor.dtype}; use the full weights")
-            view[...] = np.split(tensor, count, axis=-1)[index]
+            copy_into(view, np.split(tensor, count, axis=-1)[index])
         params.setdefault(place.layer, {})[place.leaf] = holding.put(
             f"{place.layer}/{place.leaf}", array
         )

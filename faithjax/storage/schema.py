@@ -306,6 +306,7 @@ class Marked(TypedDict):
     side: str
     start: Index
     end: Index
+    code: NotRequired[str]  # An inline element of TMX or XLIFF, which the text lacks.
 
 
 class Check(TypedDict):
