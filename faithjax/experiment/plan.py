@@ -15,7 +15,7 @@ from faithjax.config import default_config, flatten
 from faithjax.errors import InputError
 from faithjax.faithfulness.objectives import OBJECTIVES
 from faithjax.faithfulness.perturbations import named_tests
-from faithjax.faithfulness.terms import LEXICON_WEIGHT, TERMS
+from faithjax.faithfulness.terms import TERMS
 from faithjax.models import ARCHITECTURES
 from faithjax.models.interface import Model
 from faithjax.models.pointer import Pointer
@@ -44,7 +44,6 @@ class Plan:
         stress: How to test them.
         attribution: How to align with them.
         calibrate: Whether each model gets a calibration.
-        lexicon: The weight of that term in a pointer's pretraining.
     """
 
     pretraining: Stage | None
@@ -52,15 +51,11 @@ class Plan:
     stress: StressSettings
     attribution: AttributionSettings
     calibrate: bool
-    lexicon: float = LEXICON_WEIGHT
 
     def start_of(self, run: Stage) -> Stage | None:
         if self.pretraining is None or not run.pointer:
             return self.pretraining
-        objective = self.pretraining.objective.replace(terms={"lexicon": self.lexicon})
-        return dataclasses.replace(
-            self.pretraining, name=POINTER_PRETRAINING, objective=objective, pointer=True
-        )
+        return dataclasses.replace(self.pretraining, name=POINTER_PRETRAINING, pointer=True)
 
 
 def make_plan(config: ConfigDict, command: str) -> Plan:
@@ -104,20 +99,13 @@ def make_plan(config: ConfigDict, command: str) -> Plan:
         names = [PRETRAINING, POINTER_PRETRAINING, *(run.name.lower() for run in runs)]
         if not runs or len(set(names)) < len(names):
             raise InputError(f"list runs with different names, none of them {PRETRAINING!r}")
-    pretraining = dataclasses.replace(
-        first,
-        name=PRETRAINING,
-        objective=first.objective.replace(terms={}),
-        bleu_margin=0.0,
-        pointer=False,
-    )
-    start = None if config.init else pretraining
-    return Plan(start, runs, stress, attribution, section.calibrate, config.pointer.lexicon)
+    pretraining = dataclasses.replace(first, name=PRETRAINING, bleu_margin=0.0, pointer=False)
+    return Plan(None if config.init else pretraining, runs, stress, attribution, section.calibrate)
 
 
 def with_pointer(config: ConfigDict, body: Any, copies: tuple[int, ...] = ()) -> Model:
     with _blame("pointer"):
-        return Pointer(body, copies=copies, width=config.pointer.width, bound=config.pointer.bound)
+        return Pointer(body, copies=copies, **config.pointer.to_dict())
 
 
 def build_model(config: ConfigDict, source_vocabulary: int, target_vocabulary: int) -> Model:
@@ -160,7 +148,6 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
         raise InputError(f"give heads as text, such as '0,2.1', not {options['heads']!r}")
     if pointer := _switch("pointer", options["pointer"]):
         with_pointer(config, build_model(config, 1, 1))
-    lexicon = {"lexicon": config.pointer.lexicon} if pointer else {}
     objective = dataclasses.replace(
         base,
         # What the user gives holds for any number of heads.
@@ -168,7 +155,7 @@ def _stage(config: ConfigDict, run: Any, regime: Regime, *, phase: int) -> Stage
             key: x for key, x in base.several_heads.items() if key not in shared | given
         },
         lambdas=_weights("test", options["lambdas"], named_tests("paper") + named_tests("extra")),
-        terms=lexicon | _weights("term", options["terms"], TERMS),
+        terms=_weights("term", options["terms"], TERMS),
         exempt_stops=_switch("exempt_stops", options["exempt_stops"]),
         rivals=None if options["rivals"] is None else _number("rivals", options["rivals"]),
         renormalize=_switch("renormalize", options["renormalize"]),
