@@ -118,12 +118,9 @@ KINDS: dict[str, _Kind] = {
     "paper_tags": _with_paper(paper_tables.pos_table),
     "methods": _of_one(method_table),
     "aligner": alignment_tables.aligner_table,
-<<<<<<< Updated upstream
     "context": _of_one(context.table),
-=======
     "stops": _of_one(any_pair.stops_table),
     "default_calibration": _of_one(any_pair.calibration_table),
->>>>>>> Stashed changes
     "check": _of_one(check_accuracy.table),
     "check_signals": _of_one(check_accuracy.signal_table),
     "check_corruptions": _of_one(check_accuracy.corruption_table),
