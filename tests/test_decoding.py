@@ -12,7 +12,7 @@ from helpers import random_params, tiny_lstm, tiny_transformer
 import faithjax
 from faithjax.decoding import beam as beam_module
 from faithjax.decoding import tail
-from faithjax.models import base
+from faithjax.models import turned
 from faithjax.numerics import chunking
 
 MODEL = faithjax.LSTM(
@@ -179,12 +179,43 @@ def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(leng
     np.testing.assert_array_equal(quick.mask.sum(axis=1), lengths)
 
 
+@pytest.mark.parametrize(("tied", "positions"), [(False, "sinusoids"), (True, "shaw")])
+def test_turned_kernels_and_skipped_padding_give_the_same_step(tied, positions, monkeypatch):
+    monkeypatch.setattr(turned, "SMALLEST", 0)
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
+    monkeypatch.setattr(chunking, "POSITIONS_AT_ONCE", 4)
+    sizes = {"width": 8, "heads": 2, "feed_forward": 12, "encoder_layers": 2, "decoder_layers": 1}
+    kind = {"tied_output": tied, "gated": tied, "pre_norm": tied, "positions": positions}
+    model = faithjax.Transformer(source_vocabulary=11, target_vocabulary=9, **kind, **sizes)
+    params = random_params(model)
+    batch = faithjax.make_batch([[3, 4], [5, 6, 7, 8, 9, 10, 3], [4]], [[]] * 3)
+
+    @jax.jit
+    def step(params):
+        memory = model.encode(params, model.embed_source(params, batch.source), batch.source_mask)
+        cache = model.init_cache(params, memory, 2)
+        features = model.step(params, memory, cache, jnp.array([1, 4, 5]))[0]
+        return model.logits(params, features), memory.tables[0].keys.any(axis=(1, 3))
+
+    quick = model.for_search(params, 3)
+    layers = [layer for layer in quick.values() if turned.TURNED in layer]
+    assert len(layers) == 9
+    for layer in layers:  # So that a step which still read it would show.
+        layer["kernel"] = layer["kernel"] * jnp.nan
+    (found, was_read), (expected, _) = step(quick), step(params)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_array_equal(was_read, batch.source_mask)
+
+    monkeypatch.setattr(turned, "MOST_COPIED", 100)
+    assert not any(turned.TURNED in layer for layer in model.for_search(params, 3).values())
+
+
 def test_a_large_tied_table_goes_on_the_left_of_the_same_product(monkeypatch):
     model, params = tiny_transformer(tied_output=True)
     features = np.random.default_rng(0).normal(size=(2, 3, 8)).astype("f")
     table, bias = params["target_embedding"]["table"], params["output"]["bias"]
     for size in (0, table.size + 1):
-        monkeypatch.setattr(base, "_LARGE_TABLE", size)
+        monkeypatch.setattr(turned, "SMALLEST", size)
         program = jax.jit(functools.partial(model.logits)).lower(params, features)
         assert ("optimization_barrier" in program.as_text()) == (size == 0)
         expected = features @ np.array(table).T + np.array(bias)

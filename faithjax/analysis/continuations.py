@@ -18,6 +18,7 @@ from faithjax.faithfulness.steered_search import Steered, steered_search
 from faithjax.models.batch import Batch
 from faithjax.models.edited import Edit, Edited, EditedParams
 from faithjax.models.interface import Heads, Model, Params, end_ids, points
+from faithjax.models.turned import TILE
 from faithjax.numerics.chunking import is_large
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
@@ -94,9 +95,8 @@ def continue_from(
         extras["shared"] = "target", [np.array([shared(start)], np.int32) for start in starts]
     goes_on = ~_word_starts(translator) | (not word_only)
     traced = {"heads": heads, "continuing": continuing(translator), "goes_on": goes_on}
-    job = Job(
-        "steer", _search, {"generation": translator.generation}, traced, _BATCH_TOKENS, _PASSES
-    )
+    static = {"generation": translator.generation}
+    job = Job("steer", _search, static, traced, _BATCH_TOKENS, _PASSES, TILE)
     sources, targets = [source.sentence.ids] * len(starts), [[*start.ids, 0] for start in starts]
     found = dict(map_ids(translator, job, sources, targets, extras))
     return [

@@ -1,6 +1,7 @@
 """Translating text."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,10 +15,11 @@ from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import Decoded, greedy_search
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, end_ids
+from faithjax.models.turned import TILE
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 
-_BATCH_TOKENS = 4096
+_BATCH_TOKENS = 1536
 _PASSES = 2
 """A position costs about twice as much in decoding as under teacher forcing."""
 
@@ -100,7 +102,9 @@ def _search_all(
         "in_full": in_full,
     }
     tokens = _BATCH_TOKENS // beam // (8 if in_full else 1)
-    job = Job("translate", _search, static, {}, tokens, _PASSES * beam)
+    job = Job(
+        "translate", _search, static, {}, tokens, _PASSES * beam, TILE // math.gcd(TILE, beam)
+    )
     targets, extras = None, {}
     if any(starts):  # As targets, they size the batches. None may be empty.
         targets = [[*start, translator.model.end_id] for start in starts]

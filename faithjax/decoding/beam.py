@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.greedy import Adjust, Decoded, start_search, with_start
+from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search, with_start
 from faithjax.decoding.tail import run_out, tail_size
 from faithjax.models.interface import Cache, Memory, Model, Params, for_rows, is_end, repeated
 from faithjax.numerics.chunking import only_on_cpu, wanted_first
@@ -53,7 +53,7 @@ def beam_search(
     """
     if beam < 1 or length_penalty < 0:
         raise ValueError("beam must be at least 1 and length_penalty at least 0")
-    params = jax.lax.stop_gradient(params)
+    params = search_params(model, params, len(source) * beam)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
 
     def advance(given: tuple[Memory, Int[Array, " batch"], Any], search: _Search) -> _Search:

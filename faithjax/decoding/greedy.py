@@ -1,7 +1,7 @@
 """Greedy search."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -105,7 +105,7 @@ def token_by_token(
     It also returns what `choose` recorded, written into the arrays `[batch, max_length, ...]` of
     `blank`. `tail` is as in `run_out`.
     """
-    params = jax.lax.stop_gradient(params)
+    params = search_params(model, params, len(source))
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     size = len(source)
 
@@ -154,6 +154,13 @@ def token_by_token(
         tail=tail,
         max_length=max_length,
     )
+
+
+def search_params(model: Model, params: Params, rows: int) -> Params:
+    """The parameters without gradients, in the form in which the model decodes most quickly."""
+    params = jax.lax.stop_gradient(params)
+    is_quicker = jax.default_backend() == "cpu" and hasattr(model, "for_search")
+    return cast(Any, model).for_search(params, rows) if is_quicker else params
 
 
 def with_start(

@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 _SHARE, _FEWEST = 4, 8
 """The tail is a quarter of a batch that has at least eight sentences."""
 
-_FREE_ROWS = 16
+_FREE_ROWS = 8
 """Up to so many rows, a step waits for its weights to come from memory, so fewer save little."""
 
 

@@ -13,11 +13,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from faithjax.models.interface import Params, Tokens
 from faithjax.models.layers import Embedding
 from faithjax.models.mixture import OutputLayer
+from faithjax.models.turned import FEW_ROWS, TURNED, turned_product, with_turned
 
 LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
 """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
-
-_FEW_ROWS, _LARGE_TABLE = 64, 2**17
 
 
 class NamedLayers(abc.ABC):
@@ -41,7 +40,11 @@ class NamedLayers(abc.ABC):
         self, params: Params, name: str, inputs: Float[Array, "*shape inputs"]
     ) -> Float[Array, "*shape outputs"]:
         """A dense layer as one plain matrix product, whose gradient is quickest on a CPU."""
-        rows = self._apply(params, name, inputs.reshape(-1, inputs.shape[-1]))
+        rows, layer = inputs.reshape(-1, inputs.shape[-1]), params[name]
+        if TURNED in layer and len(rows) <= FEW_ROWS:
+            rows = turned_product(rows, layer[TURNED], layer.get("bias"))
+        else:
+            rows = self._apply(params, name, rows)
         return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
 
 
@@ -85,9 +88,8 @@ class Architecture(NamedLayers):
         if not self.tied_output:
             return self._rows(params, "output", features)
         rows = features.reshape(-1, features.shape[-1])
-        logits = _times_transposed(rows, params[_target_embedding(params)]["table"])
-        if "bias" in params.get("output", {}):
-            logits += params["output"]["bias"][None]
+        table = params[_target_embedding(params)]["table"]
+        logits = turned_product(rows, table, params.get("output", {}).get("bias"))
         return logits.reshape(*features.shape[:-1], logits.shape[-1])
 
     def output_layer(self, params: Params) -> OutputLayer | None:
@@ -97,6 +99,15 @@ class Architecture(NamedLayers):
             params[_target_embedding(params)]["table"] if self.tied_output else output["kernel"].T
         )
         return OutputLayer(table, output.get("bias", jnp.zeros(len(table), table.dtype)))
+
+    def for_search(self, params: Params, rows: int) -> Params:
+        """The parameters in the form in which a CPU decodes so many rows most quickly."""
+        names = ["output"] * (not self.tied_output) + self._step_layers()
+        return with_turned(params, names) if rows > 1 else params
+
+    def _step_layers(self) -> list[str]:
+        """The dense layers that each step runs through `_rows`."""
+        return []
 
     def _outer_layers(self, *, scaled: bool = True, bias: bool = True) -> LayerTable:
         return {
@@ -133,17 +144,6 @@ def _initialized(layer: nn.Module, inputs: int, key: PRNGKeyArray, index: int) -
 def _applied(layer: nn.Module, params: Params, *args: Any, **kwargs: Any) -> Any:
     """Under `jit`, so that layers of one kind and size are traced and differentiated once."""
     return layer.apply({"params": params}, *args, **kwargs)
-
-
-def _times_transposed(
-    rows: Float[Array, "rows width"], table: Float[Array, "vocabulary width"]
-) -> Float[Array, "rows vocabulary"]:
-    """On a CPU, XLA transposes the right side anew for each product, so that is the smaller one."""
-    is_lopsided = len(rows) <= _FEW_ROWS and table.size >= _LARGE_TABLE
-    if not (is_lopsided and table.dtype == jnp.float32 and jax.default_backend() == "cpu"):
-        return jnp.inner(rows, table)
-    # The barrier keeps XLA from swapping the sides back.
-    return jax.lax.optimization_barrier(jnp.inner(table, rows)).T
 
 
 @functools.lru_cache(maxsize=16)

@@ -103,6 +103,11 @@ class Edited:
     def target_room(self, source_length: Length) -> Length | None:
         return target_room(self.model, source_length)
 
+    def for_search(self, params: EditedParams, rows: int) -> EditedParams:
+        if not hasattr(self.model, "for_search"):
+            return params
+        return params._replace(inner=self.model.for_search(params.inner, rows))
+
     def embed_source(
         self, params: EditedParams, tokens: Tokens
     ) -> Float[Array, "batch source width"]:

@@ -224,21 +224,31 @@ class Transformer(TransformerLayers):
         behind = positions[:, None] - positions[None]
         bias = self._distance_bias(params, "encoder", behind)
         states, readings = self._with_positions(params, "encoder", embeddings) * next(keep), []
+        by_position = functools.partial(self._by_position, params, mask)
+
+        def before(name: str, states: States) -> tuple[PerHead, Table]:
+            inputs = self._enter(params, name, states)
+            return self._queries(params, name, inputs), self._keys_and_values(params, name, inputs)
+
+        def after(layer: int, states: States, context: PerHead, *keep: States) -> States:
+            states = self._add_context(params, f"encoder.{layer}.self", states, context, keep[0])
+            return self._feed_forward(params, f"encoder.{layer}.forward", states, keep[1])
+
+        def tables(states: States) -> tuple[Table, ...]:
+            states = self._enter(params, "encoder", states)
+            names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
+            return tuple(self._keys_and_values(params, name, states) for name in names)
+
         for layer in range(self.encoder_layers):
             name = f"encoder.{layer}.self"
-            inputs = self._enter(params, name, states)
-            keys, values = self._keys_and_values(params, name, inputs)
-            queries = self._queries(params, name, inputs)
+            queries, (keys, values) = by_position(functools.partial(before, name), states)
             by_distance = self._with_relative_keys(params, name, bias, queries, behind)
             weights = jnp.exp(log_weights(queries, keys, mask, by_distance))
             readings.append(_Reading(name, states, weights, values))
             context = self._with_relative_values(params, name, weights @ values, weights, behind)
-            states = self._add_context(params, name, states, context, next(keep))
-            states = self._feed_forward(params, f"encoder.{layer}.forward", states, next(keep))
-        states = self._enter(params, "encoder", states)
-        names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
-        tables = tuple(self._keys_and_values(params, name, states) for name in names)
-        return _Memory(tables, mask), readings
+            inputs = states, context, next(keep), next(keep)
+            states = by_position(functools.partial(after, layer), *inputs)
+        return _Memory(by_position(tables, states), mask), readings
 
     def _run_decoder(
         self,

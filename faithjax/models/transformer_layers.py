@@ -3,11 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TypeAlias, cast
+from typing import TypeAlias, TypeVar, cast
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.active_units import is_wide, relu_network
 from faithjax.models.attention import PerHead, Table, Weights, join_heads, split_heads
@@ -17,6 +17,9 @@ from faithjax.models.interface import Length, Params
 from faithjax.models.layers import Embedding
 from faithjax.models.positions import RelativeBias, add_sinusoids
 from faithjax.models.relative import RelativeVectors, relative_context, relative_scores
+from faithjax.numerics.chunking import is_large, map_positions
+
+_T = TypeVar("_T")
 
 States: TypeAlias = Float[Array, "batch length width"]
 
@@ -28,7 +31,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 _POSITIONS = ("sinusoids", "fairseq", "relative", "learned", "shaw")
-_ACTIVE_UNITS = "active_units"
+_ACTIVE_UNITS, _SKIPS_PADDING = "active_units", "skips_padding"
 _UNUSED_ROWS = 2
 """fairseq's tables of positions start with so many."""
 
@@ -115,6 +118,28 @@ class TransformerLayers(EncoderDecoder):
         sizes = self.feed_forward, self.encoder_feed_forward or self.feed_forward
         is_sparse = self.activation == "relu" and not self.gated and all(map(is_wide, sizes))
         return {**params, _ACTIVE_UNITS: {}} if is_sparse else params
+
+    def for_search(self, params: Params, rows: int) -> Params:
+        skips = {_SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
+        return {**super().for_search(params, rows), **skips}
+
+    def _step_layers(self) -> list[str]:
+        return [
+            name
+            for name, (layer, _) in self._layers().items()
+            if name.startswith("decoder.") and isinstance(layer, nn.Dense)
+            if not name.endswith((".cross.key", ".cross.value"))
+        ]
+
+    def _by_position(
+        self,
+        params: Params,
+        mask: Bool[Array, "batch length"],
+        work: Callable[..., _T],
+        *inputs: Array,
+    ) -> _T:
+        """Runs `work` that treats each position alone. In a search, padding is left out as 0."""
+        return map_positions(work, mask, *inputs) if _SKIPS_PADDING in params else work(*inputs)
 
     @property
     def _head_width(self) -> int:

@@ -21,6 +21,8 @@ ACCELERATOR_FACTOR = 32
 
 LARGE_MODEL = 2**25
 
+POSITIONS_AT_ONCE = 128
+
 _FEWEST_PASSES, _QUICK_ROWS = 3, 400
 """A CPU's matrix products near their full rate at so many rows. More would add only padding."""
 
@@ -82,3 +84,18 @@ def map_wanted(
         return jnp.where(wanted.reshape(-1, *[1] * (rows.ndim - 1)), rows, jnp.zeros_like(rows))
 
     return jax.tree.map(put_back, jax.lax.map(chunk, order.reshape(chunks, size)))
+
+
+def map_positions(work: Callable[..., _T], mask: Bool[Array, "batch length"], *inputs: Array) -> _T:
+    """`map_wanted` over the positions of arrays `[batch, ..., length, width]`, results included."""
+    if mask.size <= 2 * POSITIONS_AT_ONCE:
+        return work(*inputs)
+
+    def as_rows(array: Array) -> Array:
+        return jnp.moveaxis(array, -2, 1).reshape(mask.size, *array.shape[1:-2], 1, -1)
+
+    def as_sentences(rows: Array) -> Array:
+        return jnp.moveaxis(rows.reshape(*mask.shape, *rows.shape[1:-2], -1), 1, -2)
+
+    found = map_wanted(work, mask.ravel(), *map(as_rows, inputs), size=POSITIONS_AT_ONCE)
+    return jax.tree.map(as_sentences, found)

@@ -34,6 +34,7 @@ def inference_groups(
     tokens: int,
     passes: float | Sequence[float],
     known: dict[_Sizes, int],
+    multiple: int = 1,
 ) -> list[Group]:
     """Batches of about `tokens` positions, in the shapes that waste the least time.
 
@@ -43,6 +44,7 @@ def inference_groups(
         passes: The work for each position, which is weighed against compiling. It may be given
             for each pair.
         known: The rows of each shape that is compiled already. New shapes are added to it.
+        multiple: A batch with more rows than this is filled up to a multiple of it.
     """
     real = [index for index, sizes in enumerate(lengths) if all(sizes)]
     if not real:
@@ -68,6 +70,7 @@ def inference_groups(
         indices.sort(key=lambda index: -lengths[index][sizes[0] > sizes[1]])
         batches = -(-len(indices) // max(1, tokens // max(sizes)))
         rows = _rounded(-(-len(indices) // batches), 4 if batches > 1 else 1)
+        rows += -rows % multiple * (rows > multiple)
         if rows > 2 * known.get(sizes, 0) or 8 * rows < known[sizes]:
             known[sizes] = rows
         starts = range(0, len(indices), rows := known[sizes])

@@ -1,0 +1,53 @@
+"""Transposed ("turned") kernels, which speed up decoding with small batches on a CPU.
+
+XLA repacks the right side of a matrix product each time, which for few rows takes as long as the
+arithmetic. So the weights go on the left, which needs them with a row for each output.
+"""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from faithjax.models.interface import Params
+
+TURNED = "turned"
+FEW_ROWS = 64
+
+TILE = 16
+"""A turned product takes as long as if its rows were filled up to a multiple of this."""
+
+SMALLEST = 2**17
+"""A kernel of fewer numbers stays in the processor's cache, and is repacked quickly."""
+
+MOST_COPIED = 2**27
+"""Turning kernels copies them, so a model with more numbers in them goes without."""
+
+
+def with_turned(params: Params, names: Iterable[str]) -> Params:
+    """Adds turned kernels to these dense layers."""
+    kernels = {name: params[name]["kernel"] for name in names if _pays(params[name]["kernel"])}
+    if sum(kernel.size for kernel in kernels.values()) > MOST_COPIED:
+        return params
+    # The barrier keeps XLA from folding the copy back into each product.
+    turned = jax.lax.optimization_barrier({name: kernel.T for name, kernel in kernels.items()})
+    return {**params, **{name: {**params[name], TURNED: kernel} for name, kernel in turned.items()}}
+
+
+def turned_product(
+    rows: Float[Array, "rows inputs"],
+    table: Float[Array, "outputs inputs"],
+    bias: Float[Array, " outputs"] | None,
+) -> Float[Array, "rows outputs"]:
+    if len(rows) <= FEW_ROWS and _pays(table):
+        # The barrier keeps XLA from swapping the sides back.
+        product = jax.lax.optimization_barrier(jnp.inner(table, rows)).T
+    else:
+        product = jnp.inner(rows, table)
+    return product if bias is None else product + bias[None]
+
+
+def _pays(kernel: Array) -> bool:
+    is_large = kernel.size >= SMALLEST and kernel.dtype == jnp.float32
+    return is_large and jax.default_backend() == "cpu"
