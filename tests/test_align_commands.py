@@ -80,7 +80,7 @@ def test_chunks_change_nothing_and_are_read_one_at_a_time(workdir, trained, monk
             for self.reached, line in enumerate(super().__iter__(), 1):
                 yield line
 
-    monkeypatch.setattr("faithjax.analysis.examine.CHUNK_LINES", 4)
+    monkeypatch.setattr("faithjax.analysis.paragraphs.CHUNK_LINES", 4)
     stream = trained.align_lazily(watched := Watched(sources), targets)
     found = [next(stream)]
     assert watched.reached == 4

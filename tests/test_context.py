@@ -179,11 +179,11 @@ def test_the_command_marks_the_cues(cli, refused, tmp_path):
 def test_t5_finds_the_pronoun_and_its_antecedent(hub):
     model = faithjax.load("google-t5/t5-small", languages="en-fr")
     contexts = {
-        "source_contexts": ["I bought a car."],
-        "target_contexts": ["J'ai acheté une voiture."],
+        "source_contexts": ["The committee read the letter."],
+        "target_contexts": ["Le comité a lu la lettre."],
     }
     peer = transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
-    source = model.encode(["I bought a car. It is red."])
+    source = model.encode(["The committee read the letter. It was written in May."])
     start = [0, *model.encode(contexts["target_contexts"], side="target")[0][:-1]]
     (ids,) = peer.generate(
         torch.tensor(source),
@@ -192,11 +192,11 @@ def test_t5_finds_the_pronoun_and_its_antecedent(hub):
         max_new_tokens=20,
     )
     expected = model.decode([ids[len(start) :].tolist()])
-    assert model.translate(["It is red."], **contexts, beam=1) == expected
-    (record,) = model.context(["It is red."], ["Elle est rouge."], **contexts)
+    assert model.translate(["It was written in May."], **contexts, beam=1) == expected
+    (record,) = model.context(["It was written in May."], ["Elle a été écrite en mai."], **contexts)
     span = record["context"]["spans"][0]
-    assert span["text"] == "Elle" != span["foil"]["text"]
-    assert max(span["target_context"], key=lambda cue: cue["score"])["text"].startswith("voiture")
+    assert span["text"] == "Elle" and span["foil"]["text"] == "Il"
+    assert max(span["target_context"], key=lambda cue: cue["score"])["text"].startswith("lettre")
 
 
 def test_a_language_model_has_its_prompt_and_context_scored(hub):
