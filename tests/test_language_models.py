@@ -88,7 +88,7 @@ def test_an_exported_model_is_the_same_and_matches_transformers(name, saved, ope
     found = jax.jit(_outputs, static_argnums=0)(
         ours.model, ours.params, ours.batch([source], [target])
     )
-    assert 0 < max(_gaps([np.asarray(array)[0] for array in found], *expected[:2]).values()) < 1e-4
+    assert 0 < max(_gaps(*(np.asarray(array)[0] for array in found), expected).values()) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["qwen2", "mbart", "translategemma", "t5gemma"])
