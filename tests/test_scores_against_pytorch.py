@@ -60,6 +60,7 @@ def by_input(peer, source, target, noisy, read):
     return {
         "smoothed_attention": sum(peer(p, target).attention[read].mean(0) for p in noisy) / SAMPLES,
         "li": gradient.abs().mean(-1),
+        "scaled_li": gradient.abs().mean(-1) * clean.norm(dim=-1),
         "li_smoothgrad": smoothed.abs().mean((0, -1)),
         "saliency": (gradient * clean).sum(-1),
         "smoothgrad": (smoothed.mean(0) * clean).sum(-1),
