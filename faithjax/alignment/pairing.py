@@ -49,9 +49,9 @@ class Bead(NamedTuple):
     stop: tuple[int, int]
 
     @property
-    def sides(self) -> tuple[range, ...]:
+    def sides(self) -> tuple[range, range]:
         """One of the two may be empty."""
-        return tuple(map(range, self.start, self.stop))
+        return range(self.start[0], self.stop[0]), range(self.start[1], self.stop[1])
 
 
 class SentenceLinks(NamedTuple):

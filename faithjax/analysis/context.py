@@ -48,10 +48,9 @@ def context_text(
         for question in chunk:
             source, target = (context[:-1] for context in question.contexts)
             question.example.findings |= {"scores": {}, "word_scores": {}, "links": {}}
-            question.example.findings["context"] = {
-                **{"method": method, "source": source, "target": target},
-                **{"prompt": "", "gains": [], "spans": []},
-            }
+            question.example.findings["context"] = schema.Context(
+                method=method, source=source, target=target, prompt="", gains=[], spans=[]
+            )
         places = []
         filled = [question for question in chunk if not question.example.is_empty]
         for question, moved in zip(filled, dependence.compare(translator, filled), strict=True):

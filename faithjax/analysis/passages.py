@@ -234,8 +234,8 @@ def _question(
         )
     ]
     example, passage = (
-        Example(number, *map(Side, pair, splits), cut=cut, contrast=line.contrast)
-        for pair in (alone, whole)
+        Example(number, read, said, cut=cut, contrast=line.contrast)
+        for read, said in (map(Side, pair, splits) for pair in (alone, whole))
     )
     span = None if example.is_empty else find_span(target.text, line.focus, number)
     return Question(example, passage, contexts, span, line.source_contrast)

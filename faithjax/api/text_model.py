@@ -203,7 +203,7 @@ class TextModel:
         True
         """
         beam = Decoding(beam=self._translator.generation.beam if beam is None else beam).beam
-        search = {"beam": beam, "early_stopping": early_stopping}
+        search: Json = {"beam": beam, "early_stopping": early_stopping}
         warn_unused(search, ["early_stopping"] * (beam == 1), "with a beam of 1")
         warn_unused(
             {"skip_broken": skip_broken}, ["skip_broken"] * (not markup), "without --markup"
@@ -212,8 +212,10 @@ class TextModel:
         if source_contexts is not None or target_contexts is not None:
             if markup:
                 raise InputError("markup cannot be kept in a context; leave out one of the two")
-            contexts = {"source_contexts": source_contexts, "target_contexts": target_contexts}
-            lines = translate_in_context(self._translator, Questions(sources, **contexts), search)
+            questions = Questions(
+                sources, source_contexts=source_contexts, target_contexts=target_contexts
+            )
+            lines = translate_in_context(self._translator, questions, search)
         elif markup:
             lines = translate_markup(self._aligning(None), sources, search, skip_broken=skip_broken)
         else:
@@ -717,13 +719,12 @@ class TextModel:
         >>> print(found.text().splitlines()[2])
         the dog
         """
-        targets, contrasts, foci, others = (
-            None if given is None else [given]
-            for given in (translation, contrast, focus, source_contrast)
+        targets, contrasts, others = (
+            None if given is None else [given] for given in (translation, contrast, source_contrast)
         )
-        texts = _focused([text], targets, contrasts, foci, others)
+        questions = _focused([text], targets, contrasts, None if focus is None else [focus], others)
         asked = {"k": k, "gold": gold, "steer": steer, "hide": hide, "pointing": pointing}
-        texts = texts or Texts([text], targets, contrasts=contrasts)
+        texts = questions or Texts([text], targets, contrasts=contrasts)
         return self._explain(texts, methods, other, asked, options)
 
     @checked
@@ -748,8 +749,8 @@ class TextModel:
         >>> [len(records) for records in found.records.values()]
         [2]
         """
-        texts = _focused(sources, targets, contrasts, focus, source_contrasts)
-        texts = texts or Texts(sources, targets, contrasts=contrasts)
+        questions = _focused(sources, targets, contrasts, focus, source_contrasts)
+        texts = questions or Texts(sources, targets, contrasts=contrasts)
         return self._explain(texts, methods, other, {"k": k, "pointing": pointing}, options)
 
     @checked

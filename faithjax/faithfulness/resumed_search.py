@@ -114,7 +114,9 @@ class _Resumed:
 
         cache, count = self.model.init_cache(params, memory, max_length), len(self.lengths)
         rows = jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape), leaf.dtype), cache)
-        (*_, rows), _ = jax.lax.scan(branch, (jnp.int32(0), cache, rows), jnp.argsort(self.lengths))
+        (_, _, rows), _ = jax.lax.scan(
+            branch, (jnp.int32(0), cache, rows), jnp.argsort(self.lengths)
+        )
         return _ResumedCache(rows, jnp.ones(count, bool))
 
     def step(

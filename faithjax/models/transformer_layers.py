@@ -120,7 +120,7 @@ class TransformerLayers(EncoderDecoder):
         return {**params, _ACTIVE_UNITS: {}} if is_sparse else params
 
     def for_search(self, params: Params, rows: int) -> Params:
-        skips = {_SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
+        skips: Params = {_SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
         return {**super().for_search(params, rows), **skips}
 
     def _step_layers(self) -> list[str]:
