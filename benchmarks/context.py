@@ -18,6 +18,7 @@ from typing import Any
 
 from benchmarks.context_inseq import attribute_context
 from benchmarks.labelled import MODEL, read_set
+from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.report.cells import Cell, Table, percent
 from faithjax.storage.files import Json, read_json, write_json
 
@@ -63,7 +64,7 @@ def accuracy(rows: Sequence[Json], found: Sequence[Sequence[Json]]) -> Json:
 def _timed(run: Callable[..., Any], rows: Sequence[Json]) -> tuple[float, Any]:
     """In a process of its own, so that loading and compiling count."""
     start = time.perf_counter()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), reuse_freed_memory) as pool:
         found = pool.submit(run, rows).result()
     return time.perf_counter() - start, found
 
@@ -73,8 +74,8 @@ def race(sets: dict[str, list[Json]]) -> Json:
     result: Json = {}
     for name, run in {"faithjax": ours, "inseq": attribute_context}.items():
         seconds, found = _timed(run, rows)
-        spans = iter(found)
-        result[name] = {"seconds": seconds} | {
+        spans = (of_row or [] for of_row in found)
+        result[name] = {"seconds": seconds, "failed": found.count(None)} | {
             label: accuracy(of_set, [next(spans) for _ in of_set]) for label, of_set in sets.items()
         }
     return result
@@ -94,7 +95,8 @@ def table(results: Json) -> Table:
     seconds = [results["race"][tool]["seconds"] for tool in ("faithjax", "inseq")]
     title = (
         f"In percent. The race took {seconds[0]:.0f} s against inseq's {seconds[1]:.0f} s, "
-        f"a ratio of {seconds[1] / seconds[0]:.1f}"
+        f"a ratio of {seconds[1] / seconds[0]:.1f}. "
+        f"Rows on which inseq failed, counted as misses: {results['race']['inseq']['failed']}"
     )
     return Table(title, header, rows, labels=2)
 

@@ -6,8 +6,8 @@ from typing import Any
 from benchmarks.speed.peer_inseq import MODEL, PREFIX
 
 
-def attribute_context(rows: Sequence[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    """Each row's spans, which are tokens. A context's word has the sum of its tokens' scores."""
+def attribute_context(rows: Sequence[dict[str, Any]]) -> list[list[dict[str, Any]] | None]:
+    """Each row's spans, or None where inseq fails. A word has the sum of its tokens' scores."""
     import inseq
     from inseq.commands.attribute_context.attribute_context import (
         AttributeContextArgs,
@@ -30,7 +30,7 @@ def attribute_context(rows: Sequence[dict[str, Any]]) -> list[list[dict[str, Any
                 found.append({"start": start, "end": end, "score": score})
         return found
 
-    def spans(row: dict[str, Any]) -> list[dict[str, Any]]:
+    def spans(row: dict[str, Any]) -> list[dict[str, Any]] | None:
         arguments = AttributeContextArgs(
             model_name_or_path=MODEL,
             input_context_text=row["src_context"],
@@ -42,6 +42,10 @@ def attribute_context(rows: Sequence[dict[str, Any]]) -> list[list[dict[str, Any
             attributed_fn="contrast_prob_diff",
             show_viz=False,
         )
+        try:
+            found = attribute_context_with_model(arguments, model).cci_scores
+        except (ValueError, IndexError):
+            return None
         tokens = placed(row["tgt"])
         return [
             {
@@ -51,7 +55,8 @@ def attribute_context(rows: Sequence[dict[str, Any]]) -> list[list[dict[str, Any
                 # With T5, inseq 0.7.1 gives the start token's score first, and so each one late.
                 "target_context": words(row["tgt_context"], span.output_context_scores[1:]),
             }
-            for span in attribute_context_with_model(arguments, model).cci_scores
+            for span in found
+            if span.cti_idx < len(tokens)
         ]
 
     return list(map(spans, rows))
