@@ -54,7 +54,9 @@ def _gain_and_harm(files: _Files) -> Table:
     runs: dict[str, list[Json]] = {}
     for results in files.values():
         for name, run in results["runs"].items():
-            runs.setdefault(name, []).append(run)
+            steps = {found["step"]: found for found in run["training"]["checkpoints"]}
+            selected = steps.get(run["training"]["selected_step"])
+            runs.setdefault(name, []).append(run | {"selected": selected})
     shifted = "2017_flickr"
 
     def row(label: str, *path: str) -> list[Cell]:
@@ -75,12 +77,17 @@ def _gain_and_harm(files: _Files) -> Table:
         row("Those that become the unknown word", "changes", "uniform", "unknown"),
         row("BLEU", "bleu"),
     ]
-    if all(shifted in run["more_tests"] for seeds in runs.values() for run in seeds):
+    every = [run for seeds in runs.values() for run in seeds]
+    if all(run.get("no_word") for run in every):
+        label = "Those that pass, or come from no word"
+        rows.insert(2, row(label, "no_word", "other_function", "passed_or_no_word"))
+        rows.append(row("BLEU on the validation set", "selected", "bleu"))
+    if all(shifted in run["more_tests"] for run in every):
         rows.append(row("BLEU on the test set of 2017", "more_tests", shifted, "bleu"))
         rows.append(row("Outputs that run on there", "more_tests", shifted, "outputs", "runs_on"))
     else:
         rows.append(row("Outputs that run on", "outputs", "runs_on"))
-    if len(files) > 1:
+    if len(every) > len(runs):
         rows.append(["Seeds in these means", *(str(len(seeds)) for seeds in runs.values())])
     file, results = next(iter(files.items()))
     title = f"{_model(results)} on {_corpus(file, results)}, in percent but for BLEU"

@@ -71,6 +71,13 @@ def _transformer_pointer(config: ConfigDict) -> None:
     config.runs = (_BODY_ALONE, "pointer")
 
 
+def _pointer_terms(config: ConfigDict) -> None:
+    """Two ways to more faithful function words, on the Transformer's pointer."""
+    _transformer_pointer(config)
+    config.runs = ({"objective": "baseline", "name": "null", "terms": {"null": 0.2}}, "guarded")
+    config.finetune.checkpoints = 1
+
+
 def _convs2s(config: ConfigDict) -> None:
     config.model.architecture = "convs2s"
     config.model.encoder_layers = 3
@@ -119,6 +126,7 @@ MODELS = {
     "transformer": _transformer,
     "pointer": _pointer,
     "transformer-pointer": _transformer_pointer,
+    "pointer-terms": _pointer_terms,
     "convs2s": _convs2s,
     "causal": _causal,
     "t5": _t5,

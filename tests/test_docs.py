@@ -29,6 +29,15 @@ EXPERIMENTS = {
         "multi30k.py:de-en,transformer-pointer",
         {"align.calibrate": "false"},
     ),
+    "multi30k.pointer-terms": (
+        "multi30k.py:de-en,pointer-terms",
+        {"align.calibrate": "false", "init": "runs/seed2/models/cross_entropy.pointer"},
+    ),
+    "iwslt14.pointer": (
+        "iwslt14_de_en.py:pointer",
+        {"train.epochs": "2.5", "train.checkpoints": "1", "stress.valid_sentences": "100"}
+        | {"finetune.epochs": "0.5", "finetune.checkpoints": "1", "stress.test_sentences": "500"},
+    ),
     "multi30k.t5": ("multi30k.py:en-de,t5", {}),
     "iwslt14": ("iwslt14_de_en.py:laptop", {}),
 }

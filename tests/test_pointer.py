@@ -91,6 +91,27 @@ def test_the_output_the_posterior_and_the_loss_match_a_loop(body):
     assert output.loss * output.tokens == pytest.approx(loss, rel=1e-5)
 
 
+def test_the_null_term_matches_a_loop():
+    model, params = tiny_pointer()
+    params["output"]["bias"] = params["output"]["bias"].at[7].set(4.0)  # It needs no word.
+    objective = OBJECTIVES["baseline"].replace(terms={"null": 1.0, "lexicon": 0.0})
+    output = jax.jit(
+        lambda: faithjax.faithful_step(
+            model, params, BATCH, key=KEY, objective=objective, saliency=False
+        )
+    )()
+    attention, terms = teacher_force(model, params, BATCH).attention[:, 0, 0], []
+    for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
+        given_position, _ = by_loop(model, params, source, target)
+        for t, token in enumerate(target[:-2]):  # The last two count as stops.
+            from_null, *from_words, _ = given_position[t, :, token]
+            needs_none = np.mean(from_words) > 0.3 or from_null > 0.5
+            terms.append(-np.log(attention[row, t, 0] * from_null) * needs_none)
+    assert 0 < np.count_nonzero(terms) < len(terms)
+    found = (output.loss - output.cross_entropy) * output.tokens
+    assert found == pytest.approx(sum(terms), rel=1e-4)
+
+
 @pytest.mark.parametrize("law", POINTER_LAWS)
 @pytest.mark.parametrize("body", BODIES)
 def test_laws(body, law):
