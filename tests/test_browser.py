@@ -567,7 +567,7 @@ def test_the_check_page_agrees_with_its_table_and_sorts_the_worst_first(page, tm
         record = made_up("a b", "c") | {"line": line, "scores": {"aligner": [[0.5, 0.5, 0]] * 2}}
         scores = {"hallucination": 1 - score, "omission": score, "flags": [], "marks": []}
         record["check"] = scores | {"omitted": [score, 0.497], "hallucinated": [0]}
-        record["settings"]["check_threshold"] = 0.5
+        record["settings"] |= {"check_threshold": 0.5, "checks_left_out": []}
         del record["tokens"], record["attention_by_head"]
         worst.add(record)
     (tmp_path / "page.html").write_text(render_checks(worst), "utf-8")
