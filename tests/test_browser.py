@@ -565,6 +565,8 @@ def test_the_check_page_agrees_with_its_table_and_sorts_the_worst_first(page, tm
     worst = Worst(10)
     for line, score in enumerate((0.2, 0.503, 0.9), 1):
         record = made_up("a b", "c") | {"line": line, "scores": {"aligner": [[0.5, 0.5, 0]] * 2}}
+        for n, word in enumerate(record["source"]["words"]):
+            word |= {"start": 2 * n, "end": 2 * n + 1}
         scores = {"hallucination": 1 - score, "omission": score, "flags": [], "marks": []}
         record["check"] = scores | {"omitted": [score, 0.497], "hallucinated": [0]}
         record["settings"] |= {"check_threshold": 0.5, "checks_left_out": []}
