@@ -6,9 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.greedy import Adjust, Decoded, search_params, start_search, with_start
+from faithjax.decoding.greedy import Adjust, Decoded, start_search, with_start
 from faithjax.decoding.tail import run_out, tail_size
-from faithjax.models.interface import Cache, Memory, Model, Params, for_rows, is_end, repeated
+from faithjax.models.interface import (
+    Cache,
+    Memory,
+    Model,
+    Params,
+    for_rows,
+    is_end,
+    repeated,
+    search_params,
+)
 from faithjax.numerics.chunking import only_on_cpu, wanted_first
 from faithjax.numerics.probabilities import pick, top_tokens
 

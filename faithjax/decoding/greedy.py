@@ -1,14 +1,23 @@
 """Greedy search."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.tail import run_out, tail_size
-from faithjax.models.interface import Cache, Memory, Model, Params, encode, is_end, target_room
+from faithjax.models.interface import (
+    Cache,
+    Memory,
+    Model,
+    Params,
+    encode,
+    is_end,
+    search_params,
+    target_room,
+)
 from faithjax.numerics.chunking import is_large
 from faithjax.numerics.probabilities import top_tokens
 
@@ -154,13 +163,6 @@ def token_by_token(
         tail=tail,
         max_length=max_length,
     )
-
-
-def search_params(model: Model, params: Params, rows: int) -> Params:
-    """The parameters without gradients, in the form in which the model decodes most quickly."""
-    params = jax.lax.stop_gradient(params)
-    is_quicker = jax.default_backend() == "cpu" and hasattr(model, "for_search")
-    return cast(Any, model).for_search(params, rows) if is_quicker else params
 
 
 def with_start(

@@ -20,6 +20,7 @@ from faithjax.models.interface import (
     end_ids,
     for_rows,
     repeated,
+    search_params,
     target_room,
 )
 from faithjax.numerics.probabilities import top_token
@@ -104,9 +105,7 @@ class Edited:
         return target_room(self.model, source_length)
 
     def for_search(self, params: EditedParams, rows: int) -> EditedParams:
-        if not hasattr(self.model, "for_search"):
-            return params
-        return params._replace(inner=self.model.for_search(params.inner, rows))
+        return params._replace(inner=search_params(self.model, params.inner, rows))
 
     def embed_source(
         self, params: EditedParams, tokens: Tokens

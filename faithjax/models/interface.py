@@ -205,6 +205,13 @@ def shortcut(model: Any, name: str) -> Any:
     return getattr(model, name) if name in vars(type(model)) else None
 
 
+def search_params(model: Any, params: Params, rows: int) -> Params:
+    """The parameters without gradients, in the form in which the model decodes most quickly."""
+    params = jax.lax.stop_gradient(params)
+    is_quicker = jax.default_backend() == "cpu" and hasattr(model, "for_search")
+    return model.for_search(params, rows) if is_quicker else params
+
+
 def repeated(memory: Memory, rows: int) -> Memory:
     """Repeats each row equally often, so that there are `rows`."""
     return jax.tree.map(lambda leaf: jnp.repeat(leaf, rows // len(leaf), axis=0), memory)
