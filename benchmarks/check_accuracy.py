@@ -104,6 +104,9 @@ def mqm(data: Path, workdir: Path) -> Json:
         clear = [row for row in chosen if row[f"{name}_votes"] != 1]
         labels = [row[f"{name}_votes"] > 1 for row in clear]
         found[f"MQM en-de paragraphs: {name}s"] = by_sentence(clear, fault, labels)
+        if fault == HALLUCINATION:
+            clear = list(map(_with_added_marks, clear))
+            found["The same, with `punctuation`"] = by_sentence(clear, fault, labels)
     return found
 
 
@@ -158,6 +161,14 @@ def _mqm_rows(data: Path, workdir: Path) -> list[Json]:
     chosen = [row for row in rows if _votes(row) > 1]
     chosen += random.Random(0).sample([row for row in rows if not _votes(row)], _SOUND_PARAGRAPHS)
     return checked(chosen, workdir / "mqm.jsonl")
+
+
+def _with_added_marks(row: Json) -> Json:
+    """MQM's raters call it an addition if only the translation has a stop."""
+    found = row["check"]
+    if any((mark["flag"], mark["side"]) == ("punctuation", "target") for mark in found["marks"]):
+        found = found | {HALLUCINATION: 1.0, "flags": [*found["flags"], HALLUCINATION]}
+    return row | {"check": found}
 
 
 def _votes(row: Json) -> int:

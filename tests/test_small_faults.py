@@ -15,6 +15,7 @@ from unicode_rbnf import RbnfEngine
 
 import faithjax
 from faithjax.checking.placeholders import words_only, wrong_placeholders
+from faithjax.checking.punctuation import wrong_punctuation
 from faithjax.checking.small_faults import left_out
 from faithjax.formats.filtering import FileCheck
 from faithjax.formats.sides import Sides
@@ -85,7 +86,40 @@ def test_placeholders(source, target, wrong):
     assert [(source, target)[side][start:end] for side, start, end in found] == wrong
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "wrong"),
+    [
+        ("Prices fall again", "Die Preise fallen wieder.", ["target ."]),
+        ("<b>Save the file.</b>", "<b>Datei speichern</b>", ["source ."]),
+        ('"Are you there?"', "„Du bist da.“", ["source ?"]),
+        ("It works!", "Es geht. 🙂", []),
+        ("Is it far?", "远吗？", []),
+        ('"Why?" he asked.', "Er fragte: „Warum?“", []),
+        ("Made in the U.S.", "Hergestellt in den USA", []),
+        ("Pens, paper and so on", "Stifte, Papier usw.", []),
+        ("As follows:", "Wie folgt.", []),
+        ("Wait...", "Warte", []),
+        ("(Applause)", "(Beifall.)", []),
+        ('He said "no" twice.', "Er sagte zweimal „nein.", ["target „"]),
+        ('A 12" screen', "Ein 12-Zoll-Bildschirm", []),
+        ("See point (a).", "Voir le point a).", []),
+        ("It is small (2 kg).", "Es ist klein (2 kg.", ["target ("]),
+        ("%s", "%s.", []),
+    ],
+)
+def test_punctuation(source, target, wrong):
+    texts, names = (source, target), ("source", "target")
+    found = wrong_punctuation(source, target)
+    assert [f"{names[side]} {texts[side][start:end]}" for side, start, end in found] == wrong
+
+
+@given(st.text('ab .?"()„“<>{}&;%s', max_size=30))
+def test_a_line_has_no_wrong_punctuation_beside_itself(line):
+    assert not list(wrong_punctuation(line, line))
+
+
 def test_what_is_left_out_for_a_language():
+    assert left_out(("en", "el")) == ["negation", "punctuation"]
     assert [left_out(pair) for pair in (("en", "de"), ("fr", "en"), ("en", "ro"))] == [[]] * 3
     assert left_out(("en", "cs")) == ["negation"]
     assert left_out(("en", "zh")) == ["number words", "negation", "name"]
@@ -114,6 +148,7 @@ CASES = {
         ("Angela Merkel", "Angela Merkel", ""),
         ("The shop is closed.", "Le magasin est fermé.", "language: Le magasin est fermé"),
         ("Good. You have %d files.", "Gut. Sie haben Dateien.", "placeholder: %d → ∅"),
+        ("It rains. Is it cold?", "Es regnet. Es ist kalt.", "punctuation: ? → ∅"),
         ("It rains. We have 2 cars.", "Es regnet. Wir haben 3 Autos.", "number: 2 → 3"),
     ],
     "fr": [

@@ -9,9 +9,8 @@ from faithjax.analysis.pairs import MAX_PIECES
 from faithjax.analysis.paragraphs import examine_paragraphs
 from faithjax.analysis.probes.check import UNCHECKED, Checking, mark_entry
 from faithjax.analysis.self_calibration import self_calibrated
-from faithjax.checking.placeholders import wrong_placeholders
 from faithjax.checking.scoring import FAULTS
-from faithjax.checking.small_faults import PLACEHOLDER, SMALL_FAULTS, left_out
+from faithjax.checking.small_faults import LINE_CHECKS, SMALL_FAULTS, left_out, small_faults
 from faithjax.language.codes import short_code
 from faithjax.options import CheckOptions
 from faithjax.storage.files import Json
@@ -40,7 +39,8 @@ def check(direction: Direction, texts: Texts, options: CheckOptions) -> Iterator
     for paragraph in examine_paragraphs(direction, texts, probes, **reading):
         parts = paragraph.records(direction, settings)
         record = join_records(parts, MAX_PIECES)
-        yield record | {"check": _verdict(parts, [record[side]["text"] for side in SIDES])}
+        lines = [record[side]["text"] for side in SIDES]
+        yield record | {"check": _verdict(parts, lines, without)}
     if without:
         _log.warning(
             "Warning: these checks know too little of %s, and were left out: %s",
@@ -48,7 +48,7 @@ def check(direction: Direction, texts: Texts, options: CheckOptions) -> Iterator
         )
 
 
-def _verdict(parts: Sequence[Json], texts: Sequence[str]) -> Json:
+def _verdict(parts: Sequence[Json], texts: Sequence[str], without: Sequence[str]) -> Json:
     """A line has the scores of its worst sentences, and the flags of all."""
     found, starts = [part["check"] for part in parts], {s: offsets(parts, s) for s in SIDES}
     marks = [
@@ -57,7 +57,7 @@ def _verdict(parts: Sequence[Json], texts: Sequence[str]) -> Json:
         for mark in of_part["marks"]
     ]
     if all(map(str.strip, texts)):
-        marks += (mark_entry(PLACEHOLDER, wrong) for wrong in wrong_placeholders(*texts))
+        marks += (mark_entry(*mark) for mark in small_faults(LINE_CHECKS, without, *texts))
     flags = {flag for of_part in found for flag in of_part["flags"]} | {m["flag"] for m in marks}
     ((written, _),) = found[0]["log_probs"].items()
     log_probs = [  # The model has not read a sentence that has no partner.

@@ -2,7 +2,7 @@
 
 import regex
 
-_STOP = regex.compile(r"[\p{Sentence_Terminal}…\u037e]+[\p{Pe}\p{Pf}\p{Quotation_Mark}]*")
+STOP = regex.compile(r"[\p{Sentence_Terminal}…\u037e]+[\p{Pe}\p{Pf}\p{Quotation_Mark}]*")
 """Unicode's property lacks the ellipsis and the Greek question mark."""
 
 
@@ -14,4 +14,4 @@ def is_stop(word: str) -> bool:
     >>> [is_stop(word) for word in (".", "?!", "。", "।", "؟", '."', ",", "a.", "⁇")]
     [True, True, True, True, True, True, False, False, False]
     """
-    return "⁇" not in word and bool(_STOP.fullmatch(word))
+    return "⁇" not in word and bool(STOP.fullmatch(word))

@@ -16,7 +16,7 @@ from faithjax.analysis.probes.scores import read_evidence, write_scores
 from faithjax.checking.pair import Found, Pair, Sentence
 from faithjax.checking.placeholders import words_only
 from faithjax.checking.scoring import FAULTS, HALLUCINATION, OMISSION, WEIGHTS, judge
-from faithjax.checking.small_faults import small_faults
+from faithjax.checking.small_faults import CHECKS, small_faults
 from faithjax.fitted.weights import shipped_weights
 from faithjax.language.codes import short_code
 from faithjax.options import ALIGNER
@@ -65,7 +65,7 @@ class Checking(Probe[Checked]):
                 target.units.members(len(target.words)) @ written,
                 evidence.likelihood[:, 0] @ shares,
                 {ALIGNER: aligned(links, rule.threshold, evidence)},
-                list(small_faults(self._pair(example, evidence, links), self.left_out)),
+                list(small_faults(CHECKS, self.left_out, self._pair(example, evidence, links))),
             )
             yield waiting.pop(id(example)), found
         yield from ((example, self._unread(example)) for example in waiting.values())
