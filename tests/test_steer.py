@@ -20,23 +20,26 @@ from faithjax.analysis.example import Side
 from faithjax.analysis.probes import steering
 from faithjax.cli.edits import read_edits
 from faithjax.decoding.generation import Generation
-from faithjax.faithfulness.resumed_search import resumed_search
-from faithjax.faithfulness.steered_search import steered_search
-from faithjax.models.edited import Edit, Edited, EditedParams
+from faithjax.faithfulness.steered_search import Branches, Edits, steered_search
 
 SOURCE, TARGET = "der Hund sieht die Katze .", "the dog sees the cat ."
-LENGTH = 6
-BATCH = faithjax.make_batch(
-    [[3, 4, 5, 6, 2], [7, 8, 9, 2], [10, 3, 7, 2], [4, 9, 2]], [[4, 5, 6]] * 4, fixed_ids=[2]
-)
+LENGTH = 7
+BATCH = faithjax.make_batch([[3, 4, 5, 6, 2]], [[4, 5, 6, 4, 7]], fixed_ids=[2])
 CONTINUING = np.arange(9) % 3 != 2
-
-
-def edit_of_batch():
-    """A row that points, one that gives weights twice, one that hides, and one left alone."""
-    given, kept = np.zeros((2, 4, 3, 5), np.float32)
-    given[0, 1, 2], given[1, 0, :3], given[1, 2, 0], kept[2, 2, 1:] = 1, (2, 0, 6), 1, 1
-    return Edit(jnp.asarray(given), jnp.asarray(kept), BATCH.perturbable)
+GIVEN = np.array([[0, 0, 1, 0, 0], [2, 0, 6, 0, 0], [1, 0, 0, 0, 0], [0] * 5], np.float32)
+KEPT = np.array([[0] * 5] * 3 + [[0, 1, 1, 1, 1]], np.float32)
+BRANCHES = [  # The start, the edits by step, the rank and the limit, in no order.
+    ([4, 5, 6], {3: 2}, 0, 7),
+    ([4], {1: 0}, 0, 7),
+    ([4, 5], {0: 1, 2: 2}, 1, 7),
+    ([4, 5], {2: 3}, 0, 5),
+    ([], {}, 2, 7),
+    ([4, 8], {}, 0, 7),
+    ([4, 5, 6, 4], {4: 0}, 1, 9),
+    ([], {0: 0}, 0, 7),
+    ([4], {1: 1}, 0, 7),
+    ([4], {1: 2}, 0, 7),
+]
 
 
 @jax.jit(static_argnums=0)
@@ -53,32 +56,30 @@ def begin(model, params, source, mask):
     return memory, model.init_cache(params, memory, LENGTH)
 
 
-def by_steps(model, params, row, heads, start=(), rank=0, goes_on=None):
-    """One sentence, with each head's weights edited in a loop. It also counts the held steps."""
-    given, kept, movable = (np.array(array[row]) for array in edit_of_batch())
-    memory, cache = begin(model, params, BATCH.source[row, None], BATCH.source_mask[row, None])
-    steps = np.flatnonzero((given + kept).any(axis=1)).tolist()
-    tokens, log_probs, was_edited, held = [model.start_id], [], False, 0
-    for t in range(LENGTH):
-        run = functools.partial(step, model, params, memory, cache, jnp.array(tokens[-1:]))
-        scores, weights, cache = run(np.zeros((1, *heads.shape, 5), "f"), heads & False)
-        may_hold = was_edited and t > steps[-1] and goes_on is not None and goes_on[scores.argmax()]
+def by_steps(model, params, heads, rules, start, edits, rank, limit):
+    """One branch, with each head's weights edited in a loop: its tokens and each step's facts."""
+    memory, cache = begin(model, params, BATCH.source, BATCH.source_mask)
+    tokens, steps, was_edited, movable = [], [], False, np.array(BATCH.perturbable[0])
+    while len(tokens) < min(limit, LENGTH) and model.end_id not in tokens:
+        t, previous = len(tokens), jnp.array([model.start_id, *tokens][-1:])
+        run = functools.partial(step, model, params, memory, cache, previous)
+        scores, used, cache = run(np.zeros((1, *heads.shape, 5), "f"), heads & False)
+        may_hold = was_edited and t > max(edits) and CONTINUING[scores.argmax()]
         was_edited = False
-        if t in steps or may_hold:
-            weights, edited_step = np.array(weights), min(t, steps[-1])
+        if t in edits or may_hold:
+            weights, number = np.array(used), edits[min(t, max(edits))]
             for head in weights.reshape(-1, 5):
-                shares = (kept[edited_step] * head + given[edited_step])[movable]
+                shares = (KEPT[number] * head + GIVEN[number])[movable]
                 head[movable] = head[movable].sum() * shares / shares.sum()
             edited = run(weights, heads)
-            if was_edited := t in steps or goes_on[edited[0].argmax()]:
-                scores, _, cache = edited
-        order = np.argsort(-np.array(scores)).tolist()
+            if was_edited := t in edits or CONTINUING[edited[0].argmax()]:
+                scores, used, cache = edited
+        history = jnp.array([tokens + [0] * (LENGTH - t)])
+        order = np.argsort(-np.array(rules(scores[None], history, jnp.int32(t))[0])).tolist()
         tokens.append(start[t] if t < len(start) else order[rank * (t == len(start))])
-        log_probs.append(float(np.array(scores)[tokens[-1]]))
-        held += was_edited and t not in steps
-        if tokens[-1] == model.end_id:
-            break
-    return tokens[1:], log_probs, held
+        picture = np.array(model.attention_score(used[:, :, :, None]))[0, 0]
+        steps.append([was_edited, np.array(scores)[tokens[-1]], *picture])
+    return tokens, np.array(steps)
 
 
 def heads_of(model, params):
@@ -92,38 +93,40 @@ def tiny_causal():
     return model, random_params(model)
 
 
-@pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer, tiny_convs2s, tiny_causal])
+@pytest.mark.parametrize(
+    "make",
+    [tiny_lstm, functools.partial(tiny_transformer, prompt_ids=(3,)), tiny_convs2s, tiny_causal],
+    ids=["lstm", "transformer", "convs2s", "causal"],
+)
 def test_the_steered_search_matches_a_loop_over_steps(make):
+    """There are more branches than rows, one is padding, and the rules look back into the trunk."""
     model, params = make()
-    lengths, ranks = np.array([1, 2, 2, 0]), np.array([0, 1, 0, 2])
-    search = jax.jit(functools.partial(steered_search, Edited(model), max_length=LENGTH))
-    every, held = heads_of(model, params), 0
+    start, edit = np.full((2, len(BRANCHES) + 1, 5), -1)
+    for n, (tokens, edits, _, _) in enumerate(BRANCHES):
+        start[n, : len(tokens)], edit[n, list(edits)] = tokens, list(edits.values())
+    ranks, limits = jnp.array([branch[2:] for branch in BRANCHES] + [(-1, 7)]).T
+    rules = functools.partial(Generation(no_repeat_ngram=2, min_length=4).adjust, model.end_id)
+    search = functools.partial(
+        steered_search,
+        *(model, params, BATCH.source, BATCH.source_mask),
+        trunk=BATCH.target[0],
+        branches=Branches(jnp.array(start), jnp.array(edit), ranks),
+        edits=Edits(jnp.array(GIVEN), jnp.array(KEPT), BATCH.perturbable[0]),
+        continuing=jnp.array(CONTINUING),
+        goes_on=jnp.ones(9, bool),
+        **{"rows": 3, "max_length": LENGTH, "limits": limits, "adjust": rules},
+    )
+    search, rules, every, held = jax.jit(search), jax.jit(rules), heads_of(model, params), 0
     for heads in (every, np.arange(every.size).reshape(every.shape) == every.size - 1):
-        found = search(
-            EditedParams(params, edit_of_batch(), jnp.asarray(heads), jnp.asarray(CONTINUING)),
-            *(BATCH.source, BATCH.source_mask),
-            **{"start": BATCH.target, "start_length": lengths, "rank": ranks},
-        )
-        found = jax.device_get(found)
-        for row, mask in enumerate(found.mask):
-            start = [4, 5, 6][: lengths[row]]
-            expected = by_steps(model, params, row, heads, start, ranks[row], CONTINUING)
-            assert found.tokens[row, mask].tolist() == expected[0]
-            np.testing.assert_allclose(found.log_probs[row, mask], expected[1], atol=1e-4)
-            np.testing.assert_allclose(found.attention[row, mask].sum(axis=-1), 1, atol=1e-5)
-            planned = (edit_of_batch().given + edit_of_batch().kept)[row, : mask.sum()].any(axis=1)
-            assert found.edited[row, mask].sum() == planned.sum() + expected[2]
-            held += expected[2]
+        found = jax.device_get(search(heads=jnp.array(heads)))
+        assert not found.mask[-1].any()
+        for n, branch in enumerate(BRANCHES):
+            tokens, steps = by_steps(model, params, heads, rules, *branch)
+            assert found.tokens[n, found.mask[n]].tolist() == tokens
+            facts = np.column_stack([part[n, found.mask[n]] for part in found[2:]])
+            np.testing.assert_allclose(facts, steps, atol=1e-4)
+            held += steps[:, 0].sum() - len(branch[1])
     assert held
-
-
-def test_the_usual_searches_run_on_an_edited_model(lstm):
-    model, params = lstm
-    source = EditedParams(params, edit_of_batch()), BATCH.source, BATCH.source_mask
-    expected = [by_steps(model, params, row, heads_of(*lstm))[0] for row in range(4)]
-    for search in (faithjax.greedy_search, functools.partial(faithjax.beam_search, beam=1)):
-        tokens, mask = jax.device_get(search(Edited(model), *source, max_length=LENGTH))
-        assert [row[real].tolist() for row, real in zip(tokens, mask, strict=True)] == expected
 
 
 def test_a_word_is_pointed_weighted_or_hidden(trained):
@@ -215,41 +218,7 @@ def test_any_edits_can_be_spelt_as_flags(edits):
     assert read_edits("steer", spelt) == edits
 
 
-@pytest.mark.parametrize(
-    "make",
-    [tiny_lstm, tiny_convs2s, functools.partial(tiny_transformer, prompt_ids=(3,))],
-    ids=["lstm", "convs2s", "transformer"],
-)
-def test_the_resumed_search_is_the_one_that_starts_afresh(make):
-    """The rules look back at tokens that are left out, and the rows come in no order."""
-    model, params = make()
-    along, lengths = np.array([4, 5, 6, 4, 7]), np.array([3, 0, 4, 1, 2, 2])
-    batch = faithjax.make_batch([[3, 4, 5, 6, 2]] * 6, [along.tolist()] * 6, fixed_ids=[2])
-    given = np.zeros((6, 5, 5), np.float32)
-    given[range(5), lengths[:5], [0, 1, 2, 3, 0]] = 1
-    edit = Edit(jnp.asarray(given), jnp.zeros_like(given), batch.perturbable)
-    shared = lengths - (np.arange(6) == 5)
-    rules = Generation(no_repeat_ngram=2, min_length=5)
-    options = {"start": batch.target.at[5, 1].set(8), "start_length": jnp.array(lengths)}
-    options |= {"rank": jnp.arange(6) % 2, "max_length": 9, "limits": jnp.arange(6, 12)}
-    options["adjust"] = functools.partial(rules.adjust, model.end_id)
-    searches = (
-        functools.partial(steered_search, Edited(model), **options),
-        functools.partial(resumed_search, model, shared=jnp.array(shared), **options),
-    )
-    edited = EditedParams(params, edit, None, jnp.array(CONTINUING))
-    plain, quick = (
-        jax.device_get(jax.jit(search)(edited, batch.source, batch.source_mask))
-        for search in searches
-    )
-    np.testing.assert_equal(quick[:2], plain[:2])
-    ran = plain.mask & (np.arange(9) >= shared[:, None])
-    for found, expected in zip(quick[2:], plain[2:], strict=True):
-        np.testing.assert_allclose(found[ran], expected[ran], atol=1e-4)
-    assert plain.edited.sum() >= 5
-
-
-def test_a_large_model_points_as_a_small_one_does(monkeypatch):
+def test_pointing_in_several_searches_gives_what_one_gives(monkeypatch):
     def explained():
         model = faithjax.load(FILES / "models/transformer")
         ((record,),) = model.explain(SOURCE, TARGET, methods=["attention"]).records.values()
@@ -258,7 +227,7 @@ def test_a_large_model_points_as_a_small_one_does(monkeypatch):
         return (words, [(c["word"], c["text"]) for c in cells]), [c["probability"] for c in cells]
 
     plain = explained()
-    monkeypatch.setattr(continuations, "is_large", lambda params: True)
+    monkeypatch.setattr(continuations, "_MOST_BRANCHES", 8)
     quick = explained()
     assert quick[0] == plain[0]
     assert quick[1] == pytest.approx(plain[1], abs=1e-4)

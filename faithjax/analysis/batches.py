@@ -61,7 +61,7 @@ def map_ids(
 
     Sentences come grouped by length, and those with an empty side are left out. `extras` are
     further keywords: the names of their axes, such as `"target source"`, and an array for each
-    sentence. They are padded with -1.
+    sentence. They are padded with -1 along those two axes.
     """
     static = tuple(sorted(job.static.items()))
     shared = devices.replicate((translator.params, dict(job.traced)))
@@ -92,7 +92,7 @@ def map_ids(
         local, count = indices[share], share.stop - share.start
         sides = [sources[i] for i in local], [targets[i] if targets else () for i in local]
         padded = {
-            name: _stack(arrays, local, (count, *(sizes[axis] for axis in axes.split())))
+            name: _stack(arrays, local, (count, *map(sizes.get, axes.split(), arrays[0].shape)))
             for name, (axes, arrays) in (extras or {}).items()
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)

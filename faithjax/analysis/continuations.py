@@ -2,9 +2,10 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -13,24 +14,27 @@ from faithjax.analysis.batches import Job, map_ids
 from faithjax.analysis.copying import with_copies
 from faithjax.analysis.example import Side
 from faithjax.decoding.generation import Generation
-from faithjax.faithfulness.resumed_search import resumed_search
-from faithjax.faithfulness.steered_search import Steered, steered_search
+from faithjax.faithfulness.steered_search import Branches, Edits, Steered, steered_search
 from faithjax.models.batch import Batch
-from faithjax.models.edited import Edit, Edited, EditedParams
-from faithjax.models.interface import Heads, Model, Params, end_ids, points
+from faithjax.models.interface import Heads, Model, Params, end_ids
 from faithjax.models.turned import TILE
-from faithjax.numerics.chunking import is_large
+from faithjax.numerics.chunking import is_large, scale
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 from faithjax.tokenization.words import space_characters
 
-_BATCH_TOKENS, _PASSES = 1536, 2
+_FEWEST_BRANCHES, _MOST_BRANCHES, _FLOATS = 8, 256, 2**20
+"""A search has room for so many branches, fewer if their maps of attention would be large."""
+
+_EDITS = 64
+"""A search has room for a multiple of so many edits, so that calls share their compiled program."""
+
 _ROOM = 10
 """At least this many tokens may follow the prefix, even beyond the usual length limit."""
 
 
 class Change(NamedTuple):
-    """The edit of one step's attention: a row of each array of `Edit`."""
+    """The edit of one step's attention: a row of each array of `Edits`."""
 
     given: Float[np.ndarray, " source"]
     kept: Float[np.ndarray, " source"]
@@ -63,53 +67,53 @@ class Wording(NamedTuple):
 def continue_from(
     translator: Translator,
     source: Side,
+    along: list[int],
     starts: Sequence[Start],
     heads: Heads = None,
     *,
-    along: Sequence[int] = (),
     word_only: bool = False,
 ) -> list[Continuation]:
     """Completes each prefix. An edit of the first free step lasts until that word ends.
 
-    The prefixes may branch off a translation `along`, which a large model then reads only once.
-    The steps before the branch may then have 0 as their attention and log-probability. With
-    `word_only`, decoding stops once `word_at` can read the word that ends the prefix.
+    The prefixes branch off the translation `along`, and are no longer. With `word_only`, decoding
+    stops once `word_at` can read the word that ends the prefix.
     """
+    side = 2 ** (max(len(source), len(along)) - 1).bit_length()
+    size = min(max(_FLOATS // side**2, _FEWEST_BRANCHES), _MOST_BRANCHES)
+    parts = [starts[first : first + size] for first in range(0, len(starts), size)]
+    changes = {id(change): change for start in starts for change in start.changes.values()}
+    numbers = {key: number for number, key in enumerate(changes)}
+    given, kept = np.zeros((2, (len(changes) // _EDITS + 1) * _EDITS, len(source)), np.float32)
+    for number, change in enumerate(changes.values()):
+        given[number], kept[number] = change
 
-    def shared(start: Start) -> int:
-        unedited = start.ids[: min([len(along) - 1, *start.changes])]
-        return next((t for t, i in enumerate(unedited) if i != along[t]), len(unedited))
-
-    def by_step(start: Start, part: str) -> np.ndarray:
-        rows = np.zeros((len(start.ids) + 1, len(source)), np.float32)
-        for step, change in start.changes.items():
-            rows[step] = getattr(change, part)
-        return rows
+    tokens, edits = np.full((2, len(parts), size, len(along)), -1, np.int32)
+    ranks = np.full((len(parts), size), -1, np.int32)
+    for index, start in enumerate(starts):
+        place = divmod(index, size)
+        tokens[place][: len(start.ids)], ranks[place] = start.ids, start.rank
+        edits[place][list(start.changes)] = [numbers[id(each)] for each in start.changes.values()]
 
     extras: Any = {
-        p: ("target source", [by_step(start, p) for start in starts]) for p in Change._fields
+        "start": ("branch target", tokens),
+        "edit": ("branch target", edits),
+        "rank": ("branch", ranks),
+        "given": ("edit source", [given] * len(parts)),
+        "kept": ("edit source", [kept] * len(parts)),
     }
-    extras["rank"] = "target", [np.array([start.rank], np.int32) for start in starts]
-    # A pointer needs every step's attention, to spell the words that it copies.
-    if along and is_large(translator.params) and not points(translator.model):
-        extras["shared"] = "target", [np.array([shared(start)], np.int32) for start in starts]
     goes_on = ~_word_starts(translator) | (not word_only)
     traced = {"heads": heads, "continuing": continuing(translator), "goes_on": goes_on}
-    static = {"generation": translator.generation}
-    job = Job("steer", _search, static, traced, _BATCH_TOKENS, _PASSES, TILE)
-    sources, targets = [source.sentence.ids] * len(starts), [[*start.ids, 0] for start in starts]
-    found = dict(map_ids(translator, job, sources, targets, extras))
-    return [
-        Continuation(
-            with_copies(
-                translator, source.sentence, result.tokens[result.mask].tolist(), result.attention
-            ),
-            result.edited[result.mask],
-            result.log_probs[result.mask],
-            result.attention[result.mask, : len(source)],
-        )
-        for _, result in sorted(found.items())
-    ]
+    job = Job("steer", _search, {"generation": translator.generation}, traced, tokens=1, passes=1)
+    sides = ([ids] * len(parts) for ids in (source.sentence.ids, along))
+    found = dict(map_ids(translator, job, *sides, extras))
+
+    def continuation(part: int, branch: int) -> Continuation:
+        mask = found[part].mask[branch]
+        ids, _, edited, log_probs, attention = (steps[branch, mask] for steps in found[part])
+        sentence = with_copies(translator, source.sentence, ids.tolist(), attention)
+        return Continuation(sentence, edited, log_probs, attention[:, : len(source)])
+
+    return [continuation(*divmod(index, size)) for index in range(len(starts))]
 
 
 def word_at(translator: Translator, found: Continuation, first: int) -> Wording:
@@ -161,32 +165,34 @@ def _search(
     batch: Batch,
     *,
     generation: Generation,
-    heads: Heads,
-    continuing: Bool[Array, " vocabulary"],
-    goes_on: Bool[Array, " vocabulary"],
-    given: Float[Array, "batch target source"],
-    kept: Float[Array, "batch target source"],
-    rank: Int[Array, "batch target"],
-    shared: Int[Array, "batch target"] | None = None,
+    start: Int[Array, "batch branch target"],
+    edit: Int[Array, "batch branch target"],
+    rank: Int[Array, "batch branch"],
+    given: Float[Array, "batch edits source"],
+    kept: Float[Array, "batch edits source"],
+    **options: Any,
 ) -> Steered:
-    edit = Edit(jnp.maximum(given, 0), jnp.maximum(kept, 0), batch.perturbable)
-    lengths = batch.target_mask.sum(axis=1) - 1
-    search: Callable[..., Steered] = functools.partial(
-        steered_search, Edited(model, one_source=True)
-    )
-    if shared is not None:
-        search = functools.partial(resumed_search, model, shared=jnp.maximum(shared[:, 0], 0))
-    return search(
-        EditedParams(params, edit, heads, continuing),
-        batch.source,
-        batch.source_mask,
-        start=batch.target,
-        start_length=lengths,
-        rank=jnp.maximum(rank[:, 0], 0),
-        max_length=max(
-            generation.usual_limit(batch.source.shape[1]), batch.target.shape[1] + _ROOM
-        ),
-        limits=jnp.maximum(generation.usual_limit(batch.source_mask.sum(axis=1)), lengths + _ROOM),
-        adjust=functools.partial(generation.adjust, model.end_id),
-        goes_on=goes_on,
-    )
+    """One search for each row of the batch."""
+    rows = min(TILE * scale() * (1 if is_large(params) else 4), rank.shape[1])
+    usual = generation.usual_limit(batch.source.shape[1])
+
+    def search(inputs: tuple[Batch, Branches, Edits]) -> Steered:
+        pair, branches, edits = inputs
+        lengths = jnp.sum(branches.start >= 0, axis=1)
+        return steered_search(
+            model,
+            params,
+            pair.source[None],
+            pair.source_mask[None],
+            trunk=jnp.where(pair.target_mask, pair.target, -1),
+            branches=branches,
+            edits=edits,
+            rows=rows,
+            max_length=max(usual, batch.target.shape[1] + _ROOM),
+            limits=jnp.maximum(generation.usual_limit(pair.source_mask.sum()), lengths + _ROOM),
+            adjust=functools.partial(generation.adjust, model.end_id),
+            **options,
+        )
+
+    edits = Edits(jnp.maximum(given, 0), jnp.maximum(kept, 0), batch.perturbable)
+    return jax.lax.map(search, (batch, Branches(start, edit, rank), edits))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from faithjax.decoding.caches import inherit
 from faithjax.decoding.greedy import Adjust, Decoded, start_search, with_start
 from faithjax.decoding.tail import run_out, tail_size
 from faithjax.models.interface import (
@@ -18,7 +19,6 @@ from faithjax.models.interface import (
     repeated,
     search_params,
 )
-from faithjax.numerics.chunking import only_on_cpu, wanted_first
 from faithjax.numerics.probabilities import pick, top_tokens
 
 
@@ -84,7 +84,7 @@ def beam_search(
         token = jnp.take_along_axis(best.reshape(size, -1), chosen, axis=1)
         ended = is_end(model, token)
         goes_on = (log_probs > -jnp.inf) & ~ended
-        cache = _inherit(cache, (rows[:, None] * beam + parent).ravel(), goes_on.ravel())
+        cache = inherit(cache, (rows[:, None] * beam + parent).ravel(), goes_on.ravel())
         tokens = search.tokens[rows[:, None], parent].at[:, :, search.step].set(token)
 
         length = search.step + 1
@@ -150,27 +150,3 @@ def _near_parents(parent: Int[Array, "batch beam"]) -> Int[Array, "batch beam"]:
     others = jnp.argsort(is_heir.any(axis=1), axis=1, stable=True)
     spare = jnp.take_along_axis(others, jnp.maximum(jnp.cumsum(~taken, axis=1) - 1, 0), axis=1)
     return jnp.where(taken, jnp.argmax(is_heir, axis=2), spare)
-
-
-def _inherit(cache: Cache, parent: Int[Array, " rows"], wanted: Bool[Array, " rows"]) -> Cache:
-    """Gives each wanted row its parent's cache. A CPU copies only the rows that change, in place.
-
-    That is safe because no parent's own row changes.
-    """
-    changes = wanted & (parent != jnp.arange(len(parent)))
-    changing = wanted_first(changes, len(parent))
-
-    def copy(number: Array, cache: Cache) -> Cache:
-        row = changing[number]
-        # The barrier keeps XLA from copying a whole array in order to read it while it writes.
-        found = jax.lax.optimization_barrier(jax.tree.map(lambda leaf: leaf[parent[row]], cache))
-        return jax.tree.map(
-            lambda leaf, inherited: jax.lax.dynamic_update_index_in_dim(leaf, inherited, row, 0),
-            cache,
-            found,
-        )
-
-    return only_on_cpu(
-        lambda: jax.lax.fori_loop(0, changes.sum(), copy, cache),
-        lambda: jax.tree.map(lambda leaf: leaf[parent], cache),
-    )

@@ -1,7 +1,7 @@
 """Greedy search."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -41,21 +41,6 @@ class _Search(NamedTuple):
     previous: Int[Array, " batch"]
     live: Bool[Array, " batch"]
     output: Decoded
-    observed: Any
-
-
-class Choice(NamedTuple):
-    """What a `Choose` sees at one step. `scores` are the logits after any `adjust`."""
-
-    step: Int[Array, ""]
-    logits: Float[Array, "rows vocabulary"]
-    scores: Float[Array, "rows vocabulary"]
-    attention: Float[Array, "rows layer head source"]
-    cache: Cache
-
-
-Choose: TypeAlias = Callable[[Choice], tuple[Int[Array, " rows"], Any]]
-"""Gives each row's next token, and a pytree of arrays by row to record for the step."""
 
 
 def greedy_search(
@@ -80,47 +65,14 @@ def greedy_search(
     >>> found.tokens.shape
     (2, 6)
     """
-    return token_by_token(
-        model,
-        params,
-        source,
-        source_mask,
-        choose=lambda choice: (top_tokens(choice.scores, 1)[:, 0], ()),
-        blank=(),
-        max_length=max_length,
-        limits=limits,
-        adjust=adjust,
-        starts=starts,
-        tail=tail_size(len(source)) if is_large(params) else 0,
-    )[0]
-
-
-def token_by_token(
-    model: Model,
-    params: Params,
-    source: Int[Array, "batch source"],
-    source_mask: Bool[Array, "batch source"],
-    *,
-    choose: Choose,
-    blank: Any,
-    max_length: int,
-    limits: Int[Array, " batch"] | None,
-    adjust: Adjust | None,
-    starts: Int[Array, "batch start"] | None = None,
-    tail: int = 0,
-) -> tuple[Decoded, Any]:
-    """The loop of any search that keeps one hypothesis for each sentence.
-
-    It also returns what `choose` recorded, written into the arrays `[batch, max_length, ...]` of
-    `blank`. `tail` is as in `run_out`.
-    """
+    tail = tail_size(len(source)) if is_large(params) else 0
     params = search_params(model, params, len(source))
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     size = len(source)
 
     def advance(given: tuple[Memory, Int[Array, " rows"]], search: _Search) -> _Search:
         memory, rows = given
-        features, attention, cache = model.step(params, memory, search.cache, search.previous)
+        features, _, cache = model.step(params, memory, search.cache, search.previous)
         scores = logits = model.logits(params, features)
         if adjust and len(rows) == size:
             scores = adjust(logits, search.output.tokens, search.step)
@@ -134,15 +86,14 @@ def token_by_token(
             scores = adjust(all_logits, all_tokens, search.step)[rows]
         if starts is not None:
             scores = with_start(model, jnp.asarray(starts)[rows], search.step, scores, logits)
-        token, observed = choose(Choice(search.step, logits, scores, attention, cache))
-        token = jnp.where(search.live, token, 0)
-        output, observed = jax.tree.map(
+        token = jnp.where(search.live, top_tokens(scores, 1)[:, 0], 0)
+        output = jax.tree.map(
             lambda steps, now: steps.at[:, search.step].set(now),
-            (search.output, search.observed),
-            (Decoded(token, search.live), observed),
+            search.output,
+            Decoded(token, search.live),
         )
         live = search.live & ~is_end(model, token) & (search.step + 1 < caps[rows])
-        return _Search(search.step + 1, cache, token, live, output, observed)
+        return _Search(search.step + 1, cache, token, live, output)
 
     shape = (size, max_length)
     first = _Search(
@@ -151,7 +102,6 @@ def token_by_token(
         previous=jnp.full(size, model.start_id, jnp.int32),
         live=caps > 0,
         output=Decoded(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool)),
-        observed=blank,
     )
     return run_out(
         model,
@@ -159,7 +109,7 @@ def token_by_token(
         (memory, jnp.arange(size)),
         first,
         live=lambda search: search.live,
-        result=lambda search: (search.output, search.observed),
+        result=lambda search: search.output,
         tail=tail,
         max_length=max_length,
     )
@@ -186,9 +136,9 @@ def start_search(
     source: Int[Array, "batch source"],
     source_mask: Bool[Array, "batch source"],
     max_length: int,
-    limits: Int[Array, " batch"] | None,
-) -> tuple[Memory, Int[Array, " batch"]]:
-    """The memory, and each sentence's length limit, which is 0 for a row of padding."""
+    limits: Int[Array, " outputs"] | None,
+) -> tuple[Memory, Int[Array, " outputs"]]:
+    """The memory, and each output's length limit, which is 0 for a row of padding."""
     memory = encode(model, params, model.embed_source(params, source), source, source_mask)
     caps = max_length if limits is None else jnp.minimum(limits, max_length)
     if (room := target_room(model, source_mask.sum(axis=-1))) is not None:

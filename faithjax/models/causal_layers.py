@@ -35,6 +35,9 @@ class Cache(NamedTuple):
     past: Tables
     position: Int[Array, " batch"]  # The same in every row.
 
+    def rewound(self, steps: Array) -> "Cache":
+        return self._replace(position=self.position - steps)
+
     def extended(self, step: Tables) -> "Cache":
         def write(past: Array, new: Array) -> Array:
             return jax.lax.dynamic_update_slice_in_dim(past, new, self.position[0], axis=3)

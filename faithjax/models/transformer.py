@@ -34,6 +34,9 @@ class _Cache(NamedTuple):
     past: tuple[Table, ...]
     position: Int[Array, " batch"]  # The same in every row.
 
+    def rewound(self, steps: Array) -> "_Cache":
+        return self._replace(position=self.position - steps)
+
 
 class _Inputs(NamedTuple):
     """A span of the decoder's input, with a dropout mask for it and for each sublayer."""

@@ -73,7 +73,7 @@ class Steering(Probe[Steered]):
             first, change = positions[0], change_of(source, edit.weights)
             ids, ranks = target.sentence.ids[:first], range(LIKELIEST)
             starts = [Start(ids, changes | {first: change}, rank) for rank in ranks]
-            found = continue_from(translator, source, starts, heads)
+            found = continue_from(translator, source, target.sentence.ids, starts, heads)
             words = [word_at(translator, each, first) for each in found]
             likeliest: dict[str, float] = {}
             for text, probability in words:  # Other pieces may spell the same word.
@@ -143,9 +143,8 @@ class Pointing(Probe[list[list[schema.Pointed | None]]]):
             for i, change in changes.items()
         }
         heads = choose_heads(self.translator, self.heads)
-        found = continue_from(
-            self.translator, source, list(starts.values()), heads, along=target.sentence.ids
-        )
+        along = target.sentence.ids
+        found = continue_from(self.translator, source, along, list(starts.values()), heads)
         table: list[list[schema.Pointed | None]] = [[None for _ in columns] for _ in rows]
         for (j, i), said in zip(starts, found, strict=True):
             word, probability = word_at(self.translator, said, firsts[j])
@@ -182,9 +181,7 @@ class WordedStressing(Stressing):
         places = sorted({(t, int(tokens[t])) for tokens in said for t in range(len(ids))})
         places = [(t, index) for t, index in places if translator.target.vocabulary.piece(index)[1]]
         starts = [Start([*ids[:t], index], {}) for t, index in places]
-        found = continue_from(
-            translator, example.source, starts, self._heads, along=ids, word_only=True
-        )
+        found = continue_from(translator, example.source, ids, starts, self._heads, word_only=True)
         return {
             place: word_at(translator, continuation, place[0]).text
             for place, continuation in zip(places, found, strict=True)
