@@ -1,7 +1,7 @@
 """A saved model at the level of text."""
 
-import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
@@ -31,16 +31,14 @@ from faithjax.analysis.steering import steer
 from faithjax.analysis.stress import stress
 from faithjax.api.arguments import checked, checked_path
 from faithjax.api.ids import to_ids, to_texts
+from faithjax.api.whole_files import check_file, project_file
 from faithjax.attribution.methods import is_supported, methods_with
 from faithjax.errors import InputError
-from faithjax.formats.documents import open_document, tagged_lines
-from faithjax.formats.filtering import FileCheck
+from faithjax.formats.documents import tagged_lines
 from faithjax.formats.labels import given_spans
 from faithjax.formats.lines import Text
 from faithjax.formats.links import Link
-from faithjax.formats.pair_files import check_output_name, format_by_name
 from faithjax.formats.reference_links import ReferenceLinks
-from faithjax.formats.sides import Sides
 from faithjax.models.batch import Batch, with_stops
 from faithjax.models.interface import Model, Params
 from faithjax.options import (
@@ -66,7 +64,7 @@ from faithjax.pretrained.languages import short_codes
 from faithjax.pretrained.loading import Request, open_model
 from faithjax.report.explanation import Explanation
 from faithjax.runtime.precision import keeping_precision
-from faithjax.storage.files import Json, PathLike, local_path, printable, text_output
+from faithjax.storage.files import Json, PathLike, local_path, printable
 from faithjax.storage.record_parts import final_links
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.words import word_counts
@@ -496,19 +494,9 @@ class TextModel:
         >>> (folder / "kept.csv").read_text()
         'id,de,en\\n'
         """
-        files, swap = take(Files, options), options.get("swap")
-        paths = {"source": source} | ({} if target is None else {"target": target})
-        sides = Sides(paths, files.encoding, files.format, files.columns)
-        job = FileCheck(sides, self.languages[:: -1 if swap else 1], kept)
-        if kept and local_path(kept).resolve() in (local_path(p).resolve() for p in paths.values()):
-            raise InputError(f"the output would overwrite its input, {kept}")
-        for record in job.named(self.check_lazily(job.sources, job.targets, **options)):
-            if write:
-                write(record)
-        if kept:
-            with text_output(local_path(kept)) as file:
-                file.buffer.writelines(job.kept())
-        return job.flagged
+        files, order = take(Files, options), -1 if options.get("swap") else 1
+        checking = functools.partial(self.check_lazily, **options)
+        return check_file(checking, (source, target), self.languages[::order], files, kept, write)
 
     @checked
     @taking(ProjectOptions)
@@ -570,24 +558,9 @@ class TextModel:
         """
         files, settings = take(ProjectedFiles, options), ProjectOptions(**options)
         languages = self._translator.languages[:: -1 if settings.swap else 1]
-        as_json = format_by_name(str(output)) == "jsonl"
-        document = open_document(source, target, languages, files, as_json=as_json)
-        if isinstance(output, str | os.PathLike):
-            check_output_name(path := local_path(output), document.memory)
-            if path.resolve() in (local_path(p).resolve() for p in (source, target) if p):
-                raise InputError(f"the output would overwrite its input, {path}")
-        found = project(self._aligning(settings.aligner, swap=settings.swap), document, settings)
-
-        def outputs() -> Iterator[str]:
-            for text, record in found:
-                if write:
-                    write(record)
-                yield text
-
-        with contextlib.ExitStack() as stack:
-            if isinstance(output, str | os.PathLike):
-                output = stack.enter_context(text_output(path)).buffer
-            output.writelines(document.join(outputs()))
+        direction = self._aligning(settings.aligner, swap=settings.swap)
+        projecting = functools.partial(project, direction, options=settings)
+        project_file(projecting, (source, target), languages, files, output, write)
 
     @checked
     @taking(ErasureOptions, ScoreOptions, ReferenceLinks)
