@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import faithjax
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
-from faithjax.models import active_units
+from faithjax.models import active_units, transformer_layers
 from faithjax.models.base import OutputLayer
 from faithjax.models.recurrence import recur
 from faithjax.numerics import chunking
@@ -131,28 +131,45 @@ def test_forward_mode_saliency_is_that_of_reverse_mode(name):
 
 @pytest.mark.parametrize("lengths", [(3, 4), (4, 3)], ids=["forward", "reverse"])
 def test_leaving_out_idle_units_keeps_saliency_and_its_gradient(lengths, monkeypatch):
-    """The biases silence whole blocks of the units, and leave others half in use."""
-    model, params = tiny_transformer(feed_forward=32, decoder_layers=1)
-    for stack in ("encoder", "decoder"):
-        params[f"{stack}.0.forward.in"]["bias"] -= 50 * (np.arange(32) % 3 > 0)
-    batch = faithjax.make_batch(*([[3, 4, 5, 6][:n]] for n in lengths))
+    """A position needs from one to several blocks of units, and the layer is no multiple of one."""
+    model, params = tiny_transformer(feed_forward=30, decoder_layers=1)
+    batch = faithjax.make_batch(*([[3, 4, 5, 6][:n], [7]] for n in lengths))
 
     def run():
         def total(params):
             saliency = faithjax.word_saliency(model, params, batch)
             return jnp.sin(saliency).sum(), saliency
 
-        program = jax.jit(jax.grad(total, has_aux=True)).lower(params)
-        return "stablehlo.sort" in program.as_text(), program.compile()(params)
+        def everything(params):
+            methods = ["saliency", "smoothgrad"]
+            scores = faithjax.attribute(model, params, batch, methods, key=KEY, samples=3)
+            return scores, jax.grad(total, has_aux=True)(params)
 
-    is_sorted, plain = run()
-    assert not is_sorted
+        traced = jax.jit(everything).trace(params)
+        return "through_active_units" in str(traced.jaxpr), traced.lower().compile()(params)
+
+    is_sparse, plain = run()
+    assert not is_sparse
     monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
+    monkeypatch.setattr(transformer_layers, "FEWEST_UNITS", 30)
     monkeypatch.setattr(active_units, "_BLOCK", 4)
-    is_sorted, quick = run()
-    assert is_sorted
+    is_sparse, quick = run()
+    assert is_sparse
     assert_close(quick, plain)
-    assert plain[0]["encoder.0.forward.in"]["kernel"].any()
+    assert plain[1][0]["encoder.0.forward.in"]["kernel"].any()
+
+
+def test_clean_and_noisy_gradients_in_one_loop_are_those_of_two():
+    model, params = tiny_lstm()
+    batch = faithjax.make_batch(*random_pairs(2, 5, 9))
+
+    @jax.jit
+    def scores(params):
+        run = functools.partial(faithjax.attribute, model, params, batch, key=KEY, samples=4)
+        clean, noisy = ["saliency", "li"], ["smoothgrad", "li_smoothgrad"]
+        return run(clean + noisy), run(clean) | run(noisy)
+
+    assert_close(*scores(params))
 
 
 @pytest.mark.parametrize("name", MODELS)

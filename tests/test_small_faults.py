@@ -1,4 +1,4 @@
-"""The six small faults, and filtering a file by what `check` finds."""
+"""The small faults, and filtering a file by what `check` finds."""
 
 import csv
 import json

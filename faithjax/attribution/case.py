@@ -53,13 +53,15 @@ class Case:
     """A model, a batch and the options of `attribute`, which describes them.
 
     With `whole_gradient`, some method needs more of the gradient than its product with the
-    source's embeddings, so all share backward passes.
+    source's embeddings, so all share backward passes. With `clean_and_noisy`, gradients are
+    needed at the source and at its noisy copies, so one loop takes both and is compiled once.
     """
 
     model: Model
     params: Params
     batch: Batch
     whole_gradient: bool
+    clean_and_noisy: bool
     key: PRNGKeyArray
     samples: int
     sigma: ArrayLike

@@ -1,6 +1,7 @@
 """The score methods that differentiate with respect to the embeddings."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import jax
@@ -10,7 +11,7 @@ from jaxtyping import Array
 
 from faithjax.attribution.case import Case, Scores
 from faithjax.attribution.focus import focused_pass
-from faithjax.attribution.noise import smooth
+from faithjax.attribution.noise import on_copies
 from faithjax.attribution.saliency import Embeddings, GradientScores, Sides, embed, traced_pass
 from faithjax.models.interface import Trace, teacher_force
 from faithjax.numerics.probabilities import token_log_probs, top_token
@@ -40,12 +41,12 @@ def scaled_li(case: Case) -> Scores:
 
 def smoothgrad(case: Case) -> Scores:
     """The mean of `saliency`, with the gradient taken at noisy copies of the source."""
-    return _with_source_share(case.shared(_smoothed_gradients)["saliency"])
+    return _smoothed(case, case.shared(_gradients_of_copies).saliency)
 
 
 def li_smoothgrad(case: Case) -> Scores:
     """The mean of `li` over the same copies."""
-    return _with_source_share(case.shared(_smoothed_gradients)["li"])
+    return _smoothed(case, case.shared(_gradients_of_copies).li)
 
 
 def contrastive(case: Case) -> Scores:
@@ -110,19 +111,25 @@ def _clean_pass(case: Case) -> tuple[Trace, Callable[..., GradientScores]]:
 
 
 def _clean_gradients(case: Case) -> GradientScores:
+    if case.clean_and_noisy:
+        return jax.tree.map(lambda copies: copies[-1], case.shared(_gradients_of_copies))
     _, gradients = case.shared(_clean_pass)
     return gradients(embed(case.model, case.params, case.batch))
 
 
-def _smoothed_gradients(case: Case) -> dict[str, Scores]:
+def _gradients_of_copies(case: Case) -> GradientScores:
     clean = embed(case.model, case.params, case.batch)
 
-    def score(source: Embeddings) -> dict[str, Scores]:
-        _, gradients = _pass(case, Sides(source, clean.prefix))
-        found = gradients(clean)._asdict()
-        return {name: _scores(case, sides) for name, sides in found.items() if sides}
+    def score(source: Embeddings) -> GradientScores:
+        return _pass(case, Sides(source, clean.prefix))[1](clean)
 
-    return smooth(case, score)
+    return on_copies(case, score, with_clean=case.clean_and_noisy)
+
+
+def _smoothed(case: Case, copies: Sides) -> Scores:
+    noisy = jax.tree.map(lambda values: values[: case.samples], copies)
+    each = jax.vmap(functools.partial(_scores, case))(noisy)
+    return _with_source_share(jax.tree.map(lambda values: values.mean(axis=0), each))
 
 
 def _scores(case: Case, sides: Sides) -> Scores:

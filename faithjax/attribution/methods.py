@@ -12,6 +12,7 @@ from faithjax.attribution import alti, attention, deletion, gradients
 from faithjax.attribution.case import Case, Focus, Scores, normalized
 from faithjax.attribution.focus import wordings
 from faithjax.attribution.noise import NOISE_SCALES
+from faithjax.attribution.saliency import gradient_params
 from faithjax.errors import InputError
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params, points
@@ -196,9 +197,11 @@ def attribute(
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
     if focus is None and instead is not None:
         raise ValueError("`instead` is another wording of the `focus`, so give that too")
+    by_gradient = [METHODS[name].options - _PREFIX for name in methods if METHODS[name].gradient]
     case = Case(
         model=model,
-        params=params,
+        params=gradient_params(model, params) if by_gradient and focus is None else params,
+        clean_and_noisy=_NOISE in by_gradient and frozenset() in by_gradient,
         batch=batch,
         whole_gradient=prefix or any(METHODS[name].whole_gradient for name in methods),
         key=key,

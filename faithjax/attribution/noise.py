@@ -10,6 +10,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Key
 from faithjax.attribution.case import Case
 from faithjax.attribution.saliency import Embeddings
 from faithjax.numerics import randomness
+from faithjax.numerics.chunking import CPU_FLOATS, chunk_rows
+
+_POSITIONS = 40
 
 _T = TypeVar("_T")
 _Mask = Bool[Array, "batch source"]
@@ -48,13 +51,20 @@ def add_noise(
 
 def smooth(case: Case, score: Callable[[Embeddings], _T]) -> _T:
     """The mean of `score` over the noisy copies. Every method sees the same ones."""
+    return jax.tree.map(lambda values: values.mean(axis=0), on_copies(case, score))
+
+
+def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool = False) -> _T:
+    """Stacks `score` of each noisy copy, and `with_clean` that of the source itself as the last."""
     batch = case.batch
     clean = case.model.embed_source(case.params, batch.source)
     keys = randomness.sentence_keys(case.key, batch.source, batch.source_mask)
 
     def sample(index: Array) -> _T:
-        sample_keys = randomness.fold(keys, index)
-        return score(add_noise(clean, batch.source_mask, case.sigma, sample_keys, case.noise))
+        sigma, drawn = jnp.where(index < case.samples, case.sigma, 0), randomness.fold(keys, index)
+        return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
-    draws = jax.lax.map(sample, jnp.arange(case.samples))
-    return jax.tree.map(lambda values: values.mean(axis=0), draws)
+    count = case.samples + with_clean
+    size = chunk_rows(count, CPU_FLOATS * batch.source_mask.size // _POSITIONS)
+    found = jax.lax.map(sample, jnp.arange(count + -count % size), batch_size=size)
+    return jax.tree.map(lambda copies: copies[:count], found)

@@ -1,7 +1,7 @@
 """Gradients of each target token's log-probability with respect to the input embeddings."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -59,6 +59,12 @@ def embed(model: Model, params: Params, batch: Batch) -> Sides:
     )
 
 
+def gradient_params(model: Model, params: Params) -> Params:
+    """The parameters in the form in which a CPU takes a pass for each position most quickly."""
+    is_quicker = scale() == 1 and is_large(params) and hasattr(model, "for_gradients")
+    return cast(Any, model).for_gradients(params) if is_quicker else params
+
+
 def traced_pass(
     model: Model,
     params: Params,
@@ -76,9 +82,7 @@ def traced_pass(
     It takes a backward pass for each target position. With `only_saliency` it gives just the
     source's saliency, and then takes a forward pass for each source position if that is fewer.
     """
-    quick = params
-    if len(batch.source) == 1 and scale() == 1 and is_large(params):
-        quick = model.for_gradients(params) if hasattr(model, "for_gradients") else params
+    quick = gradient_params(model, params)
 
     def run(source: Array, prefix: Array = point.prefix) -> tuple[Array, Trace]:
         memory = encode(model, quick, source, batch.source, batch.source_mask, key)

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import TypeAlias, TypeVar, cast
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.models.active_units import is_wide, relu_network
+from faithjax.models.active_units import FEWEST_UNITS, relu_network
 from faithjax.models.attention import PerHead, Table, Weights, join_heads, split_heads
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.blocks import Block
@@ -114,10 +115,14 @@ class TransformerLayers(EncoderDecoder):
         return cast(Length, room) if self.max_positions else None
 
     def for_gradients(self, params: Params) -> Params:
-        """Marks the parameters for derivatives with respect to one sentence's embeddings alone."""
-        sizes = self.feed_forward, self.encoder_feed_forward or self.feed_forward
-        is_sparse = self.activation == "relu" and not self.gated and all(map(is_wide, sizes))
-        return {**params, _ACTIVE_UNITS: {}} if is_sparse else params
+        """The parameters for many derivatives with respect to the embeddings alone."""
+        if self.activation != "relu" or self.gated or _ACTIVE_UNITS in params:
+            return params
+        names = (name for name in params if name.endswith(".forward.in"))
+        kernels = {name: params[name]["kernel"].T for name in names}
+        wide = {name: kernel for name, kernel in kernels.items() if len(kernel) >= FEWEST_UNITS}
+        # The barrier keeps XLA from reading the kernels by columns instead.
+        return {**params, _ACTIVE_UNITS: jax.lax.optimization_barrier(wide)}
 
     def for_search(self, params: Params, rows: int) -> Params:
         skips: Params = {_SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
@@ -241,8 +246,8 @@ class TransformerLayers(EncoderDecoder):
 
     def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
         inputs = self._enter(params, name, states)
-        if _ACTIVE_UNITS in params:
-            update = relu_network(params[f"{name}.in"], params[f"{name}.out"], inputs)
+        if (turned := params.get(_ACTIVE_UNITS, {}).get(f"{name}.in")) is not None:
+            update = relu_network(params[f"{name}.in"], turned, params[f"{name}.out"], inputs)
             return self._leave(params, name, states + keep * update)
         hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))
         if self.gated:

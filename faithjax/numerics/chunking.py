@@ -23,7 +23,7 @@ LARGE_MODEL = 2**25
 
 POSITIONS_AT_ONCE = 128
 
-_FEWEST_PASSES, _QUICK_ROWS = 3, 400
+_FEWEST_PASSES, _QUICK_ROWS = 3, 800
 """A CPU's matrix products near their full rate at so many rows. More would add only padding."""
 
 
