@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.interface import Tokens
 from faithjax.models.recurrence import LSTMState, recur
+from faithjax.models.turned import dense_product
 from faithjax.numerics.randomness import fold, spread
 from faithjax.numerics.threefry import bits
 
@@ -52,7 +53,12 @@ class LSTMLayer(nn.Module):
         def open_forget_gate(_: Array, shape: tuple[int, ...], dtype: type) -> Array:
             return jnp.zeros(shape, dtype).at[self.width : 2 * self.width].set(1)
 
-        projection = nn.Dense(4 * self.width, bias_init=open_forget_gate, name="input")
+        def product(rows: Array, kernel: Array, *_: object, **__: object) -> Array:
+            return dense_product(rows, kernel)
+
+        projection = nn.Dense(
+            4 * self.width, bias_init=open_forget_gate, dot_general=product, name="input"
+        )
         steps = inputs.swapaxes(0, 1)
         projected = projection(steps.reshape(-1, steps.shape[-1])).reshape(*steps.shape[:2], -1)
         shape = (self.width, 4 * self.width)
@@ -83,9 +89,8 @@ def dropout_scale(
     # Random bits are costly on a CPU, so each 32-bit word serves two units.
     cells = spread(fold(keys, site), like.shape[1:2])
     words = bits(cells[..., None], jnp.arange(-(-width // 2)))
-    halves = jnp.concatenate([words >> 16, words & 0xFFFF], axis=-1)[..., :width]
-    kept = halves >= round(rate * 2**16)
-    return kept.astype(like.dtype) / (1 - rate)
+    kept = [half >= round(rate * 2**16) for half in (words >> 16, words & 0xFFFF)]
+    return jnp.concatenate(kept, axis=-1)[..., :width].astype(like.dtype) / (1 - rate)
 
 
 def dropout_scales(

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Bool, Float
 
+from faithjax.models.turned import kernel_tangent
+
 LSTMState: TypeAlias = tuple[Float[Array, "batch width"], Float[Array, "batch width"]]
 """The cell and the hidden state."""
 
@@ -60,7 +62,7 @@ def _recur_jvp(reverse: bool, primals: Any, tangents: Any) -> tuple[_Result, _Re
     d_projected, d_state = jax.tree.map(_dense, (d_projected, d_state))
     if not isinstance(d_recurrent, SymbolicZero):
         hidden = steps.before[1].reshape(-1, len(recurrent))
-        d_projected += (hidden @ d_recurrent).reshape(d_projected.shape)
+        d_projected += kernel_tangent(hidden, d_recurrent).reshape(d_projected.shape)
 
     def advance(old: LSTMState, inputs: tuple[Array, _Step, Any]) -> tuple[LSTMState, Array]:
         given, step, is_real = inputs

@@ -1,13 +1,16 @@
-"""Transposed ("turned") kernels, which speed up decoding with small batches on a CPU.
+"""Transposed ("turned") copies of a matrix product's sides, which speed it up on a CPU.
 
 XLA repacks the right side of a matrix product each time, which for few rows takes as long as the
 arithmetic. So the weights go on the left, which needs them with a row for each output.
 """
 
+import functools
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
@@ -46,6 +49,34 @@ def turned_product(
     else:
         product = jnp.inner(rows, table)
     return product if bias is None else product + bias[None]
+
+
+@jax.custom_jvp
+def dense_product(
+    rows: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
+) -> Float[Array, "rows outputs"]:
+    """`rows @ kernel`, with a quicker gradient for the kernel."""
+    return rows @ kernel
+
+
+def kernel_tangent(
+    rows: Float[Array, "rows inputs"], tangent: Float[Array, "inputs outputs"]
+) -> Float[Array, "rows outputs"]:
+    """`rows @ tangent`, in a form whose transpose is quick.
+
+    On a CPU, XLA's quick matrix product cannot transpose its left side, so that is done before.
+    """
+    if jax.default_backend() != "cpu":
+        return rows @ tangent
+    return jnp.einsum("ir,io->ro", jax.lax.optimization_barrier(rows.T), tangent)
+
+
+@functools.partial(dense_product.defjvp, symbolic_zeros=True)
+def _product_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    (rows, kernel), (d_rows, d_kernel) = primals, tangents
+    terms = [] if isinstance(d_rows, SymbolicZero) else [d_rows @ kernel]
+    terms += [] if isinstance(d_kernel, SymbolicZero) else [kernel_tangent(rows, d_kernel)]
+    return dense_product(rows, kernel), functools.reduce(jnp.add, terms)
 
 
 def _pays(kernel: Array) -> bool:
