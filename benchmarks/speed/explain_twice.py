@@ -4,9 +4,6 @@ import sys
 import time
 
 if __name__ == "__main__":
-    from faithjax.cli.allocator import reuse_freed_memory
-
-    reuse_freed_memory()
     import faithjax
 
     model, seconds = faithjax.load(sys.argv[1], languages="en-fr"), []

@@ -10,9 +10,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Key
 from faithjax.attribution.case import Case
 from faithjax.attribution.saliency import Embeddings
 from faithjax.numerics import randomness
-from faithjax.numerics.chunking import CPU_FLOATS, chunk_rows
+from faithjax.numerics.chunking import equal_chunks, scale
 
-_POSITIONS = 40
+_POSITIONS = 80
+"""A CPU runs copies together up to so many positions, as fewer wait for the weights to be read."""
 
 _T = TypeVar("_T")
 _Mask = Bool[Array, "batch source"]
@@ -65,6 +66,7 @@ def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
     count = case.samples + with_clean
-    size = chunk_rows(count, CPU_FLOATS * batch.source_mask.size // _POSITIONS)
+    if (size := equal_chunks(count, _POSITIONS * scale() // batch.source_mask.size)) == 1:
+        return jax.lax.map(sample, jnp.arange(count))
     found = jax.lax.map(sample, jnp.arange(count + -count % size), batch_size=size)
     return jax.tree.map(lambda copies: copies[:count], found)

@@ -64,7 +64,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> int:
     """The entry point of `faithjax` and `run.py`."""
-    reuse_freed_memory()
+    if sys.argv[1:2] != ["explain"]:  # Its threads mostly compile, and would queue for one arena.
+        reuse_freed_memory()
     gc.set_threshold(100_000)  # Records are many containers and no cycles, so searching is waste.
     runtime.cache_compilations()
     signal.signal(signal.SIGTERM, _terminate)

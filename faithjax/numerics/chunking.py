@@ -24,7 +24,7 @@ LARGE_MODEL = 2**25
 POSITIONS_AT_ONCE = 128
 
 _FEWEST_PASSES, _QUICK_ROWS = 3, 800
-"""A CPU's matrix products near their full rate at so many rows. More would add only padding."""
+"""At so many rows, a CPU spends little of its time on fetching weights. More would add padding."""
 
 
 def is_large(params: Any) -> bool:
@@ -37,10 +37,14 @@ def scale() -> int:
     return 1 if jax.default_backend() == "cpu" else ACCELERATOR_FACTOR
 
 
+def equal_chunks(count: int, most: int) -> int:
+    """The size of the fewest equal chunks of at most `most`, or of 1."""
+    return -(-count // -(-count // max(most, 1)))
+
+
 def chunk_rows(rows: int, floats_per_row: int, *, at_least: int = 1) -> int:
     """The size of the fewest equal chunks that keep to the budget."""
-    most = max(CPU_FLOATS * scale() // floats_per_row, at_least)
-    return -(-rows // -(-rows // most))
+    return equal_chunks(rows, max(CPU_FLOATS * scale() // floats_per_row, at_least))
 
 
 def passes_at_once(passes: int, rows: int, width: int) -> int:
@@ -48,7 +52,7 @@ def passes_at_once(passes: int, rows: int, width: int) -> int:
     most = min(
         chunk_rows(passes, 4 * rows * width), max(_FEWEST_PASSES, _QUICK_ROWS // rows) * scale()
     )
-    return -(-passes // -(-passes // most))
+    return equal_chunks(passes, most)
 
 
 def only_on_cpu(saving: Callable[[], _T], plain: Callable[[], _T]) -> _T:
