@@ -130,15 +130,16 @@ def test_forward_mode_saliency_is_that_of_reverse_mode(name):
 
 
 @pytest.mark.parametrize("lengths", [(3, 4), (4, 3)], ids=["forward", "reverse"])
-def test_leaving_out_idle_units_keeps_saliency_and_its_gradient(lengths, monkeypatch):
+def test_a_large_models_shortcuts_keep_saliency_and_its_gradient(lengths, monkeypatch):
     """A position needs from one to several blocks of units, and the layer is no multiple of one."""
-    model, params = tiny_transformer(feed_forward=30, decoder_layers=1)
+    settings = {"pre_norm": False, "positions": "shaw"} if lengths[0] > lengths[1] else {}
+    model, params = tiny_transformer(feed_forward=30, decoder_layers=1, **settings)
     batch = faithjax.make_batch(*([[3, 4, 5, 6][:n], [7]] for n in lengths))
 
     def run():
         def total(params):
-            saliency = faithjax.word_saliency(model, params, batch)
-            return jnp.sin(saliency).sum(), saliency
+            found = faithjax.attribute(model, params, batch, ["saliency", "attention"], key=KEY)
+            return sum(jnp.sin(3 * scores.signed).sum() for scores in found.values()), found
 
         def everything(params):
             methods = ["saliency", "smoothgrad"]
@@ -152,6 +153,7 @@ def test_leaving_out_idle_units_keeps_saliency_and_its_gradient(lengths, monkeyp
     assert not is_sparse
     monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
     monkeypatch.setattr(transformer_layers, "FEWEST_UNITS", 30)
+    monkeypatch.setattr(transformer_layers, "is_worth_folding", lambda *sides: True)
     monkeypatch.setattr(active_units, "_BLOCK", 4)
     is_sparse, quick = run()
     assert is_sparse

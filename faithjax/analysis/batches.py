@@ -92,7 +92,7 @@ def map_ids(
         local, count = indices[share], share.stop - share.start
         sides = [sources[i] for i in local], [targets[i] if targets else () for i in local]
         padded = {
-            name: _stack(arrays, local, (count, *map(sizes.get, axes.split(), arrays[0].shape)))
+            name: _stack(arrays, local, count, [sizes.get(axis) for axis in axes.split()])
             for name, (axes, arrays) in (extras or {}).items()
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)
@@ -168,9 +168,10 @@ def _program(
 
 
 def _stack(
-    arrays: Sequence[np.ndarray], indices: Sequence[int], shape: tuple[int, ...]
+    arrays: Sequence[np.ndarray], indices: Sequence[int], rows: int, sizes: Sequence[int | None]
 ) -> np.ndarray:
-    stacked = np.full(shape, -1, arrays[0].dtype)
+    shape = (size or given for size, given in zip(sizes, arrays[0].shape, strict=True))
+    stacked = np.full((rows, *shape), -1, arrays[0].dtype)
     for row, index in enumerate(indices):
         stacked[row][tuple(map(slice, arrays[index].shape))] = arrays[index]
     return stacked

@@ -104,8 +104,8 @@ def continue_from(
     goes_on = ~_word_starts(translator) | (not word_only)
     traced = {"heads": heads, "continuing": continuing(translator), "goes_on": goes_on}
     job = Job("steer", _search, {"generation": translator.generation}, traced, tokens=1, passes=1)
-    sides = ([ids] * len(parts) for ids in (source.sentence.ids, along))
-    found = dict(map_ids(translator, job, *sides, extras))
+    sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))
+    found = dict(map_ids(translator, job, sources, targets, extras))
 
     def continuation(part: int, branch: int) -> Continuation:
         mask = found[part].mask[branch]

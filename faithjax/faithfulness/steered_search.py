@@ -203,8 +203,10 @@ def steered_search(
     )
     blank = Steered(
         jnp.pad(jnp.maximum(start, 0), ((0, 0), (0, max_length - len(trunk)))),
-        *(jnp.zeros(shape, dtype) for dtype in (bool, bool, jnp.float32)),
-        jnp.zeros((*shape, source.shape[1]), jnp.float32),
+        mask=jnp.zeros(shape, bool),
+        edited=jnp.zeros(shape, bool),
+        log_probs=jnp.zeros(shape, jnp.float32),
+        attention=jnp.zeros((*shape, source.shape[1]), jnp.float32),
     )
     output = jax.lax.while_loop(
         lambda search: (search.begun < count) | search.rows.live[1:].any(),

@@ -15,6 +15,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Params
+from faithjax.numerics.derivatives import with_shortcut
 
 FEWEST_UNITS = 2048
 """In a narrower layer, too few units are left out to make up for the gathering."""
@@ -26,9 +27,8 @@ _Tangents: TypeAlias = Float[Array, "passes rows width"]
 _Table: TypeAlias = Float[Array, "units width"]
 
 
-@jax.custom_jvp
-def relu_network(first: Params, turned: _Table, second: Params, inputs: _States) -> _States:
-    """relu(x W₁ + b₁) W₂ + b₂, of which only x may be differentiated. `turned` is W₁ transposed."""
+def _network(weights: tuple[Params, Array, Params], inputs: _States) -> _States:
+    first, _, second = weights
     return _dense(second, jax.nn.relu(_dense(first, inputs)))
 
 
@@ -36,15 +36,19 @@ def _dense(layer: Params, inputs: Array) -> Array:
     return inputs @ layer["kernel"] + (layer["bias"][None, None] if "bias" in layer else 0)
 
 
-@relu_network.defjvp
-@jax.jit
-def _jvp(primals: tuple[Params, Array, Params, Array], tangents: Any) -> tuple[_States, _States]:
-    first, turned, second, inputs = primals
+def _jvp(
+    weights: tuple[Params, Array, Params], inputs: _States, tangents: _States
+) -> tuple[_States, _States]:
+    first, turned, second = weights
     hidden = jax.nn.relu(_dense(first, inputs))
     fires = hidden.reshape(-1, len(turned)) > 0
-    rows = tangents[-1].reshape(1, len(fires), -1)
+    rows = tangents.reshape(1, len(fires), -1)
     passed = _through.bind(rows, turned, second["kernel"], fires, *_blocks(fires))
     return _dense(second, hidden), passed.reshape(inputs.shape)
+
+
+relu_network = with_shortcut(_network, _jvp)
+"""relu(x W₁ + b₁) W₂ + b₂. Its weights are the first layer, W₁ transposed, and the second."""
 
 
 def _blocks(

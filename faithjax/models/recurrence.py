@@ -9,6 +9,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Bool, Float
 
 from faithjax.models.turned import kernel_tangent
+from faithjax.numerics.derivatives import as_array
 
 LSTMState: TypeAlias = tuple[Float[Array, "batch width"], Float[Array, "batch width"]]
 """The cell and the hidden state."""
@@ -59,7 +60,7 @@ def _recur_jvp(reverse: bool, primals: Any, tangents: Any) -> tuple[_Result, _Re
     _, recurrent, _, real = primals
     result, steps = _run(reverse, *primals)
     d_projected, d_recurrent, d_state, _ = tangents
-    d_projected, d_state = jax.tree.map(_dense, (d_projected, d_state))
+    d_projected, d_state = jax.tree.map(as_array, (d_projected, d_state))
     if not isinstance(d_recurrent, SymbolicZero):
         hidden = steps.before[1].reshape(-1, len(recurrent))
         d_projected += kernel_tangent(hidden, d_recurrent).reshape(d_projected.shape)
@@ -85,7 +86,3 @@ def _recur_jvp(reverse: bool, primals: Any, tangents: Any) -> tuple[_Result, _Re
 
 def _where_real(real: Bool[Array, "batch 1"] | None, new: LSTMState, old: LSTMState) -> LSTMState:
     return new if real is None else jax.tree.map(functools.partial(jnp.where, real), new, old)
-
-
-def _dense(tangent: Any) -> Array:
-    return jnp.zeros(tangent.shape, tangent.dtype) if isinstance(tangent, SymbolicZero) else tangent

@@ -28,6 +28,7 @@ from faithjax.models.transformer_layers import States, TransformerLayers
 class _Memory(NamedTuple):
     tables: tuple[Table, ...]  # One for each decoder layer.
     mask: Bool[Array, "batch source"]
+    states: States | None  # What the tables are made of, for `_for_scores`.
 
 
 class _Cache(NamedTuple):
@@ -246,12 +247,16 @@ class Transformer(TransformerLayers):
             name = f"encoder.{layer}.self"
             queries, (keys, values) = by_position(functools.partial(before, name), states)
             by_distance = self._with_relative_keys(params, name, bias, queries, behind)
-            weights = jnp.exp(log_weights(queries, keys, mask, by_distance))
+            entered = self._states_for_scores(params, name, states)
+            sides = (queries, entered), (keys, entered)
+            queries, keys, addend = self._for_scores(params, name, *sides)
+            weights = jnp.exp(log_weights(queries, keys, mask, by_distance + addend))
             readings.append(_Reading(name, states, weights, values))
             context = self._with_relative_values(params, name, weights @ values, weights, behind)
             inputs = states, context, next(keep), next(keep)
             states = by_position(functools.partial(after, layer), *inputs)
-        return _Memory(by_position(tables, states), mask), readings
+        entered = self._states_for_scores(params, "encoder", states)
+        return _Memory(by_position(tables, states), mask, entered), readings
 
     def _run_decoder(
         self,
@@ -287,6 +292,11 @@ class Transformer(TransformerLayers):
                 current = earlier = jax.tree.map(write, earlier, current)
             queries = self._queries(params, name, inputs)
             by_distance = self._with_relative_keys(params, name, bias, queries, behind)
+            if past is None:
+                both = (queries, inputs), (current.keys, inputs)
+                queries, keys, addend = self._for_scores(params, name, *both)
+                current = earlier = current._replace(keys=keys)
+                by_distance += addend
             context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
             context = self._with_relative_values(params, name, context, weights, behind)
             readings.append(_Reading(name, states, weights, current.values))
@@ -294,8 +304,10 @@ class Transformer(TransformerLayers):
             tables.append(current)
 
             name = f"decoder.{layer}.cross"
-            queries = self._queries(params, name, self._enter(params, name, states))
-            scores = log_weights(regrouped(queries, sentences), source.keys, memory.mask)
+            inputs = self._enter(params, name, states)
+            sides = (self._queries(params, name, inputs), inputs), (source.keys, memory.states)
+            queries, keys, addend = self._for_scores(params, name, *sides)
+            scores = log_weights(regrouped(queries, sentences), keys, memory.mask, addend)
             logs.append(regrouped(scores, rows))
             used.append(override.apply(layer, jnp.exp(logs[-1])))
             readings.append(_Reading(name, states, used[-1], source.values))

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import flax.linen as nn
 import jax
@@ -14,10 +15,12 @@ from faithjax.models.active_units import FEWEST_UNITS, relu_network
 from faithjax.models.attention import PerHead, Table, Weights, join_heads, split_heads
 from faithjax.models.base import EncoderDecoder, LayerTable
 from faithjax.models.blocks import Block
+from faithjax.models.folded_scores import Kernels, Projection, folded, is_worth_folding
 from faithjax.models.interface import Length, Params
 from faithjax.models.layers import Embedding
 from faithjax.models.positions import RelativeBias, add_sinusoids
 from faithjax.models.relative import RelativeVectors, relative_context, relative_scores
+from faithjax.models.turned import MOST_COPIED
 from faithjax.numerics.chunking import is_large, map_positions
 
 _T = TypeVar("_T")
@@ -32,7 +35,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 _POSITIONS = ("sinusoids", "fairseq", "relative", "learned", "shaw")
-_ACTIVE_UNITS, _SKIPS_PADDING = "active_units", "skips_padding"
+_FOR_GRADIENTS, _SKIPS_PADDING = "for_gradients", "skips_padding"
 _UNUSED_ROWS = 2
 """fairseq's tables of positions start with so many."""
 
@@ -115,14 +118,18 @@ class TransformerLayers(EncoderDecoder):
         return cast(Length, room) if self.max_positions else None
 
     def for_gradients(self, params: Params) -> Params:
-        """The parameters for many derivatives with respect to the embeddings alone."""
-        if self.activation != "relu" or self.gated or _ACTIVE_UNITS in params:
+        """Adds transposed kernels, for many derivatives with respect to the embeddings alone."""
+        if _FOR_GRADIENTS in params:
             return params
-        names = (name for name in params if name.endswith(".forward.in"))
-        kernels = {name: params[name]["kernel"].T for name in names}
-        wide = {name: kernel for name, kernel in kernels.items() if len(kernel) >= FEWEST_UNITS}
+        is_relu = self.activation == "relu" and not self.gated
+        names = [name for name in params if is_relu and name.endswith(".forward.in")]
+        names = [name for name in names if params[name]["kernel"].shape[1] >= FEWEST_UNITS]
+        names += (name for name in params if name.endswith((".query", ".key")))
+        totals = itertools.accumulate(params[name]["kernel"].size for name in names)
+        names = names[: sum(total <= 2 * MOST_COPIED for total in totals)]
         # The barrier keeps XLA from reading the kernels by columns instead.
-        return {**params, _ACTIVE_UNITS: jax.lax.optimization_barrier(wide)}
+        turned = jax.lax.optimization_barrier({name: params[name]["kernel"].T for name in names})
+        return {**params, _FOR_GRADIENTS: turned}
 
     def for_search(self, params: Params, rows: int) -> Params:
         skips: Params = {_SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
@@ -211,6 +218,24 @@ class TransformerLayers(EncoderDecoder):
         parts = (self._rows(params, f"{name}.{part}", inputs) for part in ("key", "value"))
         return Table(*(split_heads(part, self.heads) for part in parts))
 
+    def _for_scores(
+        self, params: Params, name: str, *sides: tuple[Array, Any]
+    ) -> tuple[Any, Any, Any]:
+        """Takes queries and keys, each with its inputs. Gives both, and an addend to the scores."""
+        names = f"{name}.query", f"{name}.key"
+        turned = [params.get(_FOR_GRADIENTS, {}).get(name) for name in names]
+        if not any(part is None for part in (*turned, sides[1][1])):
+            projections = [Projection(*side) for side in sides]
+            if is_worth_folding(*projections):
+                scale = self._head_width**-0.5 if self.scale_scores else 1
+                turned[0] = turned[0].astype(sides[0][0].dtype) * scale
+                return folded(Kernels(turned, [params[name] for name in names]), projections)
+        return sides[0][0], sides[1][0], 0.0
+
+    def _states_for_scores(self, params: Params, name: str, states: States) -> States | None:
+        """The inputs of queries or keys, if `_for_scores` has a use for them."""
+        return self._enter(params, name, states) if _FOR_GRADIENTS in params else None
+
     def _add_context(
         self, params: Params, name: str, states: States, context: PerHead, keep: States
     ) -> States:
@@ -246,8 +271,8 @@ class TransformerLayers(EncoderDecoder):
 
     def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
         inputs = self._enter(params, name, states)
-        if (turned := params.get(_ACTIVE_UNITS, {}).get(f"{name}.in")) is not None:
-            update = relu_network(params[f"{name}.in"], turned, params[f"{name}.out"], inputs)
+        if (turned := params.get(_FOR_GRADIENTS, {}).get(f"{name}.in")) is not None:
+            update = relu_network((params[f"{name}.in"], turned, params[f"{name}.out"]), inputs)
             return self._leave(params, name, states + keep * update)
         hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))
         if self.gated:
