@@ -11,7 +11,7 @@ from helpers import random_params, tiny_lstm, tiny_transformer
 
 import faithjax
 from faithjax.decoding import beam as beam_module
-from faithjax.decoding import tail
+from faithjax.decoding import caches, tail
 from faithjax.models import turned
 from faithjax.numerics import chunking
 
@@ -121,7 +121,7 @@ def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monk
         return jax.device_get(jax.jit(find)(params, batch.source, batch.source_mask))
 
     quick = run()
-    for module in (beam_module, tail):
+    for module in (caches, tail):
         monkeypatch.setattr(module, "only_on_cpu", lambda saving, plain: plain())
     monkeypatch.setattr(beam_module, "_near_parents", lambda parent: jnp.indices(parent.shape)[1])
     monkeypatch.setattr(faithjax.Transformer, "shares_memory", False)

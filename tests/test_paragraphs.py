@@ -130,7 +130,7 @@ def test_a_line_of_2000_words_is_checked_and_a_long_sentence_is_refused(model):
 
 def test_a_paragraph_with_a_skipped_sentence_or_no_translation():
     model = faithjax.load(FILES / "models/lstm", skip_long=True)
-    sources = ["Hund . " + "Hund " * 600, "der Hund . die Katze ."]
+    sources = ["Hund . " + "Hund " * 600 + ".", "der Hund . die Katze ."]
     skipped, lost = model.check(sources, ["dog . cat .", " "], aligner=ALIGNER)
     assert skipped["check"]["flags"] == ["unchecked"]
     assert (lost["check"]["flags"], lost["check"]["omitted"]) == (["omission"], [1] * 6)
