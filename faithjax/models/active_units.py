@@ -15,6 +15,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Params
+from faithjax.models.turned import dense_layer
 from faithjax.numerics.derivatives import with_shortcut
 
 FEWEST_UNITS = 2048
@@ -29,22 +30,19 @@ _Table: TypeAlias = Float[Array, "units width"]
 
 def _network(weights: tuple[Params, Array, Params], inputs: _States) -> _States:
     first, _, second = weights
-    return _dense(second, jax.nn.relu(_dense(first, inputs)))
-
-
-def _dense(layer: Params, inputs: Array) -> Array:
-    return inputs @ layer["kernel"] + (layer["bias"][None, None] if "bias" in layer else 0)
+    hidden = jax.nn.relu(dense_layer(first, jax.lax.collapse(inputs, 0, 2)))
+    return dense_layer(second, hidden).reshape(inputs.shape)
 
 
 def _jvp(
     weights: tuple[Params, Array, Params], inputs: _States, tangents: _States
 ) -> tuple[_States, _States]:
     first, turned, second = weights
-    hidden = jax.nn.relu(_dense(first, inputs))
-    fires = hidden.reshape(-1, len(turned)) > 0
+    hidden = jax.nn.relu(dense_layer(first, jax.lax.collapse(inputs, 0, 2)))
+    fires = hidden > 0
     rows = tangents.reshape(1, len(fires), -1)
     passed = _through.bind(rows, turned, second["kernel"], fires, *_blocks(fires))
-    return _dense(second, hidden), passed.reshape(inputs.shape)
+    return dense_layer(second, hidden).reshape(inputs.shape), passed.reshape(inputs.shape)
 
 
 relu_network = with_shortcut(_network, _jvp)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from faithjax.models.interface import Params, Tokens
 from faithjax.models.layers import Embedding
 from faithjax.models.mixture import OutputLayer
-from faithjax.models.turned import FEW_ROWS, TURNED, dense_product, turned_product, with_turned
+from faithjax.models.turned import FEW_ROWS, TURNED, dense_layer, turned_product, with_turned
 
 LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
 """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
@@ -44,7 +44,7 @@ class NamedLayers(abc.ABC):
         if TURNED in layer and len(rows) <= FEW_ROWS:
             rows = turned_product(rows, layer[TURNED], layer.get("bias"))
         else:
-            rows = _dense(layer["kernel"], layer.get("bias"), rows)
+            rows = dense_layer(layer, rows)
         return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
 
 
@@ -144,12 +144,6 @@ def _initialized(layer: nn.Module, inputs: int, key: PRNGKeyArray, index: int) -
 def _applied(layer: nn.Module, params: Params, *args: Any, **kwargs: Any) -> Any:
     """Under `jit`, so that layers of one kind and size are traced and differentiated once."""
     return layer.apply({"params": params}, *args, **kwargs)
-
-
-@jax.jit
-def _dense(kernel: Array, bias: Array | None, rows: Array) -> Array:
-    product = dense_product(rows, kernel)
-    return product if bias is None else product + bias[None]
 
 
 @functools.lru_cache(maxsize=16)

@@ -25,7 +25,10 @@ class Projection(NamedTuple):
 
 
 class Kernels(NamedTuple):
-    """The transposed kernels of the queries and the keys, and the layers that they belong to."""
+    """The transposed kernels of the queries and the keys, and the layers that they belong to.
+
+    Nothing reads the layers, but `with_shortcut` must see whether a bias is differentiated.
+    """
 
     turned: Sequence[Array]
     layers: Any

@@ -51,6 +51,12 @@ def turned_product(
     return product if bias is None else product + bias[None]
 
 
+@jax.jit
+def dense_layer(layer: Params, rows: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
+    product = dense_product(rows, layer["kernel"])
+    return product + layer["bias"][None] if "bias" in layer else product
+
+
 @jax.custom_jvp
 def dense_product(
     rows: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
