@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from helpers import random_params, tiny_lstm, tiny_transformer
+from helpers import random_params, tiny_convs2s, tiny_lstm, tiny_transformer
 
 import faithjax
 from faithjax.decoding import beam as beam_module
-from faithjax.decoding import caches, tail
+from faithjax.decoding import caches
+from faithjax.decoding.generation import Generation
 from faithjax.models import turned
 from faithjax.numerics import chunking
 
@@ -109,7 +110,7 @@ def test_a_model_that_never_ends_is_cut_at_the_limit():
 
 
 @pytest.mark.parametrize("make", [tiny_lstm, tiny_transformer])
-def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monkeypatch):
+def test_a_narrow_beam_is_the_search_that_copies_all_rows(make, monkeypatch):
     model, params = make()
     random = np.random.default_rng(0)
     sources = [random.integers(3, 11, random.integers(1, 6)).tolist() for _ in range(12)]
@@ -121,8 +122,7 @@ def test_a_narrow_beam_with_a_tail_is_the_search_that_copies_all_rows(make, monk
         return jax.device_get(jax.jit(find)(params, batch.source, batch.source_mask))
 
     quick = run()
-    for module in (caches, tail):
-        monkeypatch.setattr(module, "only_on_cpu", lambda saving, plain: plain())
+    monkeypatch.setattr(caches, "only_on_cpu", lambda saving, plain: plain())
     monkeypatch.setattr(beam_module, "_near_parents", lambda parent: jnp.indices(parent.shape)[1])
     monkeypatch.setattr(faithjax.Transformer, "shares_memory", False)
     np.testing.assert_equal(quick, run())
@@ -141,7 +141,7 @@ def test_a_subclass_keeps_its_own_cache_and_a_row_of_memory_for_each_hypothesis(
     model, params = tiny_transformer()
     batch = faithjax.make_batch([[3 + n, 4, 2] for n in range(8)], [[]] * 8)
     found = [
-        jax.jit(functools.partial(faithjax.beam_search, each, beam=2, max_length=6))(
+        jax.jit(functools.partial(faithjax.beam_search, each, beam=2, max_length=6, at_once=3))(
             params, batch.source, batch.source_mask
         )
         for each in (model, Counting(**dataclasses.asdict(model)))
@@ -149,34 +149,66 @@ def test_a_subclass_keeps_its_own_cache_and_a_row_of_memory_for_each_hypothesis(
     np.testing.assert_equal(*jax.device_get(found))
 
 
-@pytest.mark.parametrize("lengths", [range(1, 14), [11, 12, 14] * 4 + [13]], ids=["few", "all"])
-def test_a_greedy_tail_changes_nothing_and_adjust_still_gets_every_sentence(lengths, monkeypatch):
-    """Few or all sentences outgrow the shorter cache, and go on in one part or in three."""
+def _prompted_transformer():
     model, params = tiny_transformer()
-    model = dataclasses.replace(model, prompt_ids=(3,))
+    return dataclasses.replace(model, prompt_ids=(3,)), params
+
+
+def _tiny_pointer():
+    model = faithjax.Pointer(tiny_lstm()[0])
+    return model, random_params(model)
+
+
+def _tiny_causal():
+    sizes = {"width": 8, "heads": 2, "feed_forward": 6, "decoder_layers": 1}
+    model = faithjax.Causal(source_vocabulary=11, target_vocabulary=9, **sizes)
+    return model, random_params(model)
+
+
+@pytest.mark.parametrize(
+    ("make", "beam", "at_once"),
+    [
+        (_prompted_transformer, None, 4),
+        (_prompted_transformer, 3, 2),
+        (tiny_transformer, None, 1),
+        (tiny_lstm, 2, 3),
+        (tiny_convs2s, None, 5),
+        (_tiny_pointer, None, 3),
+        (_tiny_causal, 2, 4),
+    ],
+)
+def test_a_few_sentences_at_once_give_the_outputs_of_all_in_step(make, beam, at_once):
+    """With limits, forced starts, rules that look back, and padding within and at the end."""
+    model, params = make()
     random = np.random.default_rng(0)
-    sources = [random.integers(3, 11, random.integers(1, 6)).tolist() for _ in range(13)]
-    batch = faithjax.make_batch(sources, [[]] * 13)
-    lengths = random.permutation(lengths)
-    offsets = random.normal(size=(13, model.target_vocabulary))
+    lengths = [5, 1, 3, 0, 2, 4, 5, 1, 2, 3, 4, 2, 0, 0]
+    batch = faithjax.make_batch([random.integers(3, 11, n).tolist() for n in lengths], [[]] * 14)
+    starts = np.where(np.arange(2) < random.integers(3, size=(14, 1)), [[4, 5]], -1)
+    rules = Generation(no_repeat_ngram=2, min_length=2)
+    options = {
+        "max_length": 12,
+        "limits": random.integers(3, 14, 14),
+        "starts": starts,
+        "adjust": functools.partial(rules.adjust, model.end_id),
+    }
+    search = functools.partial(faithjax.beam_search, beam=beam) if beam else faithjax.greedy_search
+    in_step, seated = (
+        jax.jit(functools.partial(search, model, at_once=size, **options))(
+            params, batch.source, batch.source_mask
+        )
+        for size in (None, at_once)
+    )
+    np.testing.assert_equal(*jax.device_get((seated, in_step)))
+    np.testing.assert_array_equal(seated.mask.any(axis=1), np.array(lengths) > 0)
+    assert len(set(seated.mask.sum(axis=1).tolist())) > 3
 
-    def adjust(logits, tokens, step):
-        ends = jnp.where(step + 1 == lengths, jnp.inf, -jnp.inf)
-        logits = (logits + offsets).at[jnp.arange(13), tokens[:, step - 1]].set(-jnp.inf)
-        return logits.at[:, model.end_id].set(ends)
 
-    def run():
-        find = functools.partial(faithjax.greedy_search, model, max_length=14, adjust=adjust)
-        arguments = params, batch.source, batch.source_mask
-        program = jax.jit(find).lower(*arguments)
-        return program.as_text().count("stablehlo.while"), program.compile()(*arguments)
-
-    loops, plain = run()
-    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
-    more_loops, quick = run()
-    assert more_loops == loops + 2
-    np.testing.assert_equal(*jax.device_get((quick, plain)))
-    np.testing.assert_array_equal(quick.mask.sum(axis=1), lengths)
+def test_no_sentence_at_once_is_refused_and_a_batch_of_padding_ends():
+    model, params = tiny_transformer()
+    nothing = jnp.zeros((3, 2), jnp.int32), jnp.zeros((3, 2), bool)
+    assert not faithjax.greedy_search(model, params, *nothing, max_length=4, at_once=2).mask.any()
+    with pytest.raises(ValueError, match="at_once must be at least 1"):
+        faithjax.greedy_search(model, params, *nothing, max_length=4, at_once=0)
 
 
 @pytest.mark.parametrize(("tied", "positions"), [(False, "sinusoids"), (True, "shaw")])

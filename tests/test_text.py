@@ -183,15 +183,25 @@ def test_buckets_pad_as_little_as_any_others(lengths):
     assert padded(_least_padding(np.array(lengths), 3)) == min(map(padded, others))
 
 
-@given(st.lists(st.tuples(*[st.integers(0, 200)] * 2)), st.sampled_from([1, 30, 1000]))
-def test_inference_batches_hold_each_sentence_once(lengths, passes):
-    groups = inference_groups(lengths, tokens=400, passes=passes, known={})
+@given(
+    st.lists(st.tuples(*[st.integers(0, 200)] * 2)), st.sampled_from([1, 30, 1000]), st.booleans()
+)
+def test_inference_batches_hold_each_sentence_once(lengths, passes, dealt):
+    groups = inference_groups(lengths, tokens=400, passes=passes, known={}, dealt=dealt)
     assert sorted(i for g in groups for i in g.indices) == [
         i for i, n in enumerate(lengths) if all(n)
     ]
     for indices, (rows, *sizes) in groups:
         assert len(indices) <= rows <= 2 * 400 / max(sizes)
         assert (np.array(lengths)[indices] <= sizes).all()
+
+
+def test_dealt_batches_come_in_pairs_with_as_much_work_each():
+    lengths = [(n, n) for n in range(17, 33)] * 5
+    groups = inference_groups(lengths, tokens=1000, passes=1, known={}, dealt=True)
+    work = [sum(lengths[index][0] for index in group.indices) for group in groups]
+    assert len(work) == 4
+    assert max(work) - min(work) < 16
 
 
 def test_costly_work_gets_more_shapes_and_a_long_corpus_no_more():

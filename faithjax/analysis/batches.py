@@ -38,7 +38,7 @@ class Job(NamedTuple):
         traced: Arguments that may change without compiling anew.
         tokens: The positions in a batch on one CPU, for a large model.
         passes: The cost of a sentence in forward passes, roughly: one figure, or one for each.
-        multiple: Of sentences in a batch, which is as quick as with fewer.
+        dealt: Each batch gets sentences of all its shape's lengths, and so as much work.
     """
 
     label: str
@@ -47,7 +47,7 @@ class Job(NamedTuple):
     traced: Mapping[str, Any]
     tokens: int
     passes: float | Sequence[float]
-    multiple: int = 1
+    dealt: bool = False
 
 
 def map_ids(
@@ -81,7 +81,7 @@ def map_ids(
         tokens=tokens,
         passes=np.multiply(job.passes, cost / chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
-        multiple=job.multiple,
+        dealt=job.dealt,
     )
     programs, precision = Programs(), chosen_precision()
 

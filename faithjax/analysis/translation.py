@@ -12,16 +12,27 @@ from faithjax.analysis.copying import written
 from faithjax.analysis.pairs import MAX_PIECES, Pair, encode_lines, with_room
 from faithjax.decoding.beam import beam_search
 from faithjax.decoding.generation import Generation
-from faithjax.decoding.greedy import Decoded, greedy_search
+from faithjax.decoding.greedy import greedy_search
+from faithjax.decoding.search import Decoded
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, end_ids
-from faithjax.models.turned import TILE
+from faithjax.models.turned import FEW_ROWS, TILE
+from faithjax.numerics import chunking
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 
 _BATCH_TOKENS = 1536
 _PASSES = 2
 """A position costs about twice as much in decoding as under teacher forcing."""
+
+_SEATED_TOKENS, _QUEUED_TOKENS = 3072, 8192
+"""On a CPU, a large model decodes at most so many positions at once, out of a batch of so many."""
+
+_ATTENTION_SHARE = 0.2
+"""In seats, padding costs only attention, which is about this share of the work."""
+
+_TURNS = 2.0
+"""The fewest sentences of a batch for each seat. With fewer, seats would stand empty for long."""
 
 
 def make_pairs(
@@ -95,16 +106,17 @@ def _search_all(
     in_full: bool,
 ) -> list[list[int]]:
     outputs: list[list[int]] = [[] for _ in sources]
+    queues = chunking.scale() == 1 and chunking.is_large(translator.params)
     static = {
+        "queues": queues,
         "beam": beam,
         "generation": translator.generation,
         "early_stopping": early_stopping,
         "in_full": in_full,
     }
-    tokens = _BATCH_TOKENS // beam // (8 if in_full else 1)
-    job = Job(
-        "translate", _search, static, {}, tokens, _PASSES * beam, TILE // math.gcd(TILE, beam)
-    )
+    tokens = (_QUEUED_TOKENS if queues else _BATCH_TOKENS) // beam // (8 if in_full else 1)
+    passes = _PASSES * beam * (_ATTENTION_SHARE if queues else 1)
+    job = Job("translate", _search, static, {}, tokens, passes, dealt=queues)
     targets, extras = None, {}
     if any(starts):  # As targets, they size the batches. None may be empty.
         targets = [[*start, translator.model.end_id] for start in starts]
@@ -122,6 +134,7 @@ def _search(
     generation: Generation,
     early_stopping: bool,
     in_full: bool,
+    queues: bool,
     starts: Int[Array, "batch target"] | None = None,
 ) -> Decoded:
     # What a source has beyond the limit of a sentence is context.
@@ -144,4 +157,11 @@ def _search(
         limits=None if in_full else limits,
         starts=starts,
         adjust=functools.partial(generation.adjust, model.end_id),
+        at_once=_seats(*batch.source.shape, beam) if queues else None,
     )
+
+
+def _seats(sentences: int, length: int, beam: int) -> int:
+    """The sentences to decode at once, with a power of two of rows, which multiply most quickly."""
+    most = min(max(TILE, sentences * beam / _TURNS), FEW_ROWS, max(1, _SEATED_TOKENS // length))
+    return max(1, 2 ** int(math.log2(most)) // beam)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.caches import inherit, kept_or_undone
-from faithjax.decoding.greedy import Adjust, start_search
+from faithjax.decoding.search import Adjust, start_search
 from faithjax.models.interface import Cache, Heads, Model, Params, is_end, search_params
 from faithjax.numerics.probabilities import pick, token_log_probs, top_token
 

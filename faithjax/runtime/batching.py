@@ -34,7 +34,7 @@ def inference_groups(
     tokens: int,
     passes: float | Sequence[float],
     known: dict[_Sizes, int],
-    multiple: int = 1,
+    dealt: bool = False,
 ) -> list[Group]:
     """Batches of about `tokens` positions, in the shapes that waste the least time.
 
@@ -44,7 +44,7 @@ def inference_groups(
         passes: The work for each position, which is weighed against compiling. It may be given
             for each pair.
         known: The rows of each shape that is compiled already. New shapes are added to it.
-        multiple: A batch with more rows than this is filled up to a multiple of it.
+        dealt: A shape's sentences are dealt out in turn, to two batches at a time.
     """
     real = [index for index, sizes in enumerate(lengths) if all(sizes)]
     if not real:
@@ -69,12 +69,17 @@ def inference_groups(
         # The longest come first, so that the batch with empty rows is the quickest.
         indices.sort(key=lambda index: -lengths[index][sizes[0] > sizes[1]])
         batches = -(-len(indices) // max(1, tokens // max(sizes)))
+        in_pairs = dealt and len(indices) * max(sizes) > tokens // 4
+        batches += batches % 2 * in_pairs
         rows = _rounded(-(-len(indices) // batches), 4 if batches > 1 else 1)
-        rows += -rows % multiple * (rows > multiple)
         if rows > 2 * known.get(sizes, 0) or 8 * rows < known[sizes]:
             known[sizes] = rows
         starts = range(0, len(indices), rows := known[sizes])
-        groups += [Group(indices[start : start + rows], (rows, *sizes)) for start in starts]
+        parts = [indices[start : start + rows] for start in starts]
+        if dealt and len(parts) > 1:
+            hands = min(len(parts) + len(parts) % 2, len(indices))
+            parts = [indices[hand::hands] for hand in range(hands)]
+        groups += [Group(part, (rows, *sizes)) for part in parts]
     return groups
 
 
