@@ -34,8 +34,9 @@ class Call(NamedTuple):
     Attributes:
         count: How many sentences are many, or 0 if the call takes only one.
         method: Takes the model, the sources and the targets.
-        command: Runs in a folder with the files `en`, `fr` and `tagged`. `{model}` stands for the
-            model's flags, `{pairs}` for those with both texts, and `{text}` for the first source.
+        command: Runs in a folder with the files `en` and `fr`, those backwards, and `tagged`.
+            `{model}` stands for the model's flags, `{pairs}` for those with both texts, and
+            `{text}` for the first source.
         fewest: How many sentences stand for one, if the call needs several.
     """
 
@@ -54,12 +55,14 @@ CALLS = {
     "`load`": Call(0, lambda m, s, t: faithjax.load(MODEL, languages="en-fr")),
     "`encode`, `decode`": Call(1000, lambda m, s, t: m.decode(m.encode(t, side="target"))),
     "`batch`": Call(1000, lambda m, s, t: m.batch(s, t)),
-    "`translate`": Call(250, lambda m, s, t: m.translate(s), "translate {model} --source=en"),
+    "`translate`": Call(1000, lambda m, s, t: m.translate(s), "translate {model} --source=en"),
     "`align`": Call(1000, lambda m, s, t: m.align(s, t), "align {pairs} --output={count}.links"),
-    "`check`": Call(250, lambda m, s, t: m.check(s, t), "check {pairs}"),
-    "`project`": Call(250, lambda m, s, t: m.project(_tagged(s), t), "project {model} --source=tagged --target=fr"),
+    "`check`": Call(1000, lambda m, s, t: m.check(s, t), "check {pairs}"),
+    "`project`": Call(1000, lambda m, s, t: m.project(_tagged(s), t), "project {model} --source=tagged --target=fr"),
     "`calibrate`": Call(100, lambda m, s, t: m.calibrate(s, t), "calibrate {pairs}", fewest=10),
     "`attribute`": Call(16, lambda m, s, t: m.attribute(s, t)),
+    "`attribute`, one word": Call(100, lambda m, s, t: m.attribute(s, t, focus=[(0, 1)] * len(s)), "align {pairs} --method=saliency --focus=0:1"),
+    "`context`": Call(16, lambda m, s, t: m.context(s, t, source_contexts=s[::-1], target_contexts=t[::-1]), "context {pairs} --source_context=back.en --target_context=back.fr"),
     "`stress`": Call(8, lambda m, s, t: m.stress(s, t), "stress {pairs} --records={count}.jsonl"),
     "`evaluate`, two methods": Call(4, lambda m, s, t: m.evaluate(s, t, methods=_QUICK), "evaluate {pairs} --methods=saliency,occlusion"),
     "`steer`": Call(0, lambda m, s, t: m.steer(s[0], {1: 3})),
@@ -111,7 +114,13 @@ def _all_calls(setup: Setup) -> Task:
 
 
 def _command(call: Call, sources: _Lines, targets: _Lines) -> Callable[[], None]:
-    for name, lines in (("en", sources), ("fr", targets), ("tagged", _tagged(sources))):
+    backwards = {"back.en": sources[::-1], "back.fr": targets[::-1]}
+    for name, lines in {
+        "en": sources,
+        "fr": targets,
+        "tagged": _tagged(sources),
+        **backwards,
+    }.items():
         write_lines(Path(name), lines)
     model = f"--model={MODEL} --languages=en-fr"
     line = call.command.format(

@@ -84,6 +84,15 @@ def attend_to_past(
     return (weights * (behind > 0)) @ past.values + on_self * current.values, weights
 
 
+def passed_on_norms(
+    values: PerHead, kernel: Float[Array, "head size width"]
+) -> Float[Array, "batch head length"]:
+    """‖v W‖ for each head, as the root of v (W Wᵀ) vᵀ, which is far narrower than the model."""
+    kernel = kernel.astype(values.dtype)
+    weighed = jnp.einsum("bhsd,hde->bhse", values, kernel @ kernel.swapaxes(1, 2))
+    return jnp.sqrt(jnp.maximum(jnp.sum(weighed * values, axis=-1), 0))
+
+
 def regrouped(array: PerHead, rows: int) -> Float[Array, "rows head span size"]:
     """Joins the spans of neighbouring rows, or splits them again, so that there are `rows`."""
     if len(array) == rows:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
-from faithjax.models.attention import Table, split_heads
+from faithjax.models.attention import Table, passed_on_norms, split_heads
 from faithjax.models.base import Architecture, LayerTable, OutputLayer
 from faithjax.models.blocks import Block
 from faithjax.models.interface import Params
@@ -247,7 +247,7 @@ class CausalLayers(Architecture):
         def of_layer(values_and_kernel: tuple[Array, Array]) -> Array:
             values, kernel = values_and_kernel
             values = jnp.repeat(values, self.heads // self._key_heads, axis=1)
-            return jnp.linalg.norm(jnp.einsum("bhsd,hdw->bhsw", values, kernel), axis=-1)
+            return passed_on_norms(values, kernel)
 
         kernels = self._out_by_head(stacked(params), sublayer)
         return jax.lax.map(of_layer, (values.swapaxes(0, 1), kernels)).swapaxes(0, 1)

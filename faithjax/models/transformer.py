@@ -16,6 +16,7 @@ from faithjax.models.attention import (
     attend_to_past,
     join_heads,
     log_weights,
+    passed_on_norms,
     regrouped,
     step_override,
 )
@@ -327,6 +328,5 @@ class Transformer(TransformerLayers):
         for layer, table in enumerate(memory.tables):
             kernel = params[f"decoder.{layer}.cross.out"]["kernel"]
             by_head = kernel.reshape(self.heads, self._head_width, self.width)
-            passed_on = jnp.einsum("bhsd,hdw->bhsw", table.values, by_head)
-            norms.append(jnp.linalg.norm(passed_on, axis=-1))
+            norms.append(passed_on_norms(table.values, by_head))
         return jnp.stack(norms, axis=1)

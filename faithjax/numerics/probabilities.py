@@ -57,10 +57,10 @@ def top_tokens(logits: Float[Array, "rows vocabulary"], count: int) -> Int[Array
     rows, size = logits.shape
     if size < 16 * count * _BLOCK:
         return best_tokens(logits, count)
-    padded = jnp.pad(logits, ((0, 0), (0, -size % _BLOCK)), constant_values=-jnp.inf)
-    blocks = padded.reshape(rows, -1, _BLOCK)
-    best = jnp.sort(best_tokens(blocks.max(axis=-1), count))  # So that the lower id wins a tie.
-    kept = jnp.take_along_axis(blocks, best[..., None], axis=1)
-    within = best_tokens(kept.reshape(rows, -1), count)
-    ids = jnp.take_along_axis(best, within // _BLOCK, axis=1) * _BLOCK + within % _BLOCK
-    return jnp.minimum(ids, size - 1)  # NaN could lead into the padding.
+    # A turned product makes the logits in this order, so they need no copy.
+    by_token = jnp.pad(logits.T, ((0, -size % _BLOCK), (0, 0)), constant_values=-jnp.inf)
+    highest = by_token.reshape(-1, _BLOCK, rows).max(axis=1).T
+    blocks = jnp.sort(best_tokens(highest, count))  # So that the lower id wins a tie.
+    ids = (blocks[..., None] * _BLOCK + jnp.arange(_BLOCK)[None, None]).reshape(rows, -1)
+    best = best_tokens(by_token[ids, jnp.arange(rows)[:, None]], count)
+    return jnp.minimum(jnp.take_along_axis(ids, best, axis=1), size - 1)  # NaN may lead beyond.

@@ -32,6 +32,9 @@ from faithjax.storage.translator import Translator
 from faithjax.tokenization.words import word_splits
 
 _BATCH_TOKENS = 192
+_MORE_SHAPES = 3
+"""A plain pass compiles so many times as quickly as most jobs, so further shapes pay sooner."""
+
 _READINGS = {HEADS: attention.head_readings, LIKELIHOOD: likelihood}
 _Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
 """The methods' scores, and perhaps the readings of the heads."""
@@ -211,6 +214,7 @@ def _read(
     passes = [1 + sum(METHODS[name].passes(n, settings) for name in methods) for n in lengths]
     is_heavy = sum(passes) > sum(lengths)
     tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
+    passes = [max(count, _MORE_SHAPES) for count in passes]
     job = Job("score", _measure, static, traced, tokens, passes)
     words = [example.source.numbers for example in examples]
     return map_examples(translator, job, examples, words=("source", words))
