@@ -26,7 +26,7 @@ _PASSES = 2
 """A position costs about twice as much in decoding as under teacher forcing."""
 
 _SEATED_TOKENS, _QUEUED_TOKENS = 3072, 8192
-"""On a CPU, a large model decodes at most so many positions at once, out of a batch of so many."""
+"""A CPU decodes at most so many positions at once, out of a batch of so many."""
 
 _ATTENTION_SHARE = 0.2
 """In seats, padding costs only attention, which is about this share of the work."""
@@ -106,7 +106,8 @@ def _search_all(
     in_full: bool,
 ) -> list[list[int]]:
     outputs: list[list[int]] = [[] for _ in sources]
-    queues = chunking.scale() == 1 and chunking.is_large(translator.params)
+    # A small model's greedy search would gain less than the longer program takes to compile.
+    queues = chunking.scale() == 1 and (beam > 1 or chunking.is_large(translator.params))
     static = {
         "queues": queues,
         "beam": beam,
