@@ -28,6 +28,9 @@ _PASSES = 2
 _SEATED_TOKENS, _QUEUED_TOKENS = 3072, 8192
 """A CPU decodes at most so many positions at once, out of a batch of so many."""
 
+_QUICK_MODEL = 100_000_000
+"""With so many parameters, such a batch takes some ten seconds."""
+
 _ATTENTION_SHARE = 0.2
 """In seats, padding costs only attention, which is about this share of the work."""
 
@@ -115,7 +118,8 @@ def _search_all(
         "early_stopping": early_stopping,
         "in_full": in_full,
     }
-    tokens = (_QUEUED_TOKENS if queues else _BATCH_TOKENS) // beam // (8 if in_full else 1)
+    tokens = _queued_tokens(translator.params) if queues else _BATCH_TOKENS
+    tokens //= beam * (8 if in_full else 1)
     passes = _PASSES * beam * (_ATTENTION_SHARE if queues else 1)
     job = Job("translate", _search, static, {}, tokens, passes, dealt=queues)
     targets, extras = None, {}
@@ -158,8 +162,14 @@ def _search(
         limits=None if in_full else limits,
         starts=starts,
         adjust=functools.partial(generation.adjust, model.end_id),
-        at_once=_seats(*batch.source.shape, beam) if queues else None,
+        at_once=_seats(len(batch.source), batch.source.shape[1], beam) if queues else None,
     )
+
+
+def _queued_tokens(params: Params) -> int:
+    """Fewer for a larger model, since progress and an interrupt both wait for a batch to end."""
+    share = min(1, _QUICK_MODEL / chunking.parameter_count(params))
+    return max(_SEATED_TOKENS, int(share * _QUEUED_TOKENS))
 
 
 def _seats(sentences: int, length: int, beam: int) -> int:

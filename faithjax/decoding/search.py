@@ -127,11 +127,11 @@ def search(
             return jax.tree.map(_joined, jax.vmap(function)(now.step, *apart))
 
         def adjusted(scores: Scores, tokens: Array) -> Scores:
-            found = each(lambda n, *rows: adjust(*rows, n), scores, tokens) if adjust else scores
+            found = each(lambda n, x, y: adjust(x, y, n), scores, tokens) if adjust else scores
             if now.starts is None:
                 return found
-            by_row = repeated((now.starts, now.step), len(scores))
-            return _with_start(model, *by_row, found, scores)
+            starts, step = repeated((now.starts, now.step), len(scores))
+            return _with_start(model, starts, step, found, scores)
 
         inputs = now.memory, now.cache, now.state.previous.ravel()
         features, _, cache = each(lambda _, *rows: model.step(params, *rows), *inputs)

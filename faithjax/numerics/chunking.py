@@ -27,9 +27,13 @@ _FEWEST_PASSES, _QUICK_ROWS = 3, 800
 """At so many rows, a CPU spends little of its time on fetching weights. More would add padding."""
 
 
+def parameter_count(params: Any) -> int:
+    return sum(np.size(leaf) for leaf in jax.tree.leaves(params))
+
+
 def is_large(params: Any) -> bool:
     """Whether a model is slow enough that compiling more code pays, if it saves arithmetic."""
-    return sum(np.size(leaf) for leaf in jax.tree.leaves(params)) >= LARGE_MODEL
+    return parameter_count(params) >= LARGE_MODEL
 
 
 def scale() -> int:

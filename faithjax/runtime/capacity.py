@@ -22,7 +22,7 @@ _SMALL_MODEL, _SMALL_FACTOR = 30_000_000, 4
 _LARGE_MODEL, _LEAST_COST = 60_000_000, 1 / 32
 
 _LARGEST_BATCH = 4096
-"""The positions in the largest batch of any job, on a CPU."""
+"""The most positions that any job works on at once, on a CPU."""
 
 _USABLE_SHARE = 0.8
 
@@ -92,7 +92,7 @@ class Holding(NamedTuple):
 def batch_factor(params: Params) -> int:
     """The factor on a job's default batch size that suits the model and the device's memory."""
     leaves = jax.tree.leaves(params)
-    is_small = sum(leaf.size for leaf in leaves) < _SMALL_MODEL
+    is_small = chunking.parameter_count(params) < _SMALL_MODEL
     wanted = chunking.scale() * (_SMALL_FACTOR if is_small else 1)
     if not (memory := device_bytes()):
         return wanted
@@ -106,8 +106,7 @@ def position_cost(params: Params) -> float:
 
     A small model uses the processor less well, so the time falls as the root of its size.
     """
-    size = sum(leaf.size for leaf in jax.tree.leaves(params))
-    return float(np.clip(np.sqrt(size / _LARGE_MODEL), _LEAST_COST, 1))
+    return float(np.clip(np.sqrt(chunking.parameter_count(params) / _LARGE_MODEL), _LEAST_COST, 1))
 
 
 def gradient_tokens(params: Params, usual: int) -> int:
