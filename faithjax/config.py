@@ -106,7 +106,7 @@ def default_config() -> ConfigDict:
                 "dropout": 0.3,
                 "pointer": False,
             },
-            "pointer": {"width": 0, "bound": 2.0},
+            "pointer": {"width": 0, "bound": 2.0, "forecasts": False},
             "train": {**regime, "objective": "baseline", "patience": 3},
             "finetune": {**regime, "epochs": 3.0, "checkpoints": 6},
             "loss": {

@@ -112,6 +112,26 @@ def test_the_null_term_matches_a_loop():
     assert found == pytest.approx(sum(terms), rel=1e-4)
 
 
+@pytest.mark.parametrize("body", BODIES)
+def test_a_forecast_adds_the_bodys_own_cross_entropy_and_changes_no_output(body):
+    plain, _ = tiny_pointer(body)
+    model = dataclasses.replace(plain, forecasts=True)
+    params, options = random_params(model), {"key": KEY, "objective": OBJECTIVES["baseline"]}
+    without, found = (
+        jax.jit(lambda: faithjax.faithful_step(each, params, BATCH, saliency=False, **options))()
+        for each in (plain, model)
+    )
+    states, layer = teacher_force(model.body, params, BATCH).features, params["pointer.forecast"]
+    vectors = np.asarray(states) @ np.asarray(layer["kernel"]) + np.asarray(layer["bias"])
+    table, bias = map(np.asarray, (params["target_embedding"]["table"], params["output"]["bias"]))
+    guesses = softmax(vectors @ table[:, :4].T + bias, axis=-1)
+    loss = -sum(np.log(guesses[n, t, y]) for n, ys in enumerate(TARGETS) for t, y in enumerate(ys))
+    assert (found.loss - without.loss) * found.tokens == pytest.approx(0.5 * loss, rel=1e-4)
+    np.testing.assert_array_equal(
+        *(teacher_force(each, params, BATCH).features for each in (plain, model))
+    )
+
+
 @pytest.mark.parametrize("law", POINTER_LAWS)
 @pytest.mark.parametrize("body", BODIES)
 def test_laws(body, law):

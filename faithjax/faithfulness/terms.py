@@ -49,6 +49,17 @@ def lexicon(step: Step) -> Sum:
     return Sum(-jnp.sum(log_probs, where=step.batch.target_mask))
 
 
+def forecast(step: Step) -> Sum:
+    """-log q(y_t), where q is the guess of a pointer's body that `forecasts`, and 0 for others.
+
+    Without it, the body learns only which position was best, and not which word was wanted there.
+    """
+    if step.mixture is None or step.mixture.forecast is None:
+        return Sum(jnp.zeros(()))
+    log_probs = step.mixture.forecast_log_probs(step.batch.target)
+    return Sum(-jnp.sum(log_probs, where=step.batch.target_mask))
+
+
 def null(step: Step) -> Sum:
     """-log α_t,NULL · p(y_t | NULL), on a pointer's tokens that need no source word.
 
@@ -118,8 +129,8 @@ _FOLLOW = 2**31 - 1
 _FROM_ANY_WORD = 0.3
 """A token's mean probability over the source words, above which no one of them is behind it."""
 
-LEXICON_WEIGHT = 0.5
-"""A pointer's loss always has that term, at this weight unless the objective's `terms` name it."""
+LEXICON_WEIGHT = FORECAST_WEIGHT = 0.5
+"""A pointer's loss has those terms at these weights, unless the objective's `terms` name them."""
 
 TERMS: dict[str, Term] = {
     "cross_entropy": cross_entropy,
@@ -127,6 +138,7 @@ TERMS: dict[str, Term] = {
     "entropy": entropy,
     "follow": follow,
     "lexicon": lexicon,
+    "forecast": forecast,
     "null": null,
 }
 
@@ -136,6 +148,8 @@ def sum_terms(step: Step, *, without: str | None = None) -> tuple[Float[Array, "
     weights = {name: x for name, x in step.objective.weights().items() if name != without}
     if step.mixture is not None:
         weights.setdefault("lexicon", LEXICON_WEIGHT)
+        if step.mixture.forecast is not None:
+            weights.setdefault("forecast", FORECAST_WEIGHT)
     if unknown := weights.keys() - TERMS.keys():
         raise ValueError(f"unknown term {unknown.pop()!r}; choose from {', '.join(TERMS)}")
     sums = {name: TERMS[name](step) for name in weights}

@@ -72,6 +72,7 @@ class Mixture(NamedTuple):
         null_logits: a.
         null_normalizer: log Σ exp(a).
         normalizers: Σ_y odds_t[y] · lexicon.odds_i[y].
+        forecast: The body's own input to the output layer, if it has one. Only training reads it.
     """
 
     layer: OutputLayer
@@ -82,6 +83,7 @@ class Mixture(NamedTuple):
     null_logits: Float[Array, "batch target vocabulary"]
     null_normalizer: Float[Array, "batch target"]
     normalizers: Float[Array, "batch target source"]
+    forecast: Float[Array, "batch target width"] | None = None
 
     @classmethod
     def of(
@@ -129,6 +131,15 @@ class Mixture(NamedTuple):
         normalizers = (self.lexicon.normalizers - self.lexicon.shift)[:, None]
         log_probs = self._lexicon_logits(tokens[..., None])[:, :, 0] - normalizers
         return _safe_log(jnp.sum(jnp.exp(log_probs), axis=-1, where=mask[:, None]))
+
+    def forecast_log_probs(
+        self, tokens: Int[Array, "batch target"]
+    ) -> Float[Array, "batch target"]:
+        """log q(y_t), where q is the body's own guess at the token."""
+        assert self.forecast is not None
+        table, bias = self.layer
+        normalizer = jax.nn.logsumexp(_logits(table, self.forecast) + bias[None, None], axis=-1)
+        return jnp.sum(self.forecast * table[tokens], axis=-1) + bias[tokens] - normalizer
 
     def _given_position(
         self, tokens: Int[Array, "batch #target some"]

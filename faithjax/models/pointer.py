@@ -85,6 +85,8 @@ class Pointer(NamedLayers):
         bound: The most that the output so far adds to, or takes from, a pointed word's logits.
         copies: For each source id, the target id that is spelt like it, or -1. Pointing at a
             token raises that id's logit, by a learnt amount.
+        forecasts: In training, the body also guesses each token by itself, which teaches it where
+            to point. The guess has no part in the output.
 
     >>> body = faithjax.LSTM(source_vocabulary=11, target_vocabulary=9, width=8)
     >>> pointer = faithjax.Pointer(body)
@@ -97,6 +99,7 @@ class Pointer(NamedLayers):
     width: int = 0
     bound: float = 2.0
     copies: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    forecasts: bool = False
 
     reads_ids: ClassVar[bool] = True
     has_mixture: ClassVar[bool] = True
@@ -174,6 +177,8 @@ class Pointer(NamedLayers):
         states = self.body.decode(params, memory.body, target_embeddings, key=key).features
         log_weights, _ = self._where(params, memory, states, target_embeddings, _no_past(memory))
         mixture, _ = self._what(params, memory, target_embeddings, None, key)
+        if self.forecasts:
+            mixture = mixture._replace(forecast=self._rows(params, "pointer.forecast", states))
         norms = jnp.linalg.norm(memory.lexicon.vectors, axis=-1) if value_norms else None
         return Trace(
             features=mixture.log_probs(jnp.exp(log_weights)),
@@ -306,6 +311,7 @@ class Pointer(NamedLayers):
 
     def _layers(self) -> LayerTable:
         width, inner = self.body.width, self._inner
+        forecast = {"pointer.forecast": (nn.Dense(inner, parent=None), width)}
         return {
             "pointer.query": (nn.Dense(self.body.key_width, use_bias=False, parent=None), width),
             "pointer.moves": (
@@ -316,6 +322,7 @@ class Pointer(NamedLayers):
             "pointer.copy": (nn.Dense(1, kernel_init=nn.initializers.zeros, parent=None), width),
             "pointer.prefix": (LSTMLayer(inner, parent=None), width),
             "pointer.say": (nn.Dense(inner, parent=None), inner),
+            **(forecast if self.forecasts else {}),
         }
 
 
