@@ -58,7 +58,7 @@ def _transformer(config: ConfigDict) -> None:
 
 def _pointer(config: ConfigDict) -> None:
     """An LSTM needs Model 1 only to find its way, so that term is off in fine-tuning."""
-    config.model.pointer = True
+    config.model.pointer = config.pointer.forecasts = True
     config.runs = (
         _BODY_ALONE,
         {"objective": "baseline", "name": "pointer", "terms": {"lexicon": 0.0}},
