@@ -114,13 +114,9 @@ def _all_calls(setup: Setup) -> Task:
 
 
 def _command(call: Call, sources: _Lines, targets: _Lines) -> Callable[[], None]:
-    backwards = {"back.en": sources[::-1], "back.fr": targets[::-1]}
-    for name, lines in {
-        "en": sources,
-        "fr": targets,
-        "tagged": _tagged(sources),
-        **backwards,
-    }.items():
+    files = {"en": sources, "fr": targets, "tagged": _tagged(sources)}
+    files |= {"back.en": sources[::-1], "back.fr": targets[::-1]}
+    for name, lines in files.items():
         write_lines(Path(name), lines)
     model = f"--model={MODEL} --languages=en-fr"
     line = call.command.format(

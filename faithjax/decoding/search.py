@@ -124,7 +124,8 @@ def search(
             if in_step:
                 return function(now.step[0], *rows)
             apart = jax.tree.map(lambda x: x.reshape(seats, len(x) // seats, *x.shape[1:]), rows)
-            return jax.tree.map(_joined, jax.vmap(function)(now.step, *apart))
+            found = jax.vmap(function)(now.step, *apart)
+            return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), found)
 
         def adjusted(scores: Scores, tokens: Array) -> Scores:
             found = each(lambda n, x, y: adjust(x, y, n), scores, tokens) if adjust else scores
@@ -199,10 +200,6 @@ def _in_seats(
 def _until(live: Any, advance: Callable[[_Sentences], _Sentences], now: _Sentences) -> _Sentences:
     """Advances until at most so many sentences are live."""
     return jax.lax.while_loop(lambda now: now.state.live.sum() > live, advance, now)
-
-
-def _joined(array: Array) -> Array:
-    return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
 
 
 def _with_start(
