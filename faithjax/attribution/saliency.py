@@ -11,6 +11,7 @@ from faithjax.attribution.case import Matrix
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, Trace, decoder_inputs, encode
 from faithjax.numerics.chunking import if_needed, is_large, passes_at_once, scale
+from faithjax.numerics.derivatives import row_products
 from faithjax.numerics.probabilities import token_log_probs
 
 Embeddings: TypeAlias = Float[Array, "batch length width"]
@@ -100,11 +101,11 @@ def traced_pass(
         at_features = jax.grad(log_likelihood, argnums=3)(model, params, batch, features, foils)
 
         def column(here: Bool[Array, "1 source 1"]) -> Float[Array, "batch target"]:
-            return jnp.sum(push(jnp.where(here, along.source, 0)) * at_features, axis=-1)
+            return row_products(push(jnp.where(here, along.source, 0)), at_features)
 
         def row(here: Bool[Array, "1 target 1"]) -> GradientScores:
             gradient = Sides(*pull(jnp.where(here, at_features, 0)))
-            saliency = jax.tree.map(lambda e, g: jnp.sum(e * g, axis=-1), along, gradient)
+            saliency = jax.tree.map(row_products, gradient, along)
             if only_saliency:
                 return GradientScores(Sides(saliency.source, None), None)
             return GradientScores(saliency, jax.tree.map(lambda g: jnp.abs(g).mean(-1), gradient))

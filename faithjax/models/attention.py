@@ -2,12 +2,12 @@
 
 from typing import NamedTuple, TypeAlias
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Heads
 from faithjax.models.layers import MASKED
+from faithjax.numerics.derivatives import log_softmax, softmax
 
 PerHead: TypeAlias = Float[Array, "batch head length size"]
 Weights: TypeAlias = Float[Array, "batch head span source"]
@@ -56,7 +56,7 @@ def log_weights(
     bias: Float[Array, "#batch head span source"] | float = 0.0,
 ) -> Weights:
     scores = jnp.einsum("bhtd,bhsd->bhts", queries, keys) + bias
-    return jax.nn.log_softmax(jnp.where(mask[:, None, None], scores, MASKED))
+    return log_softmax(jnp.where(mask[:, None, None], scores, MASKED))
 
 
 def attend_to_past(
@@ -75,11 +75,11 @@ def attend_to_past(
     behind = behind[None, None]
     to_past = jnp.einsum("bhtd,bhpd->bhtp", queries, past.keys)
     if past is current:
-        weights = jax.nn.softmax(jnp.where(behind >= 0, to_past + bias, MASKED))
+        weights = softmax(jnp.where(behind >= 0, to_past + bias, MASKED))
         return weights @ current.values, weights
     to_self = jnp.sum(queries * current.keys, axis=-1, keepdims=True)
     scores = jnp.where(behind == 0, to_self, to_past) + bias
-    weights = jax.nn.softmax(jnp.where(behind >= 0, scores, MASKED))
+    weights = softmax(jnp.where(behind >= 0, scores, MASKED))
     on_self = jnp.sum(weights * (behind == 0), axis=-1, keepdims=True)
     return (weights * (behind > 0)) @ past.values + on_self * current.values, weights
 

@@ -48,8 +48,10 @@ def _jvp(kernels: Kernels, sides: Sequence[Projection], tangents: Any) -> tuple[
     def through(side: int) -> Array:
         others = sides[1 - side].vectors
         batch, heads, length, size = others.shape
-        table = jnp.einsum("bhtd,hdw->bhtw", others, kernels.turned[side].reshape(heads, size, -1))
-        # The barrier keeps this one plain product, which is the quickest on a CPU.
+        # The barriers keep both products in the plain form, which is the quickest on a CPU.
+        by_head = jax.lax.optimization_barrier(others.swapaxes(0, 1))
+        kernel = kernels.turned[side].reshape(heads, size, -1)
+        table = jax.lax.dot_general(by_head, kernel, (((3,), (1,)), ((0,), (0,)))).swapaxes(0, 1)
         table = jax.lax.optimization_barrier(table.reshape(batch, heads * length, -1))
         scores = jnp.einsum("bsw,bnw->bsn", tangents[side].states, table)
         return scores.reshape(batch, -1, heads, length).swapaxes(1, 2)

@@ -18,6 +18,7 @@ from faithjax.models.blocks import Block
 from faithjax.models.folded_scores import Kernels, Projection, folded, is_worth_folding
 from faithjax.models.interface import Length, Params
 from faithjax.models.layers import Embedding
+from faithjax.models.norm_tangents import norm_with_shortcut
 from faithjax.models.positions import RelativeBias, add_sinusoids
 from faithjax.models.relative import RelativeVectors, relative_context, relative_scores
 from faithjax.models.turned import MOST_COPIED
@@ -204,11 +205,21 @@ class TransformerLayers(EncoderDecoder):
 
     def _enter(self, params: Params, name: str, states: States) -> States:
         """The input of a sublayer, or the output of a stack."""
-        return self._apply(params, f"{name}.norm", states) if self.pre_norm else states
+        return self._normalized(params, name, states) if self.pre_norm else states
 
     def _leave(self, params: Params, name: str, total: States) -> States:
         """Finishes a sublayer's residual sum."""
-        return total if self.pre_norm else self._apply(params, f"{name}.norm", total)
+        return total if self.pre_norm else self._normalized(params, name, total)
+
+    def _normalized(self, params: Params, name: str, states: States) -> States:
+        if _FOR_GRADIENTS in params:
+            return norm_with_shortcut(self._norm)(params[f"{name}.norm"], states)
+        return self._apply(params, f"{name}.norm", states)
+
+    @property
+    def _norm(self) -> nn.LayerNorm | nn.RMSNorm:
+        kind = nn.RMSNorm if self.rms_norm else nn.LayerNorm
+        return kind(self.norm_epsilon, use_fast_variance=False, parent=None)
 
     def _queries(self, params: Params, name: str, inputs: States) -> PerHead:
         queries = split_heads(self._rows(params, f"{name}.query", inputs), self.heads)
@@ -281,8 +292,7 @@ class TransformerLayers(EncoderDecoder):
 
     def _layers(self) -> LayerTable:
         width, inner = self.width, self.heads * self._head_width
-        kind = nn.RMSNorm if self.rms_norm else nn.LayerNorm
-        norm = kind(self.norm_epsilon, use_fast_variance=False, parent=None), width
+        norm = self._norm, width
 
         def dense(inputs: int, outputs: int, variance: float = 1.0) -> tuple[nn.Module, int]:
             initializer = nn.initializers.variance_scaling(variance, "fan_in", "uniform")

@@ -1,11 +1,14 @@
-"""Shortcuts for the derivative with respect to a layer's inputs, which leave others as they are."""
+"""Derivatives in the form in which a CPU takes many of them at one point most quickly."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, Float
+
+_Rows: TypeAlias = Float[Array, "*rows size"]
 
 
 def with_shortcut(function: Callable[[Any, Any], Any], rule: Callable[..., Any]) -> Any:
@@ -23,6 +26,36 @@ def with_shortcut(function: Callable[[Any, Any], Any], rule: Callable[..., Any])
 
     wrapped.defjvp(jvp, symbolic_zeros=True)
     return wrapped
+
+
+def row_products(tangents: _Rows, rows: _Rows) -> Float[Array, "*rows"]:
+    """The inner product of each pair of rows.
+
+    Under `vmap` over the tangents, XLA's plain sum of products is up to ten times slower on a CPU.
+    """
+    return jnp.einsum("...i,...i->...", tangents, rows, precision="highest")
+
+
+@jax.custom_jvp
+def softmax(scores: _Rows) -> _Rows:
+    return jax.nn.softmax(scores)
+
+
+@softmax.defjvp
+def _softmax_jvp(primals: tuple[_Rows], tangents: tuple[_Rows]) -> tuple[_Rows, _Rows]:
+    weights = softmax(*primals)
+    return weights, weights * (tangents[0] - row_products(tangents[0], weights)[..., None])
+
+
+@jax.custom_jvp
+def log_softmax(scores: _Rows) -> _Rows:
+    return jax.nn.log_softmax(scores)
+
+
+@log_softmax.defjvp
+def _log_softmax_jvp(primals: tuple[_Rows], tangents: tuple[_Rows]) -> tuple[_Rows, _Rows]:
+    logs = log_softmax(*primals)
+    return logs, tangents[0] - row_products(tangents[0], jnp.exp(logs))[..., None]
 
 
 def as_array(tangent: Any) -> jax.Array:
