@@ -203,6 +203,28 @@ def test_a_few_sentences_at_once_give_the_outputs_of_all_in_step(make, beam, at_
     assert len(set(seated.mask.sum(axis=1).tolist())) > 3
 
 
+@pytest.mark.parametrize(("beam", "at_once"), [(None, 8), (2, 5)])
+def test_sentences_that_outgrow_their_seats_give_the_outputs_of_all_in_step(beam, at_once):
+    """More are read than at once, and more outgrow half the limit than there are seats for them."""
+    model, params = _prompted_transformer()
+    search = functools.partial(faithjax.beam_search, beam=beam) if beam else faithjax.greedy_search
+    adjust = functools.partial(Generation(min_length=5).adjust, model.end_id)
+    in_step, seated = (
+        jax.jit(functools.partial(search, model, at_once=size, max_length=9, adjust=adjust))
+        for size in (None, at_once)
+    )
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        count, longest = random.integers(1, 71), random.integers(5, 11)
+        sources = [random.integers(3, 11, random.integers(6)).tolist() for _ in range(count)]
+        batch = faithjax.make_batch(sources, [[]] * count, shape=(70, 5, 1))
+        inputs, limits = (params, batch.source, batch.source_mask), random.integers(1, longest, 70)
+        expected = in_step(*inputs, limits=limits)
+        np.testing.assert_equal(*jax.device_get((seated(*inputs, limits=limits), expected)))
+        if seed == 0:
+            assert expected.mask[:, 5].sum() > at_once
+
+
 def test_no_sentence_at_once_is_refused_and_a_batch_of_padding_ends():
     model, params = tiny_transformer()
     nothing = jnp.zeros((3, 2), jnp.int32), jnp.zeros((3, 2), bool)

@@ -15,8 +15,9 @@ from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
 from faithjax.models import active_units, transformer_layers
 from faithjax.models.base import OutputLayer
+from faithjax.models.layers import MASKED
 from faithjax.models.recurrence import recur
-from faithjax.numerics import chunking
+from faithjax.numerics import chunking, derivatives
 from faithjax.training.gradients import loss_gradients
 from faithjax.training.output_loss import Terms, surely_clipped
 from faithjax.training.step import fresh_state, train_step
@@ -89,14 +90,14 @@ def test_the_recurrence_has_the_first_and_second_derivatives_of_the_plain_loop(r
 
         return jax.lax.scan(advance, state, (projected, real), reverse=reverse)
 
-    def derivatives(loop):
+    def two_orders(loop):
         def total(point):
             outputs = loop(reverse, *point[:2], tuple(point[2:]), real)
             return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(outputs))
 
         return jax.jit(lambda: jax.jvp(jax.value_and_grad(total), (point,), (direction,)))()
 
-    assert_close(derivatives(recur), derivatives(plain))
+    assert_close(two_orders(recur), two_orders(plain))
 
 
 @given(st.integers(0, 999), st.floats(0.3, 4))
@@ -129,10 +130,26 @@ def test_forward_mode_saliency_is_that_of_reverse_mode(name):
     assert forward.any()
 
 
-@pytest.mark.parametrize("lengths", [(3, 4), (4, 3)], ids=["forward", "reverse"])
-def test_a_large_models_shortcuts_keep_saliency_and_its_gradient(lengths, monkeypatch):
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_softmax_has_the_first_and_second_derivatives_of_jaxs(name):
+    scores = 3 * np.random.default_rng(0).normal(size=(2, 4)).astype("f")
+    scores = jnp.asarray(scores).at[1, 2:].set(MASKED)
+
+    def both(function):
+        return jax.jacfwd(function)(scores), jax.jacrev(jax.jacrev(function))(scores)
+
+    assert_close(
+        *(jax.jit(both, static_argnums=0)(getattr(m, name)) for m in (derivatives, jax.nn))
+    )
+
+
+@pytest.mark.parametrize(
+    ("lengths", "settings"),
+    [((3, 4), {"rms_norm": True}), ((4, 3), {"pre_norm": False, "positions": "shaw"})],
+    ids=["forward", "reverse"],
+)
+def test_a_large_models_shortcuts_keep_saliency_and_its_gradient(lengths, settings, monkeypatch):
     """A position needs from one to several blocks of units, and the layer is no multiple of one."""
-    settings = {"pre_norm": False, "positions": "shaw"} if lengths[0] > lengths[1] else {}
     model, params = tiny_transformer(feed_forward=30, decoder_layers=1, **settings)
     batch = faithjax.make_batch(*([[3, 4, 5, 6][:n], [7]] for n in lengths))
 

@@ -25,16 +25,16 @@ _BATCH_TOKENS = 1536
 _PASSES = 2
 """A position costs about twice as much in decoding as under teacher forcing."""
 
-_SEATED_TOKENS, _QUEUED_TOKENS = 3072, 8192
+_SEATED_TOKENS, _QUEUED_TOKENS = 4096, 16384
 """A CPU decodes at most so many positions at once, out of a batch of so many."""
 
-_QUICK_MODEL = 100_000_000
+_QUICK_MODEL = 64_000_000
 """With so many parameters, such a batch takes some ten seconds."""
 
 _ATTENTION_SHARE = 0.2
 """In seats, padding costs only attention, which is about this share of the work."""
 
-_TURNS = 2.0
+_TURNS = 1.3
 """The fewest sentences of a batch for each seat. With fewer, seats would stand empty for long."""
 
 

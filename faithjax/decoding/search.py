@@ -1,4 +1,4 @@
-"""Running a search: all sentences in step, or a few at a time in seats that are refilled."""
+"""Running a search: all sentences in step, or a few at a time in the seats of seats.py."""
 
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from faithjax.decoding.seats import Sentences, Stages, by_seat, in_seats, joined
 from faithjax.models.interface import (
     Cache,
     Memory,
@@ -75,15 +76,6 @@ class Strategy(NamedTuple, Generic[_S]):
     choose: Callable[[_S, Step], tuple[_S, Cache]]
 
 
-class _Sentences(NamedTuple):
-    memory: Memory
-    cache: Cache
-    caps: Int[Array, " batch"]
-    starts: Int[Array, "batch start"] | None
-    step: Int[Array, " batch"]
-    state: Any
-
-
 def search(
     strategy: Strategy,
     model: Model,
@@ -104,28 +96,29 @@ def search(
     params = search_params(model, params, seats * beam)
     resize = None if in_step else shortcut(model, "resized_cache")
 
-    def read(source: Array, mask: Array, limits: Array | None, starts: Array | None) -> _Sentences:
+    def read(source: Array, mask: Array, limits: Array | None, starts: Array | None) -> Sentences:
         """With one row for each sentence, and if it can grow later, the smallest cache."""
         memory, caps = start_search(model, params, source, mask, max_length, limits)
         cache = model.init_cache(params, memory, 0 if resize else max_length)
-        return _Sentences(memory, cache, caps, starts, jnp.zeros(len(caps), jnp.int32), None)
+        return Sentences(memory, cache, caps, starts, jnp.zeros(len(caps), jnp.int32), None)
 
-    def begin(new: _Sentences) -> _Sentences:
+    def with_room(now: Sentences, steps: int) -> Sentences:
+        return now._replace(cache=resize(now.cache, steps)) if resize else now
+
+    def begin(new: Sentences) -> Sentences:
         rows = len(new.caps) * beam
         return new._replace(
             memory=for_rows(model, new.memory, rows),
-            cache=repeated(resize(new.cache, max_length) if resize else new.cache, rows),
+            cache=repeated(new.cache, rows),
             state=strategy.first(new.caps),
         )
 
-    def advance(now: _Sentences) -> _Sentences:
+    def advance(now: Sentences) -> Sentences:
         def each(function: Callable[..., Any], *rows: Any) -> Any:
             """A model's rows all stand at one step, so each seat is a batch of its own."""
             if in_step:
                 return function(now.step[0], *rows)
-            apart = jax.tree.map(lambda x: x.reshape(seats, len(x) // seats, *x.shape[1:]), rows)
-            found = jax.vmap(function)(now.step, *apart)
-            return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), found)
+            return joined(jax.vmap(function)(now.step, *by_seat(rows, len(now.step))))
 
         def adjusted(scores: Scores, tokens: Array) -> Scores:
             found = each(lambda n, x, y: adjust(x, y, n), scores, tokens) if adjust else scores
@@ -142,64 +135,11 @@ def search(
 
     given = source, source_mask, limits, starts
     if in_step:
-        return _until(0, advance, begin(read(*given))).state.output
-    return _in_seats(seats, min(seats * beam, len(source)), read, begin, advance, given)
-
-
-def _in_seats(
-    seats: int,
-    chunk: int,
-    read: Callable[..., _Sentences],
-    begin: Callable[[_Sentences], _Sentences],
-    advance: Callable[[_Sentences], _Sentences],
-    given: tuple[Any, ...],
-) -> Decoded:
-    """Encodes `chunk` sentences at a time, and gives each the first seat that falls free."""
-    given = jax.tree.map(jnp.asarray, given)
-    size = len(given[0])
-    count = jnp.max(jnp.where(given[1].any(axis=1), jnp.arange(size) + 1, 0))  # Less the padding.
-
-    @jax.jit  # So that it is traced once.
-    def read_from(first: Int[Array, ""]) -> _Sentences:
-        rows = first + jnp.arange(chunk)
-        return read(*jax.tree.map(lambda x: x.at[rows].get(mode="fill", fill_value=0), given))
-
-    def begin_one(waiting: _Sentences, number: Int[Array, ""]) -> _Sentences:
-        return begin(jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, number, 1), waiting))
-
-    def collected(now: _Sentences, owners: Array, found: Decoded) -> Decoded:
-        return jax.tree.map(lambda x, y: x.at[owners].set(y, mode="drop"), found, now.state.output)
-
-    def take_chunk(number: Int[Array, ""], carried: Any) -> Any:
-        first = number * chunk
-        waiting = read_from(first)
-
-        def take(sentence: Int[Array, ""], carried: Any) -> Any:
-            """One more turn than there are sentences waits for them all to end."""
-            now, owners, found = carried
-            now = _until(jnp.where(sentence < count, seats - 1, 0), advance, now)
-            found, seat = collected(now, owners, found), jnp.argmin(now.state.live)
-            now = jax.tree.map(
-                lambda x, new: jax.lax.dynamic_update_slice_in_dim(x, new, seat * len(new), 0),
-                now,
-                begin_one(waiting, sentence - first),
-            )
-            return now, owners.at[seat].set(sentence), found
-
-        end = jnp.where(first + chunk < count, first + chunk, count + 1)
-        return jax.lax.fori_loop(first, end, take, carried)
-
-    def zeros(times: int, like: Any) -> Any:
-        return jax.tree.map(lambda x: jnp.zeros((times * x.shape[0], *x.shape[1:]), x.dtype), like)
-
-    one = jax.eval_shape(lambda n: begin_one(read_from(n), n), count)
-    vacant = zeros(seats, one), jnp.full(seats, size), zeros(size, one.state.output)
-    return jax.lax.fori_loop(0, -(-count // chunk), take_chunk, vacant)[2]
-
-
-def _until(live: Any, advance: Callable[[_Sentences], _Sentences], now: _Sentences) -> _Sentences:
-    """Advances until at most so many sentences are live."""
-    return jax.lax.while_loop(lambda now: now.state.live.sum() > live, advance, now)
+        first = begin(read(*given))
+        return jax.lax.while_loop(lambda now: now.state.live.any(), advance, first).state.output
+    # A limit is usually over twice the length of a translation.
+    rooms = -(-max_length // 2) if resize else max_length, max_length
+    return in_seats(Stages(read, begin, with_room, advance), given, seats, beam, rooms)
 
 
 def _with_start(

@@ -214,7 +214,8 @@ class TransformerLayers(EncoderDecoder):
     def _normalized(self, params: Params, name: str, states: States) -> States:
         if _FOR_GRADIENTS in params:
             return norm_with_shortcut(self._norm)(params[f"{name}.norm"], states)
-        return self._apply(params, f"{name}.norm", states)
+        rows = states.reshape(-1, self.width)
+        return self._apply(params, f"{name}.norm", rows).reshape(states.shape)
 
     @property
     def _norm(self) -> nn.LayerNorm | nn.RMSNorm:
