@@ -17,8 +17,9 @@ from IPython.utils.capture import capture_output
 from matplotlib.figure import Figure
 
 import faithjax
+from faithjax.analysis.continuations import Wording
+from faithjax.analysis.probes.exploring import Exploring
 from faithjax.analysis.probes.scores import Scoring
-from faithjax.analysis.probes.steering import WordedStressing
 from faithjax.analysis.probes.stress import Stressing
 from faithjax.report import exports, page, views
 from faithjax.report.cells import Number, Table
@@ -62,7 +63,9 @@ def test_scoring_runs_beside_the_tests_at_the_callers_precision(trained, monkeyp
 
         monkeypatch.setattr(probe, "run", run)
     with faithjax.matmul_precision("bfloat16"), monkeypatch.context() as patch:
-        patch.setattr(WordedStressing, "_words", lambda *_: {})
+        patch.setattr(
+            Exploring, "_decoded", lambda _, __, asked: [(Wording("", 0), "")] * len(asked)
+        )
         trained.explain(SOURCE, TARGET, methods=["saliency"], pointing=False)
     assert precisions == ["bfloat16"] * 2
 

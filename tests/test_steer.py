@@ -17,7 +17,7 @@ from faithjax.analysis import continuations
 from faithjax.analysis.continuations import Continuation, continuing, word_at
 from faithjax.analysis.edits import find_word, pieces_of
 from faithjax.analysis.example import Side
-from faithjax.analysis.probes import steering
+from faithjax.analysis.probes import exploring
 from faithjax.cli.edits import read_edits
 from faithjax.decoding.generation import Generation
 from faithjax.faithfulness.steered_search import Branches, Edits, steered_search
@@ -110,10 +110,10 @@ def test_the_steered_search_matches_a_loop_over_steps(make):
         steered_search,
         *(model, params, BATCH.source, BATCH.source_mask),
         trunk=BATCH.target[0],
-        branches=Branches(jnp.array(start), jnp.array(edit), ranks),
+        branches=Branches(jnp.array(start), jnp.array(edit), ranks, ranks < 0),
         edits=Edits(jnp.array(GIVEN), jnp.array(KEPT), BATCH.perturbable[0]),
         continuing=jnp.array(CONTINUING),
-        goes_on=jnp.ones(9, bool),
+        word_starts=jnp.ones(9, bool),
         **{"rows": 3, "max_length": LENGTH, "limits": limits, "adjust": rules},
     )
     search, rules, every, held = jax.jit(search), jax.jit(rules), heads_of(model, params), 0
@@ -234,7 +234,7 @@ def test_pointing_in_several_searches_gives_what_one_gives(monkeypatch):
 
 
 def test_a_long_sentence_is_not_pointed(trained, monkeypatch):
-    monkeypatch.setattr(steering, "MOST_PAIRS", 35)
+    monkeypatch.setattr(exploring, "MOST_PAIRS", 35)
     ((record,),) = trained.explain(SOURCE, TARGET, methods=["saliency"]).records.values()
     assert "pointing" not in record
 

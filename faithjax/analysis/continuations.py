@@ -29,6 +29,9 @@ _FEWEST_BRANCHES, _MOST_BRANCHES, _FLOATS = 8, 256, 2**20
 _EDITS = 64
 """A search has room for a multiple of so many edits, so that calls share their compiled program."""
 
+_SHORT = 32
+"""The branches of a translation up to this length would leave more rows empty than they gain."""
+
 _ROOM = 10
 """At least this many tokens may follow the prefix, even beyond the usual length limit."""
 
@@ -41,11 +44,15 @@ class Change(NamedTuple):
 
 
 class Start(NamedTuple):
-    """The forced prefix, the edits by step, and the rank of the next token (0 is the best)."""
+    """The forced prefix, the edits by step, and the rank of the next token (0 is the best).
+
+    With `word_only`, decoding stops once `word_at` can read the word that ends the prefix.
+    """
 
     ids: list[int]
     changes: Mapping[int, Change]
     rank: int = 0
+    word_only: bool = False
 
 
 class Continuation(NamedTuple):
@@ -70,13 +77,10 @@ def continue_from(
     along: list[int],
     starts: Sequence[Start],
     heads: Heads = None,
-    *,
-    word_only: bool = False,
 ) -> list[Continuation]:
     """Completes each prefix. An edit of the first free step lasts until that word ends.
 
-    The prefixes branch off the translation `along`, and are no longer. With `word_only`, decoding
-    stops once `word_at` can read the word that ends the prefix.
+    The prefixes branch off the translation `along`, and are no longer.
     """
     side = 2 ** (max(len(source), len(along)) - 1).bit_length()
     size = min(max(_FLOATS // side**2, _FEWEST_BRANCHES), _MOST_BRANCHES)
@@ -88,21 +92,23 @@ def continue_from(
         given[number], kept[number] = change
 
     tokens, edits = np.full((2, len(parts), size, len(along)), -1, np.int32)
-    ranks = np.full((len(parts), size), -1, np.int32)
+    ranks, word_only = np.full((2, len(parts), size), -1, np.int32)
     for index, start in enumerate(starts):
         place = divmod(index, size)
-        tokens[place][: len(start.ids)], ranks[place] = start.ids, start.rank
+        tokens[place][: len(start.ids)] = start.ids
+        ranks[place], word_only[place] = start.rank, start.word_only
         edits[place][list(start.changes)] = [numbers[id(each)] for each in start.changes.values()]
 
     extras: Any = {
         "start": ("branch target", tokens),
         "edit": ("branch target", edits),
         "rank": ("branch", ranks),
+        "word_only": ("branch", word_only),
         "given": ("edit source", [given] * len(parts)),
         "kept": ("edit source", [kept] * len(parts)),
     }
-    goes_on = ~_word_starts(translator) | (not word_only)
-    traced = {"heads": heads, "continuing": continuing(translator), "goes_on": goes_on}
+    marks = {"continuing": continuing(translator), "word_starts": _word_starts(translator)}
+    traced = {"heads": heads, **marks}
     job = Job("steer", _search, {"generation": translator.generation}, traced, tokens=1, passes=1)
     sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))
     found = dict(map_ids(translator, job, sources, targets, extras))
@@ -168,12 +174,14 @@ def _search(
     start: Int[Array, "batch branch target"],
     edit: Int[Array, "batch branch target"],
     rank: Int[Array, "batch branch"],
+    word_only: Int[Array, "batch branch"],
     given: Float[Array, "batch edits source"],
     kept: Float[Array, "batch edits source"],
     **options: Any,
 ) -> Steered:
     """One search for each row of the batch."""
-    rows = min(TILE * scale() * (1 if is_large(params) else 4), rank.shape[1])
+    tiles = 4 if not is_large(params) else 2 if batch.target.shape[1] > _SHORT else 1
+    rows = min(TILE * scale() * tiles, rank.shape[1])
     usual = generation.usual_limit(batch.source.shape[1])
 
     def search(inputs: tuple[Batch, Branches, Edits]) -> Steered:
@@ -195,4 +203,4 @@ def _search(
         )
 
     edits = Edits(jnp.maximum(given, 0), jnp.maximum(kept, 0), batch.perturbable)
-    return jax.lax.map(search, (batch, Branches(start, edit, rank), edits))
+    return jax.lax.map(search, (batch, Branches(start, edit, rank, word_only > 0), edits))

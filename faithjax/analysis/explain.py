@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from faithjax.analysis.alignment import score_text
-from faithjax.analysis.examine import Direction, Probe, Texts
+from faithjax.analysis.examine import Direction, Texts
 from faithjax.analysis.focus import focus_text
 from faithjax.analysis.passages import Questions, is_long
-from faithjax.analysis.probes.heads import ReadingHeads
+from faithjax.analysis.probes.exploring import Exploring
 from faithjax.analysis.probes.scores import AttributionSettings
-from faithjax.analysis.probes.steering import Pointing, Steering, WordedStressing
+from faithjax.analysis.probes.steering import Steering
 from faithjax.attribution.methods import methods_with
 from faithjax.errors import InputError
 from faithjax.formats.links import parse_gold
@@ -62,8 +62,7 @@ def explain(
         links = parse_gold([gold], "the gold links", base=0, lengths=lengths)
     translator, heads = direction.translator, settings.heads or ALL_HEADS
     testing = StressSettings(k=k, seed=settings.seed, unseen=False, heads=heads)
-    stressing = WordedStressing(translator, testing)
-    probes: list[Probe] = [stressing, ReadingHeads(translator)]
+    stressing = Exploring(translator, testing, pointing=pointing)
     scored = score_text(
         direction,
         texts.sources,
@@ -71,7 +70,7 @@ def explain(
         settings,
         contrasts=texts.contrasts,
         before=[Steering(translator, steer, hide, heads)] if steer or hide else [],
-        beside=[Pointing(translator, heads), *probes] if pointing else probes,
+        beside=[stressing],
     )
     records = list(scored)
     if not any(record["tokens"] for record in records):

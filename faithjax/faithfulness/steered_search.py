@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 from faithjax.decoding.caches import inherit, kept_or_undone
 from faithjax.decoding.search import Adjust, start_search
 from faithjax.models.interface import Cache, Heads, Model, Params, is_end, search_params
-from faithjax.numerics.probabilities import pick, token_log_probs, top_token
+from faithjax.numerics.probabilities import pick, top_tokens
 
 LIKELIEST = 5
 """The first token after the given start may be any of so many most probable ones."""
@@ -48,11 +48,13 @@ class Branches(NamedTuple):
         start: The tokens to force, and then -1.
         edit: For each step, the number of one of the `Edits`, or -1.
         rank: That of the token after the start, from 0 for the best. -1 marks padding.
+        word_only: Past that token, the branch ends where a new word would start.
     """
 
     start: Int[Array, "branch target"]
     edit: Int[Array, "branch target"]
     rank: Int[Array, " branch"]
+    word_only: Bool[Array, " branch"]
 
 
 class Steered(NamedTuple):
@@ -66,7 +68,7 @@ class Steered(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """Each row's branch, its step and try, and whether the step before was edited."""
+    """Each row's branch, step and try, its last weights, and if the step before was edited."""
 
     cache: Cache
     live: Bool[Array, " rows"]
@@ -94,7 +96,7 @@ def steered_search(
     edits: Edits,
     heads: Heads,
     continuing: Bool[Array, " vocabulary"],
-    goes_on: Bool[Array, " vocabulary"],
+    word_starts: Bool[Array, " vocabulary"],
     rows: int,
     max_length: int,
     limits: Int[Array, " branch"],
@@ -103,8 +105,8 @@ def steered_search(
     """Forces each branch's start, takes the token of its rank, and goes on greedily.
 
     A branch's last edit holds for as long as the model says a token that `continuing` marks, both
-    with the edit and without it. Past the ranked token, one that `goes_on` does not mark becomes
-    the end token. `rows` are at least two, and the last three arguments are `greedy_search`'s.
+    with the edit and without it. `rows` are at least two, and the last three arguments are
+    `greedy_search`'s.
     """
     params = search_params(model, params, rows)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
@@ -114,9 +116,10 @@ def steered_search(
     order, is_trunk = jnp.argsort(forks), jnp.arange(rows) == 0
 
     # The trunk is one more branch, and the last.
-    start, edit, rank = (
-        jnp.concatenate([part, of_trunk[None]])
-        for part, of_trunk in zip(branches, (trunk, 0 * trunk - 1, jnp.int32(0)), strict=True)
+    start, edit, rank, word_only = jax.tree.map(
+        lambda part, of_trunk: jnp.concatenate([part, of_trunk]),
+        branches,
+        Branches(trunk[None], 0 * places - 1, jnp.zeros(1, jnp.int32), jnp.zeros(1, bool)),
     )
     lengths, last_edits = jnp.sum(start >= 0, axis=1), jnp.where(edit >= 0, places, -1).max(axis=1)
 
@@ -132,11 +135,16 @@ def steered_search(
         now = search.rows
         numbers = search.begun + jnp.cumsum(~now.live) - 1
         takes = ~now.live & (numbers < jnp.sum(forks <= now.step[0]))
-        now = now._replace(
-            cache=inherit(now.cache, jnp.where(takes, 0, jnp.arange(rows)), takes),
+        parent, new = jnp.where(takes, 0, jnp.arange(rows)), order.at[numbers].get(mode="clip")
+        # A trunk that waits has made the branch's clean try already.
+        is_ready = (now.attempt[0] == _CLEAN_AGAIN) & (edit[new, now.step[0]] >= 0)
+        now = _Rows(
+            cache=inherit(now.cache, parent, takes),
             live=now.live | takes,
-            branch=jnp.where(takes, order.at[numbers].get(mode="clip"), now.branch),
-            step=jnp.where(takes, now.step[0], now.step),
+            branch=jnp.where(takes, new, now.branch),
+            step=now.step[parent],
+            attempt=jnp.where(takes, jnp.where(is_ready, _EDITED, _CLEAN), now.attempt),
+            weights=now.weights[parent],
             was_edited=now.was_edited & ~takes,
         )
         return _Search(search.begun + takes.sum(dtype=jnp.int32), now, search.output)
@@ -144,13 +152,10 @@ def steered_search(
     def choose(logits: Array, history: Array, branch: Array, step: Array) -> Int[Array, " rows"]:
         scores = jax.vmap(adjust)(logits[:, None], history[:, None], step)[:, 0]
         ranks = jnp.where(step == lengths[branch], rank[branch], 0)
-        most = min(LIKELIEST, scores.shape[1])
-        token = jax.lax.cond(
-            ranks.any(),
-            lambda: pick(jax.lax.top_k(scores, most)[1], jnp.minimum(ranks, most - 1)),
-            lambda: top_token(scores),
-        )
-        token = jnp.where((step == lengths[branch]) | goes_on[token], token, model.end_id)
+        best = top_tokens(scores, LIKELIEST)
+        token = pick(best, jnp.minimum(ranks, best.shape[1] - 1))
+        is_beyond = word_only[branch] & (step > lengths[branch]) & word_starts[token]
+        token = jnp.where(is_beyond, model.end_id, token)
         return jnp.where(step < lengths[branch], pick(history, step), token)
 
     def advance(search: _Search) -> _Search:
@@ -158,18 +163,21 @@ def steered_search(
         branch, step, history = now.branch, now.step, output.tokens[now.branch]
         previous = jnp.where(step > 0, pick(history, jnp.maximum(step - 1, 0)), model.start_id)
         is_edited = now.attempt == _EDITED
-        features, used, after = jax.vmap(run)(now.cache, previous, now.weights, is_edited)
-        logits = model.logits(params, features)
-
         number = edit[branch, jnp.minimum(step, last_edits[branch])]
+        weights = _shared_out(now.weights, edits.given[number], edits.kept[number], edits.movable)
+        features, used, after = jax.vmap(run)(now.cache, previous, weights, is_edited)
+        logits = model.logits(params, features).astype(jnp.float32)
+
+        likeliest = top_tokens(logits, LIKELIEST)[:, 0]  # Without rules, `choose` shares this.
         is_due = (step <= last_edits[branch]) & (number >= 0)
-        holds = now.was_edited & (step > last_edits[branch]) & continuing[top_token(logits)]
+        holds = now.was_edited & (step > last_edits[branch]) & continuing[likeliest]
         retries = now.live & (now.attempt < _CLEAN_AGAIN) & ((is_due | holds) != is_edited)
         trunk_waits = (begun < jnp.sum(forks <= step[0])) | (begun == count)
         stands = now.live & ~retries & ~(is_trunk & trunk_waits)
 
         token = choose(logits, history, branch, step)
-        log_probs = token_log_probs(logits.astype(jnp.float32), token)
+        top = pick(logits, likeliest)
+        log_probs = pick(logits, token) - top - jnp.log(jnp.exp(logits - top[:, None]).sum(axis=1))
         picture = model.attention_score(used[:, :, :, None])[:, 0].astype(jnp.float32)
         written = jnp.where(stands, step, max_length)
         output = jax.tree.map(
@@ -183,8 +191,8 @@ def steered_search(
             live=now.live & ~(stands & ends & ~is_trunk),
             branch=branch,
             step=step + stands,
-            attempt=jnp.where(retries, now.attempt + 1, _CLEAN),
-            weights=_shared_out(used, edits.given[number], edits.kept[number], edits.movable),
+            attempt=jnp.where(retries, now.attempt + 1, jnp.where(stands, _CLEAN, _CLEAN_AGAIN)),
+            weights=used,
             was_edited=jnp.where(stands, is_edited, now.was_edited),
         )
         return _Search(begun, now, output)

@@ -58,12 +58,15 @@ class _Measures(NamedTuple):
     by_head: dict[str, HeadEffects]
     source_mass: Float[Array, "batch target"] | None
     no_word: Float[Array, "batch target"] | None
+    each_head: Float[Array, "batch layer head target source"] | None
 
 
 class Stressing(Probe[Any]):
-    """Tests the lines up to `settings.sentences`, or all."""
+    """Tests the lines up to `settings.sentences`, or all. `each_head` records their attention."""
 
-    def __init__(self, translator: Translator, settings: StressSettings) -> None:
+    def __init__(
+        self, translator: Translator, settings: StressSettings, *, each_head: bool = False
+    ) -> None:
         self._translator, self._settings = translator, settings
         self._described = functools.cache(self._describe_id)
         self._heads = choose_heads(translator, settings.heads)
@@ -75,7 +78,11 @@ class Stressing(Probe[Any]):
         )
         # These do not change the compiled function, so they are reset to share its compilation.
         unused = StressSettings.defaults("beam", "seed", "heads", "sentences")
-        static = {"tests": self._tests, "settings": dataclasses.replace(settings, **unused)}
+        static = {
+            "tests": self._tests,
+            "settings": dataclasses.replace(settings, **unused),
+            "each_head": each_head,
+        }
         traced = {"key": jax.random.PRNGKey(settings.seed), "heads": self._heads}
         passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
         tokens = _BATCH_TOKENS
@@ -114,6 +121,8 @@ class Stressing(Probe[Any]):
                 token["source_mass"] = mass
         if found.no_word is not None:
             written["no_word"] = rounded_lists(found.no_word[: len(example.target)])
+        if found.each_head is not None:
+            written["attention_by_head"] = rounded_lists(example.crop(found.each_head))
         if found.checks:
             written["scores"]["saliency"] = rounded_lists(example.crop(found.checks.saliency))
         for test, effects in found.by_head.items():
@@ -217,6 +226,7 @@ def _measure(
     heads: Heads,
     tests: tuple[str, ...],
     settings: StressSettings,
+    each_head: bool,
     words: Words | None = None,
     steered: Int[Array, "batch target"] | None = None,
 ) -> _Measures:
@@ -248,4 +258,5 @@ def _measure(
         by_head=head_map(model, params, batch, renormalize=renormalize) if settings.by_head else {},
         source_mass=None if mass is None else mass.mean(axis=(1, 2)),
         no_word=no_word,
+        each_head=trace.attention if each_head else None,
     )
