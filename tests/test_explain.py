@@ -17,7 +17,6 @@ from IPython.utils.capture import capture_output
 from matplotlib.figure import Figure
 
 import faithjax
-from faithjax.analysis.continuations import Wording
 from faithjax.analysis.probes.exploring import Exploring
 from faithjax.analysis.probes.scores import Scoring
 from faithjax.analysis.probes.stress import Stressing
@@ -63,9 +62,7 @@ def test_scoring_runs_beside_the_tests_at_the_callers_precision(trained, monkeyp
 
         monkeypatch.setattr(probe, "run", run)
     with faithjax.matmul_precision("bfloat16"), monkeypatch.context() as patch:
-        patch.setattr(
-            Exploring, "_decoded", lambda _, __, asked: [(Wording("", 0), "")] * len(asked)
-        )
+        patch.setattr(Exploring, "_subwords", lambda *_: {})
         trained.explain(SOURCE, TARGET, methods=["saliency"], pointing=False)
     assert precisions == ["bfloat16"] * 2
 

@@ -57,13 +57,16 @@ def test_the_quick_level_changes_no_score_and_gives_way_to_the_users(monkeypatch
         (record,) = faithjax.load(FILES / "models/lstm").attribute(["der Hund"], ["the dog"])
         return record["scores"]["saliency"]
 
-    assert not programs.quick_compiling()  # The tests have chosen a level.
+    assert not programs.compiler_options()  # The tests have chosen a level.
     expected = scores()
     jax.config.update("jax_disable_most_optimizations", False)
     try:
-        assert programs.quick_compiling()
+        monkeypatch.setattr(programs, "cpu_threads", lambda: 2)
+        assert len(programs.compiler_options()) == 3
         np.testing.assert_allclose(scores(), expected, rtol=1e-3, atol=1e-5)
+        monkeypatch.setattr(programs, "_ON_ONE_CORE", (("xla_cpu_dropped_long_ago", 1),))
+        assert len(programs.compiler_options()) == 1
         monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
-        assert not programs.quick_compiling()
+        assert not programs.compiler_options()
     finally:
         jax.config.update("jax_disable_most_optimizations", True)

@@ -14,7 +14,7 @@ from faithjax.runtime import capacity, devices
 from faithjax.runtime.batching import Group, inference_groups
 from faithjax.runtime.machine import cpu_threads
 from faithjax.runtime.precision import chosen_precision
-from faithjax.runtime.programs import Programs, quick_compiling
+from faithjax.runtime.programs import SIDE_BY_SIDE, Options, Programs, compiler_options
 from faithjax.runtime.progress import progress_bar
 from faithjax.storage.translator import Translator
 
@@ -23,9 +23,6 @@ _LONG_TEXT = 10_000
 
 _AHEAD = 8
 """The most batches whose results wait for the caller."""
-
-_SIDE_BY_SIDE = 2
-"""The batches that a CPU runs at once. One alone has many operations too small to share out."""
 
 
 class Job(NamedTuple):
@@ -135,7 +132,7 @@ def _side_by_side(
     groups = sorted(groups, key=lambda group: -sum(group.shape[1:]))
     firsts = {group.shape: group for group in reversed(groups)}
     groups.sort(key=lambda group: group is not firsts[group.shape])
-    pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
+    pool = ThreadPoolExecutor(SIDE_BY_SIDE)
     pending: collections.deque[Future] = collections.deque()
     try:
         for group in groups:
@@ -149,11 +146,11 @@ def _side_by_side(
 
 
 def _run(*arguments: Any) -> Any:
-    return _jitted(quick_compiling())(*arguments)
+    return _jitted(compiler_options())(*arguments)
 
 
 @functools.cache
-def _jitted(options: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
+def _jitted(options: Options) -> Callable[..., Any]:
     return jax.jit(_program, static_argnums=(0, 1, 2, 3), compiler_options=dict(options))
 
 

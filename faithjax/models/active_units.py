@@ -76,7 +76,8 @@ def _by_blocks(
         def add_block(number: Array, total: Array) -> Array:
             units = blocks[number]
             into, out = (table.at[units].get(mode="clip") for table in (first, second))
-            return total + jnp.where(units[None] < len(first), jnp.inner(tangent, into), 0) @ out
+            hidden = jax.lax.optimization_barrier(jnp.inner(into, tangent)).T  # As in turned.py.
+            return total + jnp.where(units[None] < len(first), hidden, 0) @ out
 
         # A backward pass gives nothing to the positions after its token, or to padding.
         needed = jnp.where(tangent.any(), -(-count // _BLOCK), 0)

@@ -53,7 +53,10 @@ def _jvp(kernels: Kernels, sides: Sequence[Projection], tangents: Any) -> tuple[
         kernel = kernels.turned[side].reshape(heads, size, -1)
         table = jax.lax.dot_general(by_head, kernel, (((3,), (1,)), ((0,), (0,)))).swapaxes(0, 1)
         table = jax.lax.optimization_barrier(table.reshape(batch, heads * length, -1))
-        scores = jnp.einsum("bsw,bnw->bsn", tangents[side].states, table)
+        states = tangents[side].states
+        # Under `vmap`, a second batch axis would make XLA copy the table twice.
+        alone = batch == 1
+        scores = jnp.inner(states[0], table[0]) if alone else jax.vmap(jnp.inner)(states, table)
         return scores.reshape(batch, -1, heads, length).swapaxes(1, 2)
 
     outputs = _unchanged(kernels, sides)

@@ -4,11 +4,15 @@ On a CPU, each program takes up to thousands of memory mappings. Linux often all
 65,530, and XLA crashes at that limit, as it would in an experiment with many runs.
 """
 
+import functools
 import os
 from collections.abc import Hashable
 from pathlib import Path
+from typing import TypeAlias
 
 import jax
+
+from faithjax.runtime.machine import cpu_threads
 
 _MAPPINGS = Path("/proc/self/maps")
 _LIMIT = Path("/proc/sys/vm/max_map_count")
@@ -17,16 +21,39 @@ _USABLE_SHARE = 0.7
 
 _LEVEL = "xla_backend_optimization_level"
 
+_ON_ONE_CORE = (
+    ("xla_cpu_scheduler_type", "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"),
+    ("xla_disable_hlo_passes", "cpu-parallel-task-assigner"),
+)
+"""With these, small operations stay on the core whose cache holds their inputs."""
 
-def quick_compiling() -> tuple[tuple[str, int], ...]:
-    """Compiler options for programs that do not train, unless the user has chosen a level.
+SIDE_BY_SIDE = 2
+"""The batches that a CPU runs at once. One alone has many operations too small to share out."""
+
+Options: TypeAlias = tuple[tuple[str, int | str], ...]
+
+
+def compiler_options() -> Options:
+    """For programs that do not train, unless the user has chosen a level of optimisation.
 
     On a CPU, LLVM's first level compiles them sooner than its highest, and they run as quickly.
     """
     chosen = _LEVEL in os.environ.get("XLA_FLAGS", "") or jax.config.read(
         "jax_disable_most_optimizations"
     )
-    return () if chosen or jax.default_backend() != "cpu" else ((_LEVEL, 1),)
+    if chosen or jax.default_backend() != "cpu":
+        return ()
+    return ((_LEVEL, 1), *(_if_known(_ON_ONE_CORE) if cpu_threads() <= SIDE_BY_SIDE else ()))
+
+
+@functools.cache
+def _if_known(options: Options) -> Options:
+    """XLA may drop an option in any release."""
+    try:
+        jax.jit(lambda: (), compiler_options=dict(options)).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return ()
+    return options
 
 
 class Programs:
