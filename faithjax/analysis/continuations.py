@@ -29,8 +29,8 @@ _FEWEST_BRANCHES, _MOST_BRANCHES, _FLOATS = 8, 256, 2**20
 _EDITS = 64
 """A search has room for a multiple of so many edits, so that calls share their compiled program."""
 
-_SHORT = 32
-"""The branches of a translation up to this length would leave more rows empty than they gain."""
+_MANY_BRANCHES = 96
+"""Beyond so many, twice the rows gain more than they lose by standing empty at the end."""
 
 _ROOM = 10
 """At least this many tokens may follow the prefix, even beyond the usual length limit."""
@@ -109,7 +109,9 @@ def continue_from(
     }
     marks = {"continuing": continuing(translator), "word_starts": _word_starts(translator)}
     traced = {"heads": heads, **marks}
-    job = Job("steer", _search, {"generation": translator.generation}, traced, tokens=1, passes=1)
+    tiles = 1 + (len(starts) > _MANY_BRANCHES) if is_large(translator.params) else 4
+    static = {"generation": translator.generation, "rows": min(TILE * scale() * tiles, size)}
+    job = Job("steer", _search, static, traced, tokens=1, passes=1)
     sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))
     found = dict(map_ids(translator, job, sources, targets, extras))
 
@@ -171,6 +173,7 @@ def _search(
     batch: Batch,
     *,
     generation: Generation,
+    rows: int,
     start: Int[Array, "batch branch target"],
     edit: Int[Array, "batch branch target"],
     rank: Int[Array, "batch branch"],
@@ -180,8 +183,6 @@ def _search(
     **options: Any,
 ) -> Steered:
     """One search for each row of the batch."""
-    tiles = 4 if not is_large(params) else 2 if batch.target.shape[1] > _SHORT else 1
-    rows = min(TILE * scale() * tiles, rank.shape[1])
     usual = generation.usual_limit(batch.source.shape[1])
 
     def search(inputs: tuple[Batch, Branches, Edits]) -> Steered:

@@ -76,8 +76,10 @@ def _by_blocks(
         def add_block(number: Array, total: Array) -> Array:
             units = blocks[number]
             into, out = (table.at[units].get(mode="clip") for table in (first, second))
-            hidden = jax.lax.optimization_barrier(jnp.inner(into, tangent)).T  # As in turned.py.
-            return total + jnp.where(units[None] < len(first), hidden, 0) @ out
+            # With the barriers, XLA repacks the tangents and not the weights, as in turned.py.
+            hidden = jax.lax.optimization_barrier(jnp.inner(into, tangent)).T
+            hidden = jax.lax.optimization_barrier(jnp.where(units[None] < len(first), hidden, 0))
+            return total + hidden @ out
 
         # A backward pass gives nothing to the positions after its token, or to padding.
         needed = jnp.where(tangent.any(), -(-count // _BLOCK), 0)
