@@ -109,7 +109,7 @@ def continue_from(
     }
     marks = {"continuing": continuing(translator), "word_starts": _word_starts(translator)}
     traced = {"heads": heads, **marks}
-    tiles = 1 + (len(starts) > _MANY_BRANCHES) if is_large(translator.params) else 4
+    tiles = 1 + (min(len(starts), size) > _MANY_BRANCHES) if is_large(translator.params) else 4
     static = {"generation": translator.generation, "rows": min(TILE * scale() * tiles, size)}
     job = Job("steer", _search, static, traced, tokens=1, passes=1)
     sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))

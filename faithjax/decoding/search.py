@@ -53,7 +53,10 @@ class Step(NamedTuple):
 
 
 class _State(Protocol):
-    """Each of its arrays has a row for each sentence. All zeros stand for no sentence."""
+    """A named tuple whose arrays have a row for each sentence. All zeros stand for no sentence.
+
+    A sentence that is not `live`, by its own end or by its seat's choice, stays so.
+    """
 
     @property
     def previous(self) -> Int[Array, "batch ..."]: ...

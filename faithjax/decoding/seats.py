@@ -2,8 +2,8 @@
 
 Shapes are static, so a step costs the same however many seats are empty, and attention reads all of
 a cache however little of it is filled. So there are two sets of seats. The many front seats have
-caches of a usual length. A sentence moves to one of the few back seats if it outgrows its cache, or
-if it is among the last.
+short caches, if the model can resize its cache. A sentence moves to one of the few back seats if it
+outgrows its cache, or if it is among the last.
 """
 
 from collections.abc import Callable
@@ -50,7 +50,7 @@ class Stages(NamedTuple):
 class _Seats(NamedTuple):
     now: Sentences
     owners: Int[Array, " seats"]  # The number of the sentence in each.
-    outputs: Any  # By sentence, of those that have left.
+    outputs: Any  # By sentence, as far as each came in these seats.
 
     @property
     def live(self) -> Bool[Array, " seats"]:
@@ -70,7 +70,8 @@ def in_seats(
     given = jax.tree.map(jnp.asarray, given)
     size = len(given[0])
     count = jnp.max(jnp.where(given[1].any(axis=1), jnp.arange(size) + 1, 0))  # Less the padding.
-    chunk, back_seats = min(_READ_AT_ONCE, size), max(1, min(TILE // beam, seats // 2))
+    chunk = min(_READ_AT_ONCE, seats * beam, size)  # Few rows may mean long sentences.
+    back_seats = max(1, min(TILE // beam, seats // 2))
 
     @jax.jit  # So that it is traced once.
     def read_from(first: Int[Array, ""]) -> Sentences:

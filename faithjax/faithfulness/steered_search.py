@@ -24,7 +24,10 @@ _FLOOR = 1e-30
 """A sharp softmax leaves exact zeros, which could not be scaled up when its peak is hidden."""
 
 _CLEAN, _EDITED, _CLEAN_AGAIN = range(3)
-"""A step's tries. The first gives the weights to edit, and the last follows an edit that ends."""
+"""A step's tries. The first gives the weights to edit, and the last follows an edit that ends.
+
+The trunk stays at the last for as long as it waits.
+"""
 
 
 class Edits(NamedTuple):
