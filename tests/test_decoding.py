@@ -166,19 +166,22 @@ def _tiny_causal():
 
 
 @pytest.mark.parametrize(
-    ("make", "beam", "at_once"),
+    ("make", "beam", "at_once", "as_if_large"),
     [
-        (_prompted_transformer, None, 4),
-        (_prompted_transformer, 3, 2),
-        (tiny_transformer, None, 1),
-        (tiny_lstm, 2, 3),
-        (tiny_convs2s, None, 5),
-        (_tiny_pointer, None, 3),
-        (_tiny_causal, 2, 4),
+        (_prompted_transformer, None, 4, False),
+        (_prompted_transformer, 3, 2, True),
+        (tiny_transformer, None, 1, True),
+        (tiny_lstm, 2, 3, False),
+        (tiny_convs2s, None, 5, False),
+        (_tiny_pointer, None, 3, True),
+        (_tiny_causal, 2, 4, True),
     ],
 )
-def test_a_few_sentences_at_once_give_the_outputs_of_all_in_step(make, beam, at_once):
+def test_a_few_sentences_at_once_give_the_outputs_of_all_in_step(
+    make, beam, at_once, as_if_large, monkeypatch
+):
     """With limits, forced starts, rules that look back, and padding within and at the end."""
+    monkeypatch.setattr(chunking, "is_large", lambda _: as_if_large)
     model, params = make()
     random = np.random.default_rng(0)
     lengths = [5, 1, 3, 0, 2, 4, 5, 1, 2, 3, 4, 2, 0, 0]
@@ -204,8 +207,11 @@ def test_a_few_sentences_at_once_give_the_outputs_of_all_in_step(make, beam, at_
 
 
 @pytest.mark.parametrize(("beam", "at_once"), [(None, 8), (2, 5)])
-def test_sentences_that_outgrow_their_seats_give_the_outputs_of_all_in_step(beam, at_once):
+def test_sentences_that_outgrow_their_seats_give_the_outputs_of_all_in_step(
+    beam, at_once, monkeypatch
+):
     """More are read than at once, and more outgrow half the limit than there are seats for them."""
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
     model, params = _prompted_transformer()
     search = functools.partial(faithjax.beam_search, beam=beam) if beam else faithjax.greedy_search
     adjust = functools.partial(Generation(min_length=5).adjust, model.end_id)

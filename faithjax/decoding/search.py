@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.seats import Sentences, Stages, by_seat, in_seats, joined
+from faithjax.decoding.seats import Sentences, Size, Stages, by_seat, in_seats, joined
 from faithjax.models.interface import (
     Cache,
     Memory,
@@ -21,6 +21,8 @@ from faithjax.models.interface import (
     shortcut,
     target_room,
 )
+from faithjax.models.turned import TILE
+from faithjax.numerics import chunking
 
 Scores: TypeAlias = Float[Array, "rows vocabulary"]
 Adjust: TypeAlias = Callable[[Scores, Int[Array, "rows max_length"], Int[Array, ""]], Scores]
@@ -96,7 +98,7 @@ def search(
         raise ValueError(f"at_once must be at least 1, not {at_once}")
     seats = min(at_once or len(source), len(source))
     in_step, beam = seats == len(source), strategy.beam
-    params = search_params(model, params, seats * beam)
+    is_large, params = chunking.is_large(params), search_params(model, params, seats * beam)
     resize = None if in_step else shortcut(model, "resized_cache")
 
     def read(source: Array, mask: Array, limits: Array | None, starts: Array | None) -> Sentences:
@@ -140,9 +142,12 @@ def search(
     if in_step:
         first = begin(read(*given))
         return jax.lax.while_loop(lambda now: now.state.live.any(), advance, first).state.output
-    # A limit is usually over twice the length of a translation.
-    rooms = -(-max_length // 2) if resize else max_length, max_length
-    return in_seats(Stages(read, begin, with_room, advance), given, seats, beam, rooms)
+    sizes = [Size(seats, max_length)]
+    if is_large:  # A small model would gain less than a second step takes to compile.
+        room = -(-max_length // 2)  # A limit is usually over twice the length of a translation.
+        back_seats = max(1, min(TILE // beam, seats // 2))
+        sizes = [Size(seats, room if resize else max_length), Size(back_seats, max_length)]
+    return in_seats(Stages(read, begin, with_room, advance), given, sizes, seats * beam)
 
 
 def _with_start(
