@@ -103,7 +103,7 @@ def scaling_table(results: Json) -> Table:
         [
             f"`{name}`",
             f"{int(size):,}",
-            f"{run['seconds'] - run['compile_seconds']:.1f}",
+            f"{run['seconds']:.1f}",
             f"{run['compile_seconds']:.0f}",
             str(run["compilations"]),
             _gib(run),
@@ -111,7 +111,7 @@ def scaling_table(results: Json) -> Table:
         for name, runs in results.get("scaling", {}).items()
         for size, run in runs.items()
     ]
-    header = ["Command", "Lines", "Running, s", "Compiling, s", "Compilations", "Peak GiB"]
+    header = ["Command", "Lines", "Seconds", "Compiling, thread-s", "Compilations", "Peak GiB"]
     return Table("Ten times the corpus, with the LSTM", header, rows)
 
 
