@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
+from faithjax.numerics.chunking import only_on_cpu
+
 _Rows: TypeAlias = Float[Array, "*rows size"]
 
 
@@ -28,12 +30,16 @@ def with_shortcut(function: Callable[[Any, Any], Any], rule: Callable[..., Any])
     return wrapped
 
 
+@jax.jit
 def row_products(tangents: _Rows, rows: _Rows) -> Float[Array, "*rows"]:
     """The inner product of each pair of rows.
 
     Under `vmap` over the tangents, XLA's plain sum of products is up to ten times slower on a CPU.
     """
-    return jnp.einsum("...i,...i->...", tangents, rows, precision="highest")
+    return only_on_cpu(
+        lambda: jnp.einsum("...i,...i->...", tangents, rows, precision="highest"),
+        lambda: jnp.sum(tangents * rows, axis=-1),
+    )
 
 
 @jax.custom_jvp
