@@ -145,8 +145,12 @@ def test_softmax_has_the_first_and_second_derivatives_of_jaxs(name):
 
 @pytest.mark.parametrize(
     ("lengths", "settings"),
-    [((3, 4), {"rms_norm": True}), ((4, 3), {"pre_norm": False, "positions": "shaw"})],
-    ids=["forward", "reverse"],
+    [
+        ((3, 4), {}),
+        ((3, 4), {"rms_norm": True}),
+        ((4, 3), {"pre_norm": False, "positions": "shaw"}),
+    ],
+    ids=["forward", "forward, RMS norm", "reverse"],
 )
 def test_a_large_models_shortcuts_keep_saliency_and_its_gradient(lengths, settings, monkeypatch):
     """A position needs from one to several blocks of units, and the layer is no multiple of one."""

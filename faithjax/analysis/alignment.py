@@ -36,7 +36,7 @@ def score_text(
     reverse: Direction | None = None,
     heuristic: str = DEFAULT_HEURISTIC,
     before: Sequence[Probe] = (),
-    beside: Sequence[Probe] = (),
+    beside: Probe | None = None,
     by_sentence: bool = False,
 ) -> Iterator[Json]:
     """Yields a record for each source. A `reverse` direction symmetrises the one method's links.

@@ -70,7 +70,7 @@ def explain(
         settings,
         contrasts=texts.contrasts,
         before=[Steering(translator, steer, hide, heads)] if steer or hide else [],
-        beside=[stressing],
+        beside=stressing,
     )
     records = list(scored)
     if not any(record["tokens"] for record in records):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.decoding.seats import Sentences, Size, Stages, by_seat, in_seats, joined
+from faithjax.decoding.seats import Sentences, Size, Stages, in_seats
 from faithjax.models.interface import (
     Cache,
     Memory,
@@ -123,7 +123,10 @@ def search(
             """A model's rows all stand at one step, so each seat is a batch of its own."""
             if in_step:
                 return function(now.step[0], *rows)
-            return joined(jax.vmap(function)(now.step, *by_seat(rows, len(now.step))))
+            count = len(now.step)
+            apart = jax.tree.map(lambda x: x.reshape(count, len(x) // count, *x.shape[1:]), rows)
+            found = jax.vmap(function)(now.step, *apart)
+            return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), found)
 
         def adjusted(scores: Scores, tokens: Array) -> Scores:
             found = each(lambda n, x, y: adjust(x, y, n), scores, tokens) if adjust else scores

@@ -150,14 +150,6 @@ def _make_way(
     return jax.lax.while_loop(lambda x: is_busy(x[0]) | back_is_due(x), turn, pools)
 
 
-def by_seat(rows: _T, seats: int) -> _T:
-    return jax.tree.map(lambda x: x.reshape(seats, len(x) // seats, *x.shape[1:]), rows)
-
-
-def joined(seats: _T) -> _T:
-    return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), seats)
-
-
 def _one(sentences: Sentences, number: ArrayLike, count: int) -> Sentences:
     def rows(array: Array) -> Array:
         each = len(array) // count

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 from faithjax.decoding.caches import inherit, kept_or_undone
 from faithjax.decoding.search import Adjust, start_search
 from faithjax.models.interface import Cache, Heads, Model, Params, is_end, search_params
-from faithjax.numerics.probabilities import pick, top_tokens
+from faithjax.numerics.probabilities import pick, token_log_probs, top_tokens
 
 LIKELIEST = 5
 """The first token after the given start may be any of so many most probable ones."""
@@ -179,8 +179,7 @@ def steered_search(
         stands = now.live & ~retries & ~(is_trunk & trunk_waits)
 
         token = choose(logits, history, branch, step)
-        top = pick(logits, likeliest)
-        log_probs = pick(logits, token) - top - jnp.log(jnp.exp(logits - top[:, None]).sum(axis=1))
+        log_probs = token_log_probs(logits, token)
         picture = model.attention_score(used[:, :, :, None])[:, 0].astype(jnp.float32)
         written = jnp.where(stands, step, max_length)
         output = jax.tree.map(

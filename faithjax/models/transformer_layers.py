@@ -214,7 +214,7 @@ class TransformerLayers(EncoderDecoder):
     def _normalized(self, params: Params, name: str, states: States) -> States:
         if _FOR_GRADIENTS in params:
             return norm_with_shortcut(self._norm)(params[f"{name}.norm"], states)
-        rows = states.reshape(-1, self.width)
+        rows = states.reshape(-1, self.width)  # A CPU sums slowly beside an axis of size 1.
         return self._apply(params, f"{name}.norm", rows).reshape(states.shape)
 
     @property

@@ -17,13 +17,13 @@ from faithjax.storage.schema import Findings
 
 @dataclasses.dataclass
 class Alongside(Probe[tuple[Probe, Any]]):
-    """Runs `last` in a background thread while `probes` run in turn in this one.
+    """Runs `last` in a background thread while `first` runs in this one.
 
-    The record is the same as if `last` ran after them. For that, `last` must not read their
+    The record is the same as if `last` ran after it. For that, `last` must not read its
     results, nor run the same jitted function, whose cache of batch shapes is not thread-safe.
     """
 
-    probes: Sequence[Probe]
+    first: Probe
     last: Probe
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, tuple[Probe, Any]]]:
@@ -31,11 +31,11 @@ class Alongside(Probe[tuple[Probe, Any]]):
             return ((e, (probe, found)) for probe in probes for e, found in probe.run(examples))
 
         if devices.mesh().size > 1:  # All devices must start their programs in one order.
-            yield from results(*self.probes, self.last)
+            yield from results(self.first, self.last)
             return
         with ThreadPoolExecutor(1) as pool:
             later = pool.submit(list, keeping_precision(results(self.last)))
-            yield from results(*self.probes)
+            yield from results(self.first)
             yield from later.result()
 
     def write(self, found: tuple[Probe, Any], example: Example) -> Findings:
@@ -43,6 +43,6 @@ class Alongside(Probe[tuple[Probe, Any]]):
 
     def blank(self) -> Findings:
         findings: Findings = {}
-        for probe in (*self.probes, self.last):
+        for probe in (self.first, self.last):
             merge(findings, probe.blank())
         return findings
