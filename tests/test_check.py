@@ -16,6 +16,7 @@ from test_browser import browser, page  # noqa: F401
 import faithjax
 from benchmarks.corruptions import corrupt
 from benchmarks.labelled import auroc
+from faithjax.checking.signals import gap_signals
 from faithjax.fitted.weights import FOLDER, aligner_path
 from faithjax.report.checks import Worst, describe
 from faithjax.report.views import grid
@@ -252,3 +253,24 @@ def test_t5_projects_in_both_directions_and_keeps_markup(t5):
     assert t5.project(german, bare[0], swap=True).targets == english
     translated = t5.translate(["Hello {name}, click <b>Save</b>."] * 6, markup=True, beam=1)
     assert translated[0] == "Hallo {name}, klicken Sie auf <b>Speichern</b>."
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_gap_signals_match_a_walk_to_each_words_linked_neighbours(seed):
+    draws = np.random.default_rng(seed)
+    links = draws.random(draws.integers(1, 9, 2)) ** draws.choice([1, 8, 40])
+    words, others = links.shape
+    found = gap_signals(links)
+    for word in range(words):
+        left, right = word - 1, word + 1
+        while left >= 0 and links[left].max() <= 0.5:
+            left -= 1
+        while right < words and links[right].max() <= 0.5:
+            right += 1
+        start = links[left].argmax() if left >= 0 else -1
+        end = links[right].argmax() if right < words else others
+        between = range(min(start, end) + 1, max(start, end))
+        facing = sum(1 - links[:, other].max() for other in between)
+        assert found["gap"][word] == pytest.approx(np.log(right - left - 1))
+        assert found["facing unlinked words"][word] == pytest.approx(np.log1p(facing))
+        assert (found["unlinked, facing no gap"][word] > 0) == (not between)

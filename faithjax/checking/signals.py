@@ -97,6 +97,9 @@ def _side(
     numbers, other_numbers = ([_digits(word) for word in side] for side in (words, others))
     lone, other_lone = _lone(numbers, other_numbers), _lone(other_numbers, numbers)
     every, rival = np.ones(len(words)), likelihood["sure of another piece"]
+    other_unlinked, places = 1 - links.max(axis=0), np.arange(len(words))
+    is_mark = np.array([not any(map(str.isalnum, word)) for word in words])
+    length = np.log([min(len(word), 12) + 1 for word in words])
     return {
         "unlinked": unlinked,
         "faint link": np.log(strongest + 0.02),
@@ -105,7 +108,10 @@ def _side(
         "unlinked neighbours": _around(unlinked, 1),
         "unlinked surroundings": _around(unlinked, 3),
         "unlinked sentence": every * unlinked.mean(),
-        "unlinked other side": every * (1 - links.max(axis=0).mean()),
+        "unlinked other side": every * other_unlinked.mean(),
+        "more words": every * np.log(len(words) / len(others)),
+        "more unlinked words": unlinked * np.log((unlinked.sum() + 1) / (other_unlinked.sum() + 1)),
+        **gap_signals(links),
         **likelihood,
         "surprise though linked": surprise * strongest,
         "surprise though well linked around": surprise * (1 - _around(unlinked, 2)),
@@ -118,8 +124,35 @@ def _side(
         "other number": lone,
         "linked to another number": 3 * lone * (links @ other_lone),
         "repeated": _repeated(words) * (1 - _repeated(others).mean()),
-        "punctuation": np.array([not any(map(str.isalnum, word)) for word in words]),
-        "length": np.log([min(len(word), 12) + 1 for word in words]),
+        "punctuation": is_mark,
+        "unlinked punctuation": unlinked * is_mark,
+        "length": length,
+        "unlinked length": unlinked * length,
+        "unlinked capital": unlinked * [word[:1].isupper() for word in words],
+        "first": places == 0,
+        "last": places == len(words) - 1,
+    }
+
+
+def gap_signals(links: Float[np.ndarray, "word other"]) -> Signals:
+    """Of the gap between each word's nearest linked neighbours, and the one between their partners.
+
+    A free translation leaves unlinked words in both gaps. What is added or left out faces none.
+    """
+    strongest, places, others = links.max(axis=1), *map(np.arange, links.shape)
+    linked = np.flatnonzero(strongest > 0.5)
+    bounds = np.r_[-1, linked, len(places)]
+    partners = np.r_[-1, links[linked].argmax(axis=1), len(others)]
+    before, after = np.searchsorted(linked, places), np.searchsorted(linked, places, "right") + 1
+    low, high = np.sort([partners[before], partners[after]], axis=0)[..., None]
+    facing = np.log1p(((low < others) & (others < high)) @ (1 - links.max(axis=0)))
+    width = np.log(bounds[after] - bounds[before] - 1)
+    return {
+        "gap": width,
+        "unlinked in a gap": (1 - strongest) * width,
+        "facing unlinked words": facing,
+        "unlinked, facing such words": (1 - strongest) * facing,
+        "unlinked, facing no gap": (1 - strongest) * (high - low <= 1)[:, 0],
     }
 
 
