@@ -6,14 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import random_params, tiny_convs2s, tiny_lstm, tiny_transformer
+from helpers import lines_of, random_params, tiny_convs2s, tiny_lstm, tiny_transformer
 from hypothesis import given
 from hypothesis import strategies as st
+from released.cases import FILES
 
 import faithjax
+from faithjax.analysis.batches import for_search
+from faithjax.analysis.probes import scores
 from faithjax.attribution.saliency import embed, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
-from faithjax.models import active_units, transformer_layers
+from faithjax.models import active_units, transformer_layers, turned
 from faithjax.models.base import OutputLayer
 from faithjax.models.layers import MASKED
 from faithjax.models.recurrence import recur
@@ -254,3 +257,45 @@ def test_the_benchmarks_pytorch_peer_has_our_loss():
     pairs = list(zip(sources, targets, strict=True))
     theirs = TorchLSTM(model, params).eval()(*tensors(pairs, "cpu"), objective.lambdas)
     assert theirs.item() == pytest.approx(float(ours.loss), rel=1e-4)
+
+
+@pytest.mark.parametrize("batch_tokens", [None, 1])
+def test_a_lone_sentences_copies_in_two_batches_give_the_scores_of_one(batch_tokens, monkeypatch):
+    model = faithjax.load(FILES / "models/lstm", batch_tokens=batch_tokens)
+    methods = ["smoothgrad", "occlusion", "attention", "saliency", "smoothed_attention"]
+    texts = lines_of(FILES / "more.de")[:1], lines_of(FILES / "more.en")[:1]
+    (whole,) = model.attribute(*texts, methods=methods, samples=6)
+
+    monkeypatch.setattr(scores, "is_large", lambda _: True)
+    monkeypatch.setattr(scores, "has_spare_cores", lambda: True)
+    (halved,) = model.attribute(*texts, methods=methods, samples=6)
+    assert any(("samples", 3) in static for _, static in model._translator.shapes)
+    assert list(halved["scores"]) == methods
+    for name in methods:
+        np.testing.assert_allclose(halved["scores"][name], whole["scores"][name], atol=1e-5)
+    assert halved["links"] == whole["links"]
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9, 16, 30, 64, 65])
+def test_a_turned_product_is_the_plain_one_for_any_number_of_rows(rows, monkeypatch):
+    monkeypatch.setattr(turned, "SMALLEST", 0)
+    given, table = (np.random.default_rng(0).normal(size=(n, 5)).astype("f") for n in (rows, 7))
+    assert_close(turned.turned_product(jnp.array(given), jnp.array(table), None), given @ table.T)
+
+
+def test_a_large_model_keeps_its_copies_of_kernels_and_gives_the_same_results(monkeypatch):
+    def run():
+        model = faithjax.load(FILES / "models/transformer")
+        records = model.attribute(lines_of(FILES / "more.de")[:3])
+        return model._translator, [np.array(record["scores"]["saliency"]) for record in records]
+
+    small, plain = run()
+    assert not small.derived
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
+    monkeypatch.setattr(turned, "SMALLEST", 0)
+    large, quick = run()
+    assert len(large.derived) == 2
+    assert turned.TURNED in for_search(large)["decoder.0.self.query"]
+    assert for_search(large) is for_search(large)
+    for one, other in zip(quick, plain, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4)

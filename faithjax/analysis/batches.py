@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from faithjax.attribution.saliency import gradient_params
+from faithjax.models.interface import Params, search_params
 from faithjax.numerics import chunking
 from faithjax.runtime import capacity, devices
 from faithjax.runtime.batching import Group, inference_groups
@@ -16,7 +18,7 @@ from faithjax.runtime.machine import cpu_threads
 from faithjax.runtime.precision import chosen_precision
 from faithjax.runtime.programs import SIDE_BY_SIDE, Options, Programs, compiler_options
 from faithjax.runtime.progress import progress_bar
-from faithjax.storage.translator import Translator
+from faithjax.storage.translator import Translator, remembered
 
 _LONG_TEXT = 10_000
 """Beyond this many sentences, compiling more batch shapes pays off even for a small model."""
@@ -36,6 +38,7 @@ class Job(NamedTuple):
         tokens: The positions in a batch on one CPU, for a large model.
         passes: The cost of a sentence in forward passes, roughly: one figure, or one for each.
         dealt: Each batch gets sentences of all its shape's lengths, and so as much work.
+        weights: Gives the parameters with the copies that the function would make on each call.
     """
 
     label: str
@@ -45,6 +48,18 @@ class Job(NamedTuple):
     tokens: int
     passes: float | Sequence[float]
     dealt: bool = False
+    weights: Callable[[Translator], Params] | None = None
+
+
+@remembered
+def for_search(translator: Translator) -> Params:
+    """For a search of several rows."""
+    return search_params(translator.model, translator.params, rows=2)
+
+
+@remembered
+def for_gradients(translator: Translator) -> Params:
+    return gradient_params(translator.model, translator.params)
 
 
 def map_ids(
@@ -61,8 +76,10 @@ def map_ids(
     sentence. They are padded with -1 along those two axes.
     """
     static = tuple(sorted(job.static.items()))
-    shared = devices.replicate((translator.params, dict(job.traced)))
-    split = devices.is_split(translator.params)
+    split, params = devices.is_split(translator.params), translator.params
+    if job.weights and any(sources) and chunking.is_large(params) and not split:
+        params = job.weights(translator)
+    shared = devices.replicate((params, dict(job.traced)))
     usual = (
         job.tokens
         * capacity.batch_factor(translator.params)
@@ -98,7 +115,7 @@ def map_ids(
 
     bar = progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False)
     with bar, capacity.when_out_of_memory(f"give a --batch_tokens below {tokens}"):
-        run = _side_by_side if len(groups) > 1 and _has_spare_cores() else _in_turn
+        run = _side_by_side if len(groups) > 1 and has_spare_cores() else _in_turn
         for indices, found in run(start, groups):
             leaves, structure = jax.tree.flatten(found)
             for row, index in enumerate(indices):
@@ -106,7 +123,7 @@ def map_ids(
             bar.update(len(indices))
 
 
-def _has_spare_cores() -> bool:
+def has_spare_cores() -> bool:
     """Several devices must all start their programs in one order, which threads would upset."""
     return jax.default_backend() == "cpu" and devices.mesh().size == 1 and cpu_threads() > 1
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.batches import Job, for_search, map_ids
 from faithjax.analysis.copying import with_copies
 from faithjax.analysis.example import Side
 from faithjax.decoding.generation import Generation
@@ -19,7 +19,7 @@ from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params, end_ids
 from faithjax.models.turned import TILE
 from faithjax.numerics.chunking import is_large, scale
-from faithjax.storage.translator import Translator
+from faithjax.storage.translator import Translator, remembered
 from faithjax.tokenization.tokenizer import Sentence
 from faithjax.tokenization.words import space_characters
 
@@ -107,11 +107,10 @@ def continue_from(
         "given": ("edit source", [given] * len(parts)),
         "kept": ("edit source", [kept] * len(parts)),
     }
-    marks = {"continuing": continuing(translator), "word_starts": _word_starts(translator)}
-    traced = {"heads": heads, **marks}
+    traced = {"heads": heads, **_marks(translator)}
     tiles = 1 + (min(len(starts), size) > _MANY_BRANCHES) if is_large(translator.params) else 4
     static = {"generation": translator.generation, "rows": min(TILE * scale() * tiles, size)}
-    job = Job("steer", _search, static, traced, tokens=1, passes=1)
+    job = Job("steer", _search, static, traced, tokens=1, passes=1, weights=for_search)
     sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))
     found = dict(map_ids(translator, job, sources, targets, extras))
 
@@ -142,23 +141,19 @@ def word_at(translator: Translator, found: Continuation, first: int) -> Wording:
 
 def continuing(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
     """Marks the subwords that continue a word. In a script without spaces, none does."""
-    if continuing not in translator.shapes:
-        vocabulary = translator.target.vocabulary
-        pieces = map(vocabulary.piece, range(len(vocabulary)))
-        marks = np.array([not starts and _is_letters(text) for text, starts in pieces])
-        marks &= ~np.isin(
-            range(len(marks)), [*end_ids(translator.model), translator.target.unknown_id]
-        )
-        translator.shapes[continuing] = marks
-    return translator.shapes[continuing]
+    return _marks(translator)["continuing"]
 
 
-def _word_starts(translator: Translator) -> Bool[np.ndarray, " vocabulary"]:
-    if _word_starts not in translator.shapes:
-        vocabulary = translator.target.vocabulary
-        pieces = map(vocabulary.piece, range(len(vocabulary)))
-        translator.shapes[_word_starts] = np.array([starts for _, starts in pieces], bool)
-    return translator.shapes[_word_starts]
+@remembered
+def _marks(translator: Translator) -> dict[str, Bool[np.ndarray, " vocabulary"]]:
+    vocabulary = translator.target.vocabulary
+    pieces = [vocabulary.piece(index) for index in range(len(vocabulary))]
+    goes_on = np.array([not starts and _is_letters(text) for text, starts in pieces])
+    ends = np.isin(range(len(pieces)), [*end_ids(translator.model), translator.target.unknown_id])
+    return {
+        "continuing": goes_on & ~ends,
+        "word_starts": np.array([starts for _, starts in pieces], bool),
+    }
 
 
 def _is_letters(text: str) -> bool:

@@ -10,16 +10,15 @@ import numpy as np
 from faithjax.errors import InputError
 from faithjax.models.interface import Heads, teacher_force
 from faithjax.options import ALL_HEADS
-from faithjax.storage.translator import Translator
+from faithjax.storage.translator import Translator, remembered
 
 
+@remembered
 def attention_shape(translator: Translator) -> tuple[int, int]:
     """The number of layers, and of heads in each."""
-    if attention_shape not in translator.shapes:
-        run = functools.partial(teacher_force, translator.model)
-        trace = jax.eval_shape(run, translator.params, translator.batch([[0]], [[0]]))
-        translator.shapes[attention_shape] = trace.attention.shape[1:3]
-    return translator.shapes[attention_shape]
+    run = functools.partial(teacher_force, translator.model)
+    trace = jax.eval_shape(run, translator.params, translator.batch([[0]], [[0]]))
+    return trace.attention.shape[1:3]
 
 
 def choose_heads(translator: Translator, text: str) -> Heads:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Array, Int
 
-from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.batches import Job, for_search, map_ids
 from faithjax.analysis.copying import written
 from faithjax.analysis.pairs import MAX_PIECES, Pair, encode_lines, with_room
 from faithjax.decoding.beam import beam_search
@@ -121,7 +121,8 @@ def _search_all(
     tokens = _queued_tokens(translator.params) if queues else _BATCH_TOKENS
     tokens //= beam * (8 if in_full else 1)
     passes = _PASSES * beam * (_ATTENTION_SHARE if queues else 1)
-    job = Job("translate", _search, static, {}, tokens, passes, dealt=queues)
+    weights = for_search if len(sources) * beam > 1 else None
+    job = Job("translate", _search, static, {}, tokens, passes, dealt=queues, weights=weights)
     targets, extras = None, {}
     if any(starts):  # As targets, they size the batches. None may be empty.
         targets = [[*start, translator.model.end_id] for start in starts]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from faithjax.attribution.case import Case, Matrix, Scores, normalized
+from faithjax.attribution.gradients import passes_of_copies
 from faithjax.attribution.noise import smooth
 from faithjax.attribution.saliency import Embeddings, embed, log_likelihood
 from faithjax.models.batch import Batch
@@ -17,7 +18,9 @@ _ByHead: TypeAlias = Float[Array, "batch layer head target source"]
 
 def attention(case: Case) -> Scores:
     """α_ti: the model's usual picture, or the mean of the chosen heads."""
-    return case.scores(_picture(case, case.shared(_trace).attention))
+    if case.clean_and_noisy:  # That loop has the pass already, so no other is compiled.
+        return case.scores(case.shared(passes_of_copies).attention[-1])
+    return case.scores(case.picture(case.shared(_trace).attention))
 
 
 def smoothed_attention(case: Case) -> Scores:
@@ -25,7 +28,7 @@ def smoothed_attention(case: Case) -> Scores:
 
     def score(source: Embeddings) -> Scores:
         trace = teacher_force(case.model, case.params, case.batch, source_embeddings=source)
-        return case.scores(_picture(case, trace.attention))
+        return case.scores(case.picture(trace.attention))
 
     return smooth(case, score)
 
@@ -33,12 +36,12 @@ def smoothed_attention(case: Case) -> Scores:
 def shifted_attention(case: Case) -> Scores:
     """`attention` at the next step, where the token is the decoder's input (Chen et al., 2020)."""
     weights = _shifted(case.shared(_trace).attention, case.batch.target_mask)
-    return case.scores(_picture(case, weights))
+    return case.scores(case.picture(weights))
 
 
 def norm_attention(case: Case) -> Scores:
     """α_ti times the norm of what the head passes on from position i (Kobayashi et al., 2020)."""
-    return case.scores(_picture(case, _norm_weighted(case.shared(_trace))))
+    return case.scores(case.picture(_norm_weighted(case.shared(_trace))))
 
 
 def attention_gradient(case: Case) -> Scores:
@@ -96,12 +99,6 @@ def _run(model: Model, params: Params, batch: Batch) -> Trace:
 
 def _trace(case: Case) -> Trace:
     return _run(case.model, case.params, case.batch)
-
-
-def _picture(case: Case, weights: _ByHead) -> Matrix:
-    if case.heads is None:
-        return case.model.attention_score(weights)
-    return jnp.mean(weights, axis=(1, 2), where=case.heads[None, :, :, None, None])
 
 
 def _shifted(weights: _ByHead, mask: Bool[Array, "batch target"]) -> _ByHead:

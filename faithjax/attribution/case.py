@@ -64,6 +64,7 @@ class Case:
     clean_and_noisy: bool
     key: PRNGKeyArray
     samples: int
+    first_sample: ArrayLike
     sigma: ArrayLike
     noise: str
     steps: int
@@ -80,6 +81,12 @@ class Case:
         if work not in self._done:
             self._done[work] = work(self)
         return self._done[work]
+
+    def picture(self, weights: Float[Array, "batch layer head target source"]) -> Matrix:
+        """The model's usual picture of attention, or the mean of the chosen heads."""
+        if self.heads is None:
+            return self.model.attention_score(weights)
+        return jnp.mean(weights, axis=(1, 2), where=self.heads[None, :, :, None, None])
 
     def scores(self, signed: Matrix, support: Matrix | None = None) -> Scores:
         """Clears the padding, and makes shares of the positive part of `support` or `signed`."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,13 @@ from faithjax.attribution.noise import on_copies
 from faithjax.attribution.saliency import Embeddings, GradientScores, Sides, embed, traced_pass
 from faithjax.models.interface import Trace, teacher_force
 from faithjax.numerics.probabilities import token_log_probs, top_token
+
+
+class Copies(NamedTuple):
+    """What the passes over the noisy copies give, with the copies as the first axis."""
+
+    gradients: GradientScores
+    attention: Array
 
 
 def saliency(case: Case) -> Scores:
@@ -41,12 +49,12 @@ def scaled_li(case: Case) -> Scores:
 
 def smoothgrad(case: Case) -> Scores:
     """The mean of `saliency`, with the gradient taken at noisy copies of the source."""
-    return _smoothed(case, case.shared(_gradients_of_copies).saliency)
+    return _smoothed(case, case.shared(passes_of_copies).gradients.saliency)
 
 
 def li_smoothgrad(case: Case) -> Scores:
     """The mean of `li` over the same copies."""
-    return _smoothed(case, case.shared(_gradients_of_copies).li)
+    return _smoothed(case, case.shared(passes_of_copies).gradients.li)
 
 
 def contrastive(case: Case) -> Scores:
@@ -112,16 +120,17 @@ def _clean_pass(case: Case) -> tuple[Trace, Callable[..., GradientScores]]:
 
 def _clean_gradients(case: Case) -> GradientScores:
     if case.clean_and_noisy:
-        return jax.tree.map(lambda copies: copies[-1], case.shared(_gradients_of_copies))
+        return jax.tree.map(lambda copies: copies[-1], case.shared(passes_of_copies).gradients)
     _, gradients = case.shared(_clean_pass)
     return gradients(embed(case.model, case.params, case.batch))
 
 
-def _gradients_of_copies(case: Case) -> GradientScores:
+def passes_of_copies(case: Case) -> Copies:
     clean = embed(case.model, case.params, case.batch)
 
-    def score(source: Embeddings) -> GradientScores:
-        return _pass(case, Sides(source, clean.prefix))[1](clean)
+    def score(source: Embeddings) -> Copies:
+        trace, gradients = _pass(case, Sides(source, clean.prefix))
+        return Copies(gradients(clean), case.picture(trace.attention))
 
     return on_copies(case, score, with_clean=case.clean_and_noisy)
 

@@ -121,6 +121,14 @@ def methods_with(option: str) -> list[str]:
     return [name for name, method in METHODS.items() if option in method.options]
 
 
+def served_by_copies(names: Sequence[str]) -> list[str]:
+    """The methods that the loop over a gradient's noisy copies serves, if any of them needs it."""
+    kinds = {name: METHODS[name].options - _PREFIX for name in names if METHODS[name].gradient}
+    if _NOISE not in kinds.values():
+        return []
+    return [name for name in names if name == "attention" or kinds.get(name) in (_NOISE, set())]
+
+
 def is_supported(model: Model, name: str) -> bool:
     """Whether a method works on this model. A name that is none of `METHODS` has no such needs."""
     return name not in METHODS or METHODS[name].supports(model)
@@ -144,6 +152,7 @@ def attribute(
     *,
     key: PRNGKeyArray,
     samples: int = ScoreOptions.samples,
+    first_sample: ArrayLike = 0,
     sigma: ArrayLike = ScoreOptions.sigma,
     noise: str = "range",
     steps: int = ScoreOptions.steps,
@@ -164,6 +173,8 @@ def attribute(
         methods: Any names of `METHODS`, such as `attention`, `saliency` and `occlusion`.
         key: Seeds the noise.
         samples: The number of noisy copies that smoothed methods average over.
+        first_sample: The number of the first copy, or one for each sentence. With it, several calls
+            can share out the copies.
         sigma: The noise's standard deviation, as a share of the scale of a sentence's embeddings.
         noise: That scale: their `range`, or a `robust` one that outliers do not move.
         steps: The points on the path of `integrated_gradients`.
@@ -206,6 +217,7 @@ def attribute(
         whole_gradient=prefix or any(METHODS[name].whole_gradient for name in methods),
         key=key,
         samples=samples,
+        first_sample=first_sample,
         sigma=sigma,
         noise=noise,
         steps=steps,

@@ -62,7 +62,8 @@ def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool
     keys = randomness.sentence_keys(case.key, batch.source, batch.source_mask)
 
     def sample(index: Array) -> _T:
-        sigma, drawn = jnp.where(index < case.samples, case.sigma, 0), randomness.fold(keys, index)
+        sigma = jnp.where(index < case.samples, case.sigma, 0)
+        drawn = randomness.fold(keys, index + case.first_sample)
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
     count = case.samples + with_clean

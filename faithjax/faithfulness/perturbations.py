@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.layers import MASKED
@@ -162,7 +163,7 @@ def perturb(
     known = [
         name for name, test in TESTS.items() if all(given[o] is not None for o in test.options)
     ]
-    stacks = {}
+    stacks, order = [], list[int]()
     for name in dict.fromkeys(names):
         if name not in known:
             raise ValueError(f"unknown test {name!r}; choose from {', '.join(known)}")
@@ -171,10 +172,13 @@ def perturb(
             test.perturbation, **{option: given[option] for option in test.options}
         )
         draw = jax.vmap(one, in_axes=(None, None, 1))
-        stacks[name] = iter(draw(log_weights, perturbable, keys))
+        stacks.append(draw(log_weights, perturbable, keys))
+        order += (place for place, other in enumerate(names) if other == name)
     movable = _broadcast(can_perturb(perturbable)[:, None], log_weights)
-    clean = jnp.exp(log_weights)
-    return jnp.stack([jnp.where(movable, next(stacks[name]), clean) for name in names])
+    stacked = jnp.concatenate(stacks)
+    if order != sorted(order):
+        stacked = stacked[np.argsort(order)]
+    return jnp.where(movable[None], stacked, jnp.exp(log_weights)[None])
 
 
 def can_perturb(perturbable: Mask) -> Bool[Array, " batch"]:

@@ -26,6 +26,13 @@ class Override(NamedTuple):
     attention: Float[Array, "batch layer head span source"] | None = None
     heads: Heads = None
 
+    def of_layer(self, layer: int) -> "Override":
+        """The override in which that layer is the only one."""
+        return Override(
+            None if self.attention is None else self.attention[:, layer, None],
+            None if self.heads is None else self.heads[layer, None],
+        )
+
     def apply(self, layer: int, clean: Weights) -> Weights:
         if self.attention is None:
             return clean

@@ -23,7 +23,7 @@ from faithjax.models.attention import (
 from faithjax.models.blocks import Block, Blocks
 from faithjax.models.interface import Heads, Memory, Params, Trace
 from faithjax.models.layers import dropout_scales
-from faithjax.models.transformer_layers import States, TransformerLayers
+from faithjax.models.transformer_layers import States, TransformerLayers, traced_once
 
 
 class _Memory(NamedTuple):
@@ -229,35 +229,48 @@ class Transformer(TransformerLayers):
         behind = positions[:, None] - positions[None]
         bias = self._distance_bias(params, "encoder", behind)
         states, readings = self._with_positions(params, "encoder", embeddings) * next(keep), []
-        by_position = functools.partial(self._by_position, params, mask)
-
-        def before(name: str, states: States) -> tuple[PerHead, Table]:
-            inputs = self._enter(params, name, states)
-            return self._queries(params, name, inputs), self._keys_and_values(params, name, inputs)
-
-        def after(layer: int, states: States, context: PerHead, *keep: States) -> States:
-            states = self._add_context(params, f"encoder.{layer}.self", states, context, keep[0])
-            return self._feed_forward(params, f"encoder.{layer}.forward", states, keep[1])
+        for layer in range(self.encoder_layers):
+            name, masks = f"encoder.{layer}", (next(keep), next(keep))
+            after, *read = self._encoder_layer(params, name, states, mask, behind, bias, masks)
+            readings.append(_Reading(f"{name}.self", states, *read))
+            states = after
 
         def tables(states: States) -> tuple[Table, ...]:
             states = self._enter(params, "encoder", states)
             names = (f"decoder.{layer}.cross" for layer in range(self.decoder_layers))
             return tuple(self._keys_and_values(params, name, states) for name in names)
 
-        for layer in range(self.encoder_layers):
-            name = f"encoder.{layer}.self"
-            queries, (keys, values) = by_position(functools.partial(before, name), states)
-            by_distance = self._with_relative_keys(params, name, bias, queries, behind)
-            entered = self._states_for_scores(params, name, states)
-            sides = (queries, entered), (keys, entered)
-            queries, keys, addend = self._for_scores(params, name, *sides)
-            weights = jnp.exp(log_weights(queries, keys, mask, by_distance + addend))
-            readings.append(_Reading(name, states, weights, values))
-            context = self._with_relative_values(params, name, weights @ values, weights, behind)
-            inputs = states, context, next(keep), next(keep)
-            states = by_position(functools.partial(after, layer), *inputs)
         entered = self._states_for_scores(params, "encoder", states)
-        return _Memory(by_position(tables, states), mask, entered), readings
+        return _Memory(self._by_position(params, mask, tables, states), mask, entered), readings
+
+    @traced_once
+    def _encoder_layer(
+        self,
+        params: Params,
+        layer: str,
+        states: States,
+        mask: Bool[Array, "batch length"],
+        behind: Int[Array, "length length"],
+        bias: Float[Array, "1 head length length"],
+        keep: tuple[States, States],
+    ) -> tuple[States, Weights, PerHead]:
+        name, by_position = f"{layer}.self", functools.partial(self._by_position, params, mask)
+
+        def before(states: States) -> tuple[PerHead, Table]:
+            inputs = self._enter(params, name, states)
+            return self._queries(params, name, inputs), self._keys_and_values(params, name, inputs)
+
+        def after(states: States, context: PerHead, *keep: States) -> States:
+            states = self._add_context(params, name, states, context, keep[0])
+            return self._feed_forward(params, f"{layer}.forward", states, keep[1])
+
+        queries, (keys, values) = by_position(before, states)
+        by_distance = self._with_relative_keys(params, name, bias, queries, behind)
+        entered = self._states_for_scores(params, name, states)
+        queries, keys, addend = self._for_scores(params, name, (queries, entered), (keys, entered))
+        weights = jnp.exp(log_weights(queries, keys, mask, by_distance + addend))
+        context = self._with_relative_values(params, name, weights @ values, weights, behind)
+        return by_position(after, states, context, *keep), weights, values
 
     def _run_decoder(
         self,
@@ -273,53 +286,87 @@ class Transformer(TransformerLayers):
 
         With `store` it is written into `past` first, an order in which XLA needs no copy of that.
         """
-        keep, (rows, length, _) = iter(span.dropout), span.embeddings.shape
-        sentences = len(memory.mask)
+        keep, length = iter(span.dropout), span.embeddings.shape[1]
         limit = length if past is None else past[0].keys.shape[2]
         positions = start + jnp.arange(length)
         behind = positions[:, None] - jnp.arange(limit)[None]
-        bias = self._distance_bias(params, "decoder", behind)
+        place = behind, self._distance_bias(params, "decoder", behind), start if store else None
         states = self._with_positions(params, "decoder", span.embeddings, start) * next(keep)
         used, logs, tables, readings = [], [], [], []
         for layer, source in enumerate(memory.tables):
-            name = f"decoder.{layer}.self"
-            inputs = self._enter(params, name, states)
-            current = self._keys_and_values(params, name, inputs)
-            earlier = current if past is None else past[layer]
-            if store:
-                write = functools.partial(
-                    jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2
-                )
-                current = earlier = jax.tree.map(write, earlier, current)
-            queries = self._queries(params, name, inputs)
-            by_distance = self._with_relative_keys(params, name, bias, queries, behind)
-            if past is None:
-                both = (queries, inputs), (current.keys, inputs)
-                queries, keys, addend = self._for_scores(params, name, *both)
-                current = earlier = current._replace(keys=keys)
-                by_distance += addend
-            context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
-            context = self._with_relative_values(params, name, context, weights, behind)
-            readings.append(_Reading(name, states, weights, current.values))
-            states = self._add_context(params, name, states, context, next(keep))
-            tables.append(current)
+            name, earlier = f"decoder.{layer}.self", past[layer] if past else None
+            after, weights, table = self._read_past(
+                params, name, states, next(keep), earlier, *place
+            )
+            readings.append(_Reading(name, states, weights, table.values))
+            tables.append(table)
 
-            name = f"decoder.{layer}.cross"
-            inputs = self._enter(params, name, states)
-            sides = (self._queries(params, name, inputs), inputs), (source.keys, memory.states)
-            queries, keys, addend = self._for_scores(params, name, *sides)
-            scores = log_weights(regrouped(queries, sentences), keys, memory.mask, addend)
-            logs.append(regrouped(scores, rows))
-            used.append(override.apply(layer, jnp.exp(logs[-1])))
-            readings.append(_Reading(name, states, used[-1], source.values))
-            context = regrouped(regrouped(used[-1], sentences) @ source.values, rows)
-            states = self._add_context(params, name, states, context, next(keep))
+            name, read = f"decoder.{layer}.cross", memory._replace(tables=(source,))
+            states, weights, log = self._read_source(
+                params, name, after, next(keep), read, override.of_layer(layer)
+            )
+            readings.append(_Reading(name, after, weights, source.values))
+            used.append(weights)
+            logs.append(log)
             states = self._feed_forward(params, f"decoder.{layer}.forward", states, next(keep))
         features = self._enter(params, "decoder", states)
         if self.scale_features:
             features *= self.width**-0.5
         attention = jnp.stack(used, axis=1), jnp.stack(logs, axis=1)
         return _Pass(features, *attention, tuple(tables), readings)
+
+    @traced_once
+    def _read_past(
+        self,
+        params: Params,
+        name: str,
+        states: States,
+        keep: States,
+        past: Table | None,
+        behind: Int[Array, "length past"],
+        bias: Float[Array, "1 head length past"],
+        store_at: Int[Array, ""] | None,
+    ) -> tuple[States, Float[Array, "batch head length past"], Table]:
+        inputs = self._enter(params, name, states)
+        current = self._keys_and_values(params, name, inputs)
+        earlier = past or current
+        if store_at is not None:
+            write = functools.partial(
+                jax.lax.dynamic_update_slice_in_dim, start_index=store_at, axis=2
+            )
+            current = earlier = jax.tree.map(write, earlier, current)
+        queries = self._queries(params, name, inputs)
+        by_distance = self._with_relative_keys(params, name, bias, queries, behind)
+        if past is None:
+            both = (queries, inputs), (current.keys, inputs)
+            queries, keys, addend = self._for_scores(params, name, *both)
+            current = earlier = current._replace(keys=keys)
+            by_distance += addend
+        context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
+        context = self._with_relative_values(params, name, context, weights, behind)
+        return self._add_context(params, name, states, context, keep), weights, current
+
+    @traced_once
+    def _read_source(
+        self,
+        params: Params,
+        name: str,
+        states: States,
+        keep: States,
+        memory: _Memory,
+        override: Override,
+    ) -> tuple[States, Weights, Weights]:
+        """With this layer's memory and override. Also gives the weights used and the clean logs."""
+        (source,), rows, sentences = memory.tables, len(states), len(memory.mask)
+        inputs = self._enter(params, name, states)
+        sides = (self._queries(params, name, inputs), inputs), (source.keys, memory.states)
+        queries, keys, addend = self._for_scores(params, name, *sides)
+        logs = regrouped(
+            log_weights(regrouped(queries, sentences), keys, memory.mask, addend), rows
+        )
+        used = override.apply(0, jnp.exp(logs))
+        context = regrouped(regrouped(used, sentences) @ source.values, rows)
+        return self._add_context(params, name, states, context, keep), used, logs
 
     def _value_norms(
         self, params: Params, memory: _Memory

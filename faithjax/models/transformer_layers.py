@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -21,7 +22,7 @@ from faithjax.models.layers import Embedding
 from faithjax.models.norm_tangents import norm_with_shortcut
 from faithjax.models.positions import RelativeBias, add_sinusoids
 from faithjax.models.relative import RelativeVectors, relative_context, relative_scores
-from faithjax.models.turned import MOST_COPIED
+from faithjax.models.turned import MOST_COPIED, transposed
 from faithjax.numerics.chunking import is_large, map_positions
 
 _T = TypeVar("_T")
@@ -36,9 +37,29 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 _POSITIONS = ("sinusoids", "fairseq", "relative", "learned", "shaw")
-_FOR_GRADIENTS, _SKIPS_PADDING = "for_gradients", "skips_padding"
+_FOR_GRADIENTS, _SKIPS_PADDING = _MODES = "for_gradients", "skips_padding"
 _UNUSED_ROWS = 2
 """fairseq's tables of positions start with so many."""
+
+
+def traced_once(method: Callable[..., _T]) -> Callable[..., _T]:
+    """For a method of the parameters and a layer's name, which is alike in all layers of a stack.
+
+    Each layer is run as the first under `jit`, so that JAX traces and differentiates only one.
+    """
+    jitted = jax.jit(method, static_argnums=(0, 2))
+
+    def run(model: Any, params: Params, name: str, *arguments: Any) -> _T:
+        first = re.sub(r"\d+", "0", name)
+
+        def renamed(entries: Params) -> Params:
+            inside = (key for key in entries if key.startswith(f"{name}."))
+            return {key.replace(name, first): entries[key] for key in inside}
+
+        modes = {key: renamed(params[key]) for key in params.keys() & _MODES}
+        return cast(_T, jitted(model, {**renamed(params), **modes}, first, *arguments))
+
+    return run
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -128,8 +149,7 @@ class TransformerLayers(EncoderDecoder):
         names += (name for name in params if name.endswith((".query", ".key")))
         totals = itertools.accumulate(params[name]["kernel"].size for name in names)
         names = names[: sum(total <= 2 * MOST_COPIED for total in totals)]
-        # The barrier keeps XLA from reading the kernels by columns instead.
-        turned = jax.lax.optimization_barrier({name: params[name]["kernel"].T for name in names})
+        turned = transposed({name: params[name]["kernel"] for name in names})
         return {**params, _FOR_GRADIENTS: turned}
 
     def for_search(self, params: Params, rows: int) -> Params:
@@ -174,19 +194,19 @@ class TransformerLayers(EncoderDecoder):
 
     def _distance_bias(
         self, params: Params, stack: str, behind: Int[Array, "query key"]
-    ) -> Float[Array, "1 head query key"] | float:
+    ) -> Float[Array, "1 head query key"]:
         if self.positions != "relative":
-            return 0.0
+            return jnp.broadcast_to(0.0, (1, self.heads, *behind.shape))
         return self._apply(params, f"{stack}.distances", behind)[None]
 
     def _with_relative_keys(
         self,
         params: Params,
         name: str,
-        bias: Float[Array, "1 head query key"] | float,
+        bias: Float[Array, "1 head query key"],
         queries: PerHead,
         behind: Int[Array, "query key"],
-    ) -> Float[Array, "#batch head query key"] | float:
+    ) -> Float[Array, "#batch head query key"]:
         if self.positions != "shaw":
             return bias
         return relative_scores(params[f"{name}.relative"]["keys"], queries, behind)
@@ -281,6 +301,7 @@ class TransformerLayers(EncoderDecoder):
         by_head = kernel.reshape(self.heads, self._head_width, self.width)
         return Block(weights, values, by_head, gain, gain * states, output, first_query, first_key)
 
+    @traced_once
     def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
         inputs = self._enter(params, name, states)
         if (turned := params.get(_FOR_GRADIENTS, {}).get(f"{name}.in")) is not None:

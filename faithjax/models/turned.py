@@ -19,7 +19,7 @@ TURNED = "turned"
 FEW_ROWS = 64
 
 TILE = 16
-"""A turned product takes as long as if its rows were filled up to a multiple of this."""
+"""Beyond half of this, a turned product is quicker with its rows filled up to a multiple."""
 
 SMALLEST = 2**17
 """A kernel of fewer numbers stays in the processor's cache, and is repacked quickly."""
@@ -29,13 +29,19 @@ MOST_COPIED = 2**27
 
 
 def with_turned(params: Params, names: Iterable[str]) -> Params:
-    """Adds turned kernels to these dense layers."""
+    """Adds turned kernels to those of these dense layers that have none."""
+    names = [name for name in names if TURNED not in params[name]]
     kernels = {name: params[name]["kernel"] for name in names if _pays(params[name]["kernel"])}
     if sum(kernel.size for kernel in kernels.values()) > MOST_COPIED:
         return params
-    # The barrier keeps XLA from folding the copy back into each product.
-    turned = jax.lax.optimization_barrier({name: kernel.T for name, kernel in kernels.items()})
-    return {**params, **{name: {**params[name], TURNED: kernel} for name, kernel in turned.items()}}
+    turned = {name: {**params[name], TURNED: each} for name, each in transposed(kernels).items()}
+    return {**params, **turned}
+
+
+@jax.jit
+def transposed(kernels: dict[str, Array]) -> dict[str, Array]:
+    """Copies. The barrier keeps XLA from folding them back into each product."""
+    return jax.lax.optimization_barrier({name: kernel.T for name, kernel in kernels.items()})
 
 
 def turned_product(
@@ -44,8 +50,9 @@ def turned_product(
     bias: Float[Array, " outputs"] | None,
 ) -> Float[Array, "rows outputs"]:
     if len(rows) <= FEW_ROWS and _pays(table):
+        filled = jnp.pad(rows, ((0, -len(rows) % TILE * (2 * len(rows) > TILE)), (0, 0)))
         # The barrier keeps XLA from swapping the sides back.
-        product = jax.lax.optimization_barrier(jnp.inner(table, rows)).T
+        product = jax.lax.optimization_barrier(jnp.inner(table, filled)).T[: len(rows)]
     else:
         product = jnp.inner(rows, table)
     return product if bias is None else product + bias[None]

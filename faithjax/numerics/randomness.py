@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, PRNGKeyArray, UInt32
 
 from faithjax.numerics.threefry import as_threefry, bits, fold_in
 
@@ -39,7 +39,7 @@ def as_row_keys(key: OneOrMoreKeys, rows: int) -> Key[Array, " batch"]:
     return key if key.ndim else spread(key, (rows,))
 
 
-def fold(keys: Key[Array, "*shape"], data: int | Int[Array, ""]) -> Key[Array, "*shape"]:
+def fold(keys: Key[Array, "*shape"], data: ArrayLike) -> Key[Array, "*shape"]:
     """`jax.random.fold_in` for an array of keys."""
     return fold_in(keys, data)
 

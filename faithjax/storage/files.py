@@ -173,11 +173,10 @@ def read_json_lines(path: Path) -> list[Json]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def fingerprint(parts: Iterable[str | bytes]) -> str:
+def fingerprint(parts: Iterable[str | bytes | memoryview]) -> str:
     """A short hash that tells two data sets, word lists or models apart."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(
-            (part.encode(errors="surrogatepass") if isinstance(part, str) else part) + b"\n"
-        )
+        digest.update(part.encode(errors="surrogatepass") if isinstance(part, str) else part)
+        digest.update(b"\n")
     return digest.hexdigest()[:16]

@@ -6,9 +6,9 @@ import math
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import jax
 import numpy as np
@@ -33,6 +33,7 @@ from faithjax.tokenization.tokenizer import Tokenizer
 from faithjax.tokenization.words import SIDES
 
 AnyTokenizer: TypeAlias = Tokenizer | PretrainedTokenizer
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Translator:
         batch_tokens: The positions in a batch, in place of what suits the device.
         shapes: By function, the shapes that it has been traced or compiled for so far.
         seen: By function, the number of sentences that it has run on.
+        derived: The results of the functions that are `remembered`.
     """
 
     model: Model
@@ -72,6 +74,7 @@ class Translator:
     batch_tokens: int | None = None
     shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
     seen: Counter[Any] = dataclasses.field(default_factory=Counter, init=False, compare=False)
+    derived: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -105,7 +108,7 @@ class Translator:
         arrays = map(np.asarray, jax.tree.leaves(self.params))
         # Layers that are stacked in one array are widened one at a time, to save memory.
         matrices = (matrix for array in arrays for matrix in (array if array.ndim > 2 else [array]))
-        return fingerprint(matrix.astype(np.float32, copy=False).tobytes() for matrix in matrices)
+        return fingerprint(np.ascontiguousarray(matrix, np.float32).data for matrix in matrices)
 
     @functools.cached_property
     def rarity(self) -> Rarity:
@@ -235,3 +238,15 @@ def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], str]:
     if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
         raise ValueError(f"{name} is cut off")
     return shape, dtype.kind
+
+
+def remembered(derive: Callable[[Translator], _T]) -> Callable[[Translator], _T]:
+    """Runs a function once for each translator, which keeps the result."""
+
+    @functools.wraps(derive)
+    def recall(translator: Translator) -> _T:
+        if derive not in translator.derived:
+            translator.derived[derive] = derive(translator)
+        return translator.derived[derive]
+
+    return recall

@@ -7,22 +7,29 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from faithjax.alignment.aligner import by_piece, links_above
 from faithjax.alignment.evidence import HEADS, LIKELIHOOD, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links, word_links_above
-from faithjax.analysis.batches import Job
+from faithjax.analysis.batches import Job, for_gradients, has_spare_cores
 from faithjax.analysis.examine import Direction, Probe, map_examples
 from faithjax.analysis.example import Example, Scored
 from faithjax.analysis.heads import attention_shape, choose_heads
 from faithjax.attribution import attention
 from faithjax.attribution.case import Scores
-from faithjax.attribution.methods import METHODS, attribute, check_supported, methods_with
+from faithjax.attribution.methods import (
+    METHODS,
+    attribute,
+    check_supported,
+    methods_with,
+    served_by_copies,
+)
 from faithjax.checking.likelihood import likelihood
 from faithjax.errors import InputError
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params
+from faithjax.numerics.chunking import is_large
 from faithjax.options import ALIGNER, ALL_HEADS, ScoreOptions
 from faithjax.runtime.capacity import gradient_tokens
 from faithjax.storage.files import Json
@@ -80,13 +87,11 @@ class Scoring(Probe[dict[str, Scored]]):
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, dict[str, Scored]]]:
         translator, _, rule, _ = self.direction
-        if methods := [name for name in self.settings.methods if name in METHODS]:
-            for example, (found, _) in _read(translator, examples, self.settings, methods):
-                by_method = {
-                    name: self._scored(example, name, scores) for name, scores in found.items()
-                }
-                example.scores |= by_method
-                yield example, by_method
+        methods = [name for name in self.settings.methods if name in METHODS]
+        for example, found in _scores(translator, examples, self.settings, methods):
+            by_method = {name: self._scored(example, name, found[name]) for name in found}
+            example.scores |= by_method
+            yield example, by_method
         if ALIGNER in self.settings.methods:
             for example, evidence in read_evidence(translator, examples, rule.signals):
                 probabilities = rule.probabilities(evidence)
@@ -200,6 +205,26 @@ def method_arguments(
     }
 
 
+def _scores(
+    translator: Translator,
+    examples: Sequence[Example],
+    settings: AttributionSettings,
+    methods: Sequence[str],
+) -> Iterator[tuple[Example, dict[str, Scores]]]:
+    """A lone sentence's noisy copies go as two batches, since one would leave cores idle."""
+    is_slow = len(examples) == 1 and is_large(translator.params) and has_spare_cores()
+    is_mean = settings.samples % 2 == 0 and not settings.target_prefix
+    halved = served_by_copies(methods) if is_slow and is_mean else []
+    if others := [name for name in methods if name not in halved]:
+        yield from ((e, found) for e, (found, _) in _read(translator, examples, settings, others))
+    if halved:
+        half = dataclasses.replace(settings, samples=settings.samples // 2)
+        firsts = "sample", list(np.array([[0], [half.samples]], np.int32))
+        results = _read(translator, [*examples] * 2, half, halved, first_sample=firsts)
+        if halves := [found for _, (found, _) in results]:
+            yield examples[0], jax.tree.map(lambda one, two: (one + two) / 2, *halves)
+
+
 def _read(
     translator: Translator,
     examples: Sequence[Example],
@@ -207,6 +232,7 @@ def _read(
     methods: Sequence[str],
     *,
     readings: Collection[str] = (),
+    **extras: tuple[str, Sequence[np.ndarray]],
 ) -> Iterator[tuple[Example, _Measures]]:
     static, traced = method_arguments(translator, settings, methods)
     static["readings"] = tuple(sorted(readings))
@@ -215,9 +241,10 @@ def _read(
     is_heavy = sum(passes) > sum(lengths)
     tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
     passes = [max(count, _MORE_SHAPES) for count in passes]
-    job = Job("score", _measure, static, traced, tokens, passes)
+    weights = for_gradients if any(METHODS[name].gradient for name in methods) else None
+    job = Job("score", _measure, static, traced, tokens, passes, weights=weights)
     words = [example.source.numbers for example in examples]
-    return map_examples(translator, job, examples, words=("source", words))
+    return map_examples(translator, job, examples, words=("source", words), **extras)
 
 
 def _measure(
@@ -227,7 +254,10 @@ def _measure(
     *,
     methods: tuple[str, ...],
     readings: tuple[str, ...],
+    first_sample: Int[Array, "batch 1"] | None = None,
     **options: Any,
 ) -> _Measures:
+    if first_sample is not None:
+        options["first_sample"] = first_sample[:, 0]
     read = {name: _READINGS[name](model, params, batch) for name in readings}
     return attribute(model, params, batch, methods, **options), read

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from faithjax.analysis.batches import Job
+from faithjax.analysis.batches import Job, for_gradients
 from faithjax.analysis.examine import Probe, map_examples
 from faithjax.analysis.example import Example
 from faithjax.analysis.heads import attention_shape, choose_heads, describe_heads
@@ -85,10 +85,10 @@ class Stressing(Probe[Any]):
         }
         traced = {"key": jax.random.PRNGKey(settings.seed), "heads": self._heads}
         passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
-        tokens = _BATCH_TOKENS
+        tokens, weights = _BATCH_TOKENS, None
         if settings.unseen:
-            tokens = gradient_tokens(translator.params, _BATCH_TOKENS // 2)
-        self._job = Job("stress", _measure, static, traced, tokens, passes)
+            tokens, weights = gradient_tokens(translator.params, _BATCH_TOKENS // 2), for_gradients
+        self._job = Job("stress", _measure, static, traced, tokens, passes, weights=weights)
 
     def describe(self) -> Json:
         return {
