@@ -174,6 +174,7 @@ def _queued_tokens(params: Params) -> int:
 
 
 def _seats(sentences: int, length: int, beam: int) -> int:
-    """The sentences to decode at once, with a power of two of rows, which multiply most quickly."""
+    """The sentences to decode at once, if possible in whole tiles of rows, which multiply quickest."""
     most = min(max(TILE, sentences * beam / _TURNS), FEW_ROWS, max(1, _SEATED_TOKENS // length))
-    return max(1, 2 ** int(math.log2(most)) // beam)
+    seats, in_tiles = max(1, 2 ** int(math.log2(most)) // beam), TILE // math.gcd(TILE, beam)
+    return seats // in_tiles * in_tiles or seats
