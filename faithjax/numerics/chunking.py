@@ -80,7 +80,12 @@ def map_wanted(
     work: Callable[..., _T], wanted: Bool[Array, " rows"], *inputs: Array, size: int
 ) -> _T:
     """`work` on the wanted rows of the inputs, `size` at a time. The other rows get zeros."""
-    chunks = -(-len(wanted) // size)
+
+    def cleared(rows: Array) -> Array:
+        return jnp.where(wanted.reshape(-1, *[1] * (rows.ndim - 1)), rows, jnp.zeros_like(rows))
+
+    if (chunks := -(-len(wanted) // size)) == 1:  # Then gathering would only add to the compiling.
+        return jax.tree.map(cleared, work(*inputs))
     order = wanted_first(wanted, chunks * size)
 
     def chunk(rows: Int[Array, " size"]) -> _T:
@@ -88,8 +93,7 @@ def map_wanted(
         return if_needed(rows[0] < len(wanted), lambda: work(*selected))
 
     def put_back(found: Array) -> Any:
-        rows = found.reshape(-1, *found.shape[2:])[jnp.cumsum(wanted) - 1]
-        return jnp.where(wanted.reshape(-1, *[1] * (rows.ndim - 1)), rows, jnp.zeros_like(rows))
+        return cleared(found.reshape(-1, *found.shape[2:])[jnp.cumsum(wanted) - 1])
 
     return jax.tree.map(put_back, jax.lax.map(chunk, order.reshape(chunks, size)))
 
