@@ -283,19 +283,26 @@ def test_a_turned_product_is_the_plain_one_for_any_number_of_rows(rows, monkeypa
     assert_close(turned.turned_product(jnp.array(given), jnp.array(table), None), given @ table.T)
 
 
-def test_a_large_model_keeps_its_copies_of_kernels_and_gives_the_same_results(monkeypatch):
-    def run():
-        model = faithjax.load(FILES / "models/transformer")
+def test_a_large_model_keeps_its_copies_of_kernels_until_a_parameter_is_replaced(monkeypatch):
+    def run(model):
         records = model.attribute(lines_of(FILES / "more.de")[:3])
-        return model._translator, [np.array(record["scores"]["saliency"]) for record in records]
+        return [np.array(record["scores"]["saliency"]) for record in records]
 
-    small, plain = run()
-    assert not small.derived
+    def before_and_after():
+        model = faithjax.load(FILES / "models/transformer")
+        before, kept = run(model), dict(model._translator.derived)
+        run(model)
+        assert all(model._translator.derived[key] is kept[key] for key in kept)
+        layer = model.params["decoder.0.cross.query"]
+        layer["kernel"] = -layer["kernel"]
+        return kept, before, run(model)
+
+    kept, *plain = before_and_after()
+    assert not kept
+    assert not np.array_equal(plain[0][0], plain[1][0])
     monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
     monkeypatch.setattr(turned, "SMALLEST", 0)
-    large, quick = run()
-    assert len(large.derived) == 2
-    assert turned.TURNED in for_search(large)["decoder.0.self.query"]
-    assert for_search(large) is for_search(large)
-    for one, other in zip(quick, plain, strict=True):
-        np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4)
+    kept, *quick = before_and_after()
+    assert len(kept) == 2
+    assert turned.TURNED in kept[for_search][1]["decoder.0.cross.query"]
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4), quick, plain)

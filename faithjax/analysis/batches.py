@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from faithjax.attribution.saliency import gradient_params
-from faithjax.models.interface import Params, search_params
+from faithjax.models.interface import Model, Params, search_params
 from faithjax.numerics import chunking
 from faithjax.runtime import capacity, devices
 from faithjax.runtime.batching import Group, inference_groups
@@ -18,7 +17,7 @@ from faithjax.runtime.machine import cpu_threads
 from faithjax.runtime.precision import chosen_precision
 from faithjax.runtime.programs import SIDE_BY_SIDE, Options, Programs, compiler_options
 from faithjax.runtime.progress import progress_bar
-from faithjax.storage.translator import Translator, remembered
+from faithjax.storage.translator import Translator
 
 _LONG_TEXT = 10_000
 """Beyond this many sentences, compiling more batch shapes pays off even for a small model."""
@@ -38,7 +37,7 @@ class Job(NamedTuple):
         tokens: The positions in a batch on one CPU, for a large model.
         passes: The cost of a sentence in forward passes, roughly: one figure, or one for each.
         dealt: Each batch gets sentences of all its shape's lengths, and so as much work.
-        weights: Gives the parameters with the copies that the function would make on each call.
+        weights: Adds the copies of parameters that the function would make on each call.
     """
 
     label: str
@@ -48,18 +47,12 @@ class Job(NamedTuple):
     tokens: int
     passes: float | Sequence[float]
     dealt: bool = False
-    weights: Callable[[Translator], Params] | None = None
+    weights: Callable[[Model, Params], Params] | None = None
 
 
-@remembered
-def for_search(translator: Translator) -> Params:
-    """For a search of several rows."""
-    return search_params(translator.model, translator.params, rows=2)
-
-
-@remembered
-def for_gradients(translator: Translator) -> Params:
-    return gradient_params(translator.model, translator.params)
+def for_search(model: Model, params: Params) -> Params:
+    """The `weights` of a search of several rows."""
+    return search_params(model, params, rows=2)
 
 
 def map_ids(
@@ -76,10 +69,9 @@ def map_ids(
     sentence. They are padded with -1 along those two axes.
     """
     static = tuple(sorted(job.static.items()))
-    split, params = devices.is_split(translator.params), translator.params
-    if job.weights and any(sources) and chunking.is_large(params) and not split:
-        params = job.weights(translator)
+    params = _kept_weights(translator, job) if any(sources) else translator.params
     shared = devices.replicate((params, dict(job.traced)))
+    split = devices.is_split(translator.params)
     usual = (
         job.tokens
         * capacity.batch_factor(translator.params)
@@ -121,6 +113,20 @@ def map_ids(
             for row, index in enumerate(indices):
                 yield index, jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
             bar.update(len(indices))
+
+
+def _kept_weights(translator: Translator, job: Job) -> Params:
+    """A large model keeps a job's copies until a user replaces one of its parameters."""
+    params, leaves = translator.params, jax.tree.leaves(translator.params)
+    are_fixed = all(isinstance(leaf, jax.Array) for leaf in leaves)  # NumPy's may change in place.
+    if not (job.weights and are_fixed and chunking.is_large(params)) or devices.is_split(params):
+        return params
+    made_from, kept = translator.derived.get(job.weights, ([], params))
+    if [*map(id, made_from)] != [*map(id, leaves)]:
+        with capacity.when_out_of_memory("load the model with --dtype=bfloat16"):
+            kept = jax.block_until_ready(job.weights(translator.model, params))
+        translator.derived[job.weights] = leaves, kept
+    return kept
 
 
 def has_spare_cores() -> bool:

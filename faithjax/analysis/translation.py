@@ -174,7 +174,7 @@ def _queued_tokens(params: Params) -> int:
 
 
 def _seats(sentences: int, length: int, beam: int) -> int:
-    """The sentences to decode at once, if possible in whole tiles of rows, which multiply quickest."""
+    """The sentences to decode at once, if possible in whole tiles of rows, which is quickest."""
     most = min(max(TILE, sentences * beam / _TURNS), FEW_ROWS, max(1, _SEATED_TOKENS // length))
     seats, in_tiles = max(1, 2 ** int(math.log2(most)) // beam), TILE // math.gcd(TILE, beam)
     return seats // in_tiles * in_tiles or seats

@@ -56,7 +56,7 @@ class Translator:
         batch_tokens: The positions in a batch, in place of what suits the device.
         shapes: By function, the shapes that it has been traced or compiled for so far.
         seen: By function, the number of sentences that it has run on.
-        derived: The results of the functions that are `remembered`.
+        derived: By function, results that are worth keeping, such as the `remembered` ones.
     """
 
     model: Model

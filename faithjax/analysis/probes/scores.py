@@ -12,7 +12,7 @@ from jaxtyping import Array, Int
 from faithjax.alignment.aligner import by_piece, links_above
 from faithjax.alignment.evidence import HEADS, LIKELIHOOD, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links, word_links_above
-from faithjax.analysis.batches import Job, for_gradients, has_spare_cores
+from faithjax.analysis.batches import Job, has_spare_cores
 from faithjax.analysis.examine import Direction, Probe, map_examples
 from faithjax.analysis.example import Example, Scored
 from faithjax.analysis.heads import attention_shape, choose_heads
@@ -25,6 +25,7 @@ from faithjax.attribution.methods import (
     methods_with,
     served_by_copies,
 )
+from faithjax.attribution.saliency import gradient_params
 from faithjax.checking.likelihood import likelihood
 from faithjax.errors import InputError
 from faithjax.models.batch import Batch
@@ -241,7 +242,7 @@ def _read(
     is_heavy = sum(passes) > sum(lengths)
     tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
     passes = [max(count, _MORE_SHAPES) for count in passes]
-    weights = for_gradients if any(METHODS[name].gradient for name in methods) else None
+    weights = gradient_params if any(METHODS[name].gradient for name in methods) else None
     job = Job("score", _measure, static, traced, tokens, passes, weights=weights)
     words = [example.source.numbers for example in examples]
     return map_examples(translator, job, examples, words=("source", words), **extras)

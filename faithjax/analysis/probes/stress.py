@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from faithjax.analysis.batches import Job, for_gradients
+from faithjax.analysis.batches import Job
 from faithjax.analysis.examine import Probe, map_examples
 from faithjax.analysis.example import Example
 from faithjax.analysis.heads import attention_shape, choose_heads, describe_heads
@@ -19,7 +19,7 @@ from faithjax.analysis.probes.agreement import agreeing
 from faithjax.attribution.attention import no_word_shares
 from faithjax.attribution.case import Matrix
 from faithjax.attribution.deletion import Words, deletion_falls
-from faithjax.attribution.saliency import top_position, word_saliency
+from faithjax.attribution.saliency import gradient_params, top_position, word_saliency
 from faithjax.faithfulness.entropy import attention_entropy, normalize_entropy
 from faithjax.faithfulness.head_map import HeadEffects, head_map
 from faithjax.faithfulness.perturbations import TESTS, named_tests
@@ -87,7 +87,10 @@ class Stressing(Probe[Any]):
         passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
         tokens, weights = _BATCH_TOKENS, None
         if settings.unseen:
-            tokens, weights = gradient_tokens(translator.params, _BATCH_TOKENS // 2), for_gradients
+            tokens, weights = (
+                gradient_tokens(translator.params, _BATCH_TOKENS // 2),
+                gradient_params,
+            )
         self._job = Job("stress", _measure, static, traced, tokens, passes, weights=weights)
 
     def describe(self) -> Json:
