@@ -76,9 +76,9 @@ def test_threads_keep_the_precision_and_the_translations(cli, monkeypatch):
         seen.add((threading.current_thread().name, jax.default_matmul_precision.value))
         return run(*given)
 
-    monkeypatch.setattr(batches, "_has_spare_cores", lambda: False)
+    monkeypatch.setattr(batches, "has_spare_cores", lambda: False)
     expected = cli(*flags)[1]
-    monkeypatch.setattr(batches, "_has_spare_cores", lambda: True)
+    monkeypatch.setattr(batches, "has_spare_cores", lambda: True)
     assert cli(*flags)[1] == expected
     monkeypatch.setattr(batches, "_run", watched)
     cli(*flags, "--precision=bfloat16")

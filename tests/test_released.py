@@ -11,6 +11,7 @@ from released import cases, interface, program
 from released.cases import FILES, LATER_FILES
 
 import faithjax
+from faithjax.analysis.probes import check
 from faithjax.storage.records import read_records
 from faithjax.storage.upgrades import upgrade_results
 
@@ -84,7 +85,11 @@ def test_the_comparison_allows_only_rounding_and_added_keys():
 
 
 @pytest.mark.parametrize("name", cases.COMMANDS | cases.LATER_COMMANDS)
-def test_a_command_writes_what_it_did(name, cli, tmp_path):
+def test_a_command_writes_what_it_did(name, cli, tmp_path, monkeypatch):
+    """`check` has been fitted anew on more signals, so here it gets the weights that it had."""
+    monkeypatch.setattr(
+        check, "shipped_weights", lambda _: read(LATER_FILES / "check-weights.json")
+    )
     status, _, error = cli(*cases.arguments(name, tmp_path))
     assert status == 0, error
     folder = (FILES if name in cases.COMMANDS else LATER_FILES) / "outputs"

@@ -85,12 +85,9 @@ class Stressing(Probe[Any]):
         }
         traced = {"key": jax.random.PRNGKey(settings.seed), "heads": self._heads}
         passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
-        tokens, weights = _BATCH_TOKENS, None
+        tokens, weights = _BATCH_TOKENS, gradient_params if settings.unseen else None
         if settings.unseen:
-            tokens, weights = (
-                gradient_tokens(translator.params, _BATCH_TOKENS // 2),
-                gradient_params,
-            )
+            tokens = gradient_tokens(translator.params, _BATCH_TOKENS // 2)
         self._job = Job("stress", _measure, static, traced, tokens, passes, weights=weights)
 
     def describe(self) -> Json:
