@@ -175,7 +175,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    reuse_freed_memory()
+    reuse_freed_memory(training=True)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("faithjax").setLevel(logging.INFO)
     main()

@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
     flags = parser.parse_args()
-    reuse_freed_memory()
+    reuse_freed_memory(training=True)
     bodies = {name: measure(flags.data, variant) for name, variant in BODIES.items()}
     write_json(flags.output, results := {"machine": describe_machine(), "bodies": bodies})
     print(table(results).markdown())

@@ -1,6 +1,9 @@
 """Batches fit the device. A CPU stands in for it, with a given limit on its memory."""
 
 import importlib.metadata
+import platform
+import subprocess
+import sys
 import threading
 from types import SimpleNamespace
 from unittest import mock
@@ -188,6 +191,26 @@ def test_glibc_keeps_freed_memory_only_for_a_cpu(platforms, plug_in, is_set, mon
     monkeypatch.setattr("ctypes.CDLL", lambda name: libc)
     allocator.reuse_freed_memory()
     assert libc.mallopt.called == is_set
+
+
+@pytest.mark.skipif(
+    platform.libc_ver() < ("glibc", "2.35") or platform.libc_ver()[0] != "glibc",
+    reason="an older glibc keeps blocks of any size",
+)
+@pytest.mark.parametrize(
+    ("training", "megabytes", "is_kept"),
+    [(False, 100, True), (False, 200, False), (True, 200, True)],
+)
+def test_only_training_keeps_large_freed_blocks(training, megabytes, is_kept):
+    program = f"""
+from faithjax.cli.allocator import reuse_freed_memory
+reuse_freed_memory(training={training})
+pages = lambda: int(open("/proc/self/statm").read().split()[1])
+before, size = pages(), len(b"x" * ({megabytes} << 20))
+print((pages() - before) * __import__("mmap").PAGESIZE > size / 2)
+"""
+    found = subprocess.check_output([sys.executable, "-c", program], env={"JAX_PLATFORMS": "cpu"})
+    assert found.split() == [str(is_kept).encode()]
 
 
 def test_an_unused_plug_in_gets_a_warning(cli, monkeypatch):

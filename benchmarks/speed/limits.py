@@ -6,6 +6,7 @@ import numpy as np
 import faithjax
 from benchmarks.speed import lstm, t5
 from benchmarks.speed.race import Setup, Task, once
+from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.cli.main import run
 from faithjax.formats.lines import read_lines
 from faithjax.storage.files import Json, write_lines
@@ -33,6 +34,7 @@ def scaling(setup: Setup) -> Json:
 
 def paper_step() -> Task:
     """One `all` step from random weights, where no term is clipped."""
+    reuse_freed_memory(training=True)
     model = faithjax.LSTM(source_vocabulary=50_000, target_vocabulary=50_000)
     batch = faithjax.make_batch(*np.random.default_rng(0).integers(4, 50_000, (2, 64, 50)).tolist())
     states = [fresh_state(jax.jit(model.init)(jax.random.key(0)))]

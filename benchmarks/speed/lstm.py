@@ -12,6 +12,7 @@ import numpy as np
 import faithjax
 from benchmarks.speed.machine import position_flops, torch_device
 from benchmarks.speed.race import Setup, Task
+from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.config import DEMO, load_config
 from faithjax.experiment import inputs
 from faithjax.experiment.plan import make_plan
@@ -50,6 +51,7 @@ def train_models(setup: Setup) -> None:
 
 def _training(setup: Setup, objective: str) -> tuple[Trainer, Any, list[tuple[list, list]], Task]:
     """The trainer and its model, the pairs of the first steps, and the size of that work."""
+    reuse_freed_memory(training=True)
     settings = {"data.dir": str(setup.data / "multi30k")}
     if objective != "baseline":  # A penalty's cost depends on the weights, and cross-entropy's not.
         settings["init"] = model_folder(setup, "all")

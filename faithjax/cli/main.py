@@ -65,7 +65,7 @@ class _Parser(argparse.ArgumentParser):
 def main() -> int:
     """The entry point of `faithjax` and `run.py`."""
     if sys.argv[1:2] != ["explain"]:  # Its threads mostly compile, and would queue for one arena.
-        reuse_freed_memory()
+        reuse_freed_memory(training=sys.argv[1:2] in (["train"], ["experiment"]))
     gc.set_threshold(100_000)  # Records are many containers and no cycles, so searching is waste.
     runtime.cache_compilations()
     signal.signal(signal.SIGTERM, _terminate)
