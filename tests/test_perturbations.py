@@ -72,3 +72,14 @@ def test_the_random_position_is_drawn_apart_from_the_shuffle():
     results = perturb_all(log_weights, jnp.ones((1, 4), bool), 0)
     same = results["random_permute"].argmax(-1) == results["random_position"].argmax(-1)
     assert same.mean() == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_names_in_any_order_get_their_own_draws_in_that_order():
+    weights = np.log(np.random.default_rng(0).dirichlet(np.ones(6), size=(1, 3)))
+    given = weights, np.ones((1, 6), bool), jax.random.split(jax.random.key(0), 1)
+    names = "random_permute", "uniform", "random_permute", "only_max", "uniform"
+    mixed, grouped = (
+        perturbations.perturb(each, *given, renormalize=True) for each in (names, sorted(names))
+    )
+    np.testing.assert_array_equal(mixed, np.array(grouped)[[1, 3, 2, 0, 4]])
+    assert not np.array_equal(mixed[0], mixed[2])

@@ -123,10 +123,14 @@ def methods_with(option: str) -> list[str]:
 
 def served_by_copies(names: Sequence[str]) -> list[str]:
     """The methods that the loop over a gradient's noisy copies serves, if any of them needs it."""
-    kinds = {name: METHODS[name].options - _PREFIX for name in names if METHODS[name].gradient}
-    if _NOISE not in kinds.values():
-        return []
-    return [name for name in names if name == "attention" or kinds.get(name) in (_NOISE, set())]
+    clean, noisy = _clean_and_noisy(names)
+    return [name for name in names if noisy and name in ("attention", *clean, *noisy)]
+
+
+def _clean_and_noisy(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The methods that take the gradient of log p at the source itself, and at its noisy copies."""
+    options = {name: METHODS[name].options - _PREFIX for name in names if METHODS[name].gradient}
+    return [n for n in options if not options[n]], [n for n in options if options[n] == _NOISE]
 
 
 def is_supported(model: Model, name: str) -> bool:
@@ -208,11 +212,11 @@ def attribute(
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
     if focus is None and instead is not None:
         raise ValueError("`instead` is another wording of the `focus`, so give that too")
-    by_gradient = [METHODS[name].options - _PREFIX for name in methods if METHODS[name].gradient]
+    by_gradient = any(METHODS[name].gradient for name in methods)
     case = Case(
         model=model,
         params=gradient_params(model, params) if by_gradient and focus is None else params,
-        clean_and_noisy=_NOISE in by_gradient and frozenset() in by_gradient,
+        clean_and_noisy=all(_clean_and_noisy(methods)),
         batch=batch,
         whole_gradient=prefix or any(METHODS[name].whole_gradient for name in methods),
         key=key,
