@@ -283,6 +283,35 @@ def test_a_turned_product_is_the_plain_one_for_any_number_of_rows(rows, monkeypa
     assert_close(turned.turned_product(jnp.array(given), jnp.array(table), None), given @ table.T)
 
 
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0)])
+def test_a_steps_product_under_vmap_is_the_plain_one(axes, monkeypatch):
+    monkeypatch.setattr(turned, "SMALLEST", 0)
+    draws = np.random.default_rng(0)
+    rows, table, bias = (draws.normal(size=(3, *n)).astype("f") for n in ((4, 5), (7, 5), (7,)))
+    given = rows, {turned.TURNED: table, "bias": bias}
+    given = [
+        x if n == 0 else jax.tree.map(lambda y: y[0], x) for x, n in zip(given, axes, strict=True)
+    ]
+    plain = jax.vmap(lambda x, layer: x @ layer[turned.TURNED].T + layer["bias"][None], axes)
+    assert_close(jax.vmap(turned.step_product, axes)(*given), plain(*given))
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_logits_that_are_turned_both_ways_have_the_plain_derivatives(tied):
+    model, params = tiny_transformer(tied_output=tied)
+    features = np.random.default_rng(0).normal(size=(2, 3, 8)).astype("f")
+    assert "output" in model.for_gradients(params)[turned.FOR_GRADIENTS]
+
+    def derivatives(prepare):
+        def total(params, features):
+            return jnp.sin(model.logits(prepare(params), features)).sum()
+
+        second = jax.grad(lambda *given: jnp.square(jax.grad(total, 1)(*given)).sum(), (0, 1))
+        return jax.value_and_grad(total, (0, 1))(params, features), second(params, features)
+
+    assert_close(derivatives(model.for_gradients), derivatives(lambda params: params))
+
+
 def test_a_large_model_keeps_its_copies_of_kernels_until_a_parameter_is_replaced(monkeypatch):
     def run(model):
         records = model.attribute(lines_of(FILES / "more.de")[:3])

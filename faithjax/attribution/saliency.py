@@ -98,7 +98,7 @@ def traced_pass(
 
     def scores(along: Sides, foils: Int[Array, "batch target"] | None = None) -> GradientScores:
         # Token t reads only the features of step t, so the output layer is differentiated once.
-        at_features = jax.grad(log_likelihood, argnums=3)(model, params, batch, features, foils)
+        at_features = jax.grad(log_likelihood, argnums=3)(model, quick, batch, features, foils)
 
         def column(here: Bool[Array, "1 source 1"]) -> Float[Array, "batch target"]:
             return row_products(push(jnp.where(here, along.source, 0)), at_features)

@@ -15,7 +15,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Params
-from faithjax.models.turned import dense_layer
+from faithjax.models.turned import dense_layer, in_tiles
 from faithjax.numerics.derivatives import with_shortcut
 
 FEWEST_UNITS = 2048
@@ -71,21 +71,22 @@ def _by_blocks(
     """`_plainly`, in a time that grows with the number of units that fire."""
 
     def of_row(row: tuple[Array, Array, Array]) -> Float[Array, "passes width"]:
-        tangent, blocks, count = row
+        tangent, blocks, needed = row
+        # With the barriers, XLA repacks the tangents and not the weights, as in turned.py.
+        columns = jax.lax.optimization_barrier(in_tiles(tangent).T)
 
         def add_block(number: Array, total: Array) -> Array:
             units = blocks[number]
             into, out = (table.at[units].get(mode="clip") for table in (first, second))
-            # With the barriers, XLA repacks the tangents and not the weights, as in turned.py.
-            hidden = jax.lax.optimization_barrier(jnp.inner(into, tangent)).T
+            hidden = jax.lax.optimization_barrier(into @ columns).T[: len(tangent)]
             hidden = jax.lax.optimization_barrier(jnp.where(units[None] < len(first), hidden, 0))
             return total + hidden @ out
 
-        # A backward pass gives nothing to the positions after its token, or to padding.
-        needed = jnp.where(tangent.any(), -(-count // _BLOCK), 0)
         return jax.lax.fori_loop(0, needed, add_block, jnp.zeros_like(tangent))
 
-    return jax.lax.map(of_row, (tangents.swapaxes(0, 1), blocks, counts)).swapaxes(0, 1)
+    # A backward pass gives nothing to the positions after its token, or to padding.
+    needed = jnp.where(jnp.abs(tangents).sum(axis=(0, 2)) == 0, 0, -(-counts // _BLOCK))
+    return jax.lax.map(of_row, (tangents.swapaxes(0, 1), blocks, needed)).swapaxes(0, 1)
 
 
 # JAX cannot transpose a loop whose length varies, so the product is a primitive with its own rules.

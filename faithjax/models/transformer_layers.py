@@ -22,7 +22,7 @@ from faithjax.models.layers import Embedding
 from faithjax.models.norm_tangents import norm_with_shortcut
 from faithjax.models.positions import RelativeBias, add_sinusoids
 from faithjax.models.relative import RelativeVectors, relative_context, relative_scores
-from faithjax.models.turned import MOST_COPIED, transposed
+from faithjax.models.turned import FOR_GRADIENTS, MOST_COPIED, transposed
 from faithjax.numerics.chunking import is_large, map_positions
 
 _T = TypeVar("_T")
@@ -37,7 +37,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 _POSITIONS = ("sinusoids", "fairseq", "relative", "learned", "shaw")
-_FOR_GRADIENTS, _SKIPS_PADDING = _MODES = "for_gradients", "skips_padding"
+_SKIPS_PADDING = "skips_padding"
+_MODES = FOR_GRADIENTS, _SKIPS_PADDING
 _UNUSED_ROWS = 2
 """fairseq's tables of positions start with so many."""
 
@@ -141,16 +142,17 @@ class TransformerLayers(EncoderDecoder):
 
     def for_gradients(self, params: Params) -> Params:
         """Adds transposed kernels, for many derivatives with respect to the embeddings alone."""
-        if _FOR_GRADIENTS in params:
+        if FOR_GRADIENTS in params:
             return params
         is_relu = self.activation == "relu" and not self.gated
         names = [name for name in params if is_relu and name.endswith(".forward.in")]
         names = [name for name in names if params[name]["kernel"].shape[1] >= FEWEST_UNITS]
         names += (name for name in params if name.endswith((".query", ".key")))
-        totals = itertools.accumulate(params[name]["kernel"].size for name in names)
-        names = names[: sum(total <= 2 * MOST_COPIED for total in totals)]
-        turned = transposed({name: params[name]["kernel"] for name in names})
-        return {**params, _FOR_GRADIENTS: turned}
+        kernels = [(name, params[name]["kernel"]) for name in names]
+        kernels.append(("output", self._output_weights(params)))
+        totals = itertools.accumulate(kernel.size for _, kernel in kernels)
+        turned = transposed(dict(kernels[: sum(total <= 2 * MOST_COPIED for total in totals)]))
+        return {**params, FOR_GRADIENTS: turned}
 
     def for_search(self, params: Params, rows: int) -> Params:
         skips: Params = {_SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
@@ -232,7 +234,7 @@ class TransformerLayers(EncoderDecoder):
         return total if self.pre_norm else self._normalized(params, name, total)
 
     def _normalized(self, params: Params, name: str, states: States) -> States:
-        if _FOR_GRADIENTS in params:
+        if FOR_GRADIENTS in params:
             return norm_with_shortcut(self._norm)(params[f"{name}.norm"], states)
         rows = states.reshape(-1, self.width)  # A CPU sums slowly beside an axis of size 1.
         return self._apply(params, f"{name}.norm", rows).reshape(states.shape)
@@ -255,7 +257,7 @@ class TransformerLayers(EncoderDecoder):
     ) -> tuple[Any, Any, Any]:
         """Takes queries and keys, each with its inputs. Gives both, and an addend to the scores."""
         names = f"{name}.query", f"{name}.key"
-        turned = [params.get(_FOR_GRADIENTS, {}).get(name) for name in names]
+        turned = [params.get(FOR_GRADIENTS, {}).get(name) for name in names]
         if not any(part is None for part in (*turned, sides[1][1])):
             projections = [Projection(*side) for side in sides]
             if is_worth_folding(*projections):
@@ -266,7 +268,7 @@ class TransformerLayers(EncoderDecoder):
 
     def _states_for_scores(self, params: Params, name: str, states: States) -> States | None:
         """The inputs of queries or keys, if `_for_scores` has a use for them."""
-        return self._enter(params, name, states) if _FOR_GRADIENTS in params else None
+        return self._enter(params, name, states) if FOR_GRADIENTS in params else None
 
     def _add_context(
         self, params: Params, name: str, states: States, context: PerHead, keep: States
@@ -304,7 +306,7 @@ class TransformerLayers(EncoderDecoder):
     @traced_once
     def _feed_forward(self, params: Params, name: str, states: States, keep: States) -> States:
         inputs = self._enter(params, name, states)
-        if (turned := params.get(_FOR_GRADIENTS, {}).get(f"{name}.in")) is not None:
+        if (turned := params.get(FOR_GRADIENTS, {}).get(f"{name}.in")) is not None:
             update = relu_network((params[f"{name}.in"], turned, params[f"{name}.out"]), inputs)
             return self._leave(params, name, states + keep * update)
         hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))

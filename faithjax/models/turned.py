@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
 
-TURNED = "turned"
+TURNED, FOR_GRADIENTS = "turned", "for_gradients"
 FEW_ROWS = 64
 
 TILE = 16
@@ -50,12 +50,47 @@ def turned_product(
     bias: Float[Array, " outputs"] | None,
 ) -> Float[Array, "rows outputs"]:
     if len(rows) <= FEW_ROWS and _pays(table):
-        filled = jnp.pad(rows, ((0, -len(rows) % TILE * (2 * len(rows) > TILE)), (0, 0)))
         # The barrier keeps XLA from swapping the sides back.
-        product = jax.lax.optimization_barrier(jnp.inner(table, filled)).T[: len(rows)]
+        product = jax.lax.optimization_barrier(jnp.inner(table, in_tiles(rows))).T[: len(rows)]
     else:
         product = jnp.inner(rows, table)
     return product if bias is None else product + bias[None]
+
+
+@jax.custom_batching.custom_vmap
+def step_product(rows: Float[Array, "rows inputs"], layer: Params) -> Float[Array, "rows outputs"]:
+    """A search's `turned_product`. Under `vmap` it joins the rows, which XLA would transpose."""
+    return turned_product(rows, layer[TURNED], layer.get("bias"))
+
+
+@step_product.def_vmap
+def _joined(size: int, are_batched: Any, rows: Array, layer: Params) -> tuple[Array, bool]:
+    if not any(jax.tree.leaves(are_batched[1])):
+        return step_product(jax.lax.collapse(rows, 0, 2), layer).reshape(*rows.shape[:2], -1), True
+    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, are_batched)
+    return jax.vmap(step_product.fun, tuple(axes))(rows, layer), True
+
+
+def in_tiles(rows: Float[Array, "rows inputs"]) -> Float[Array, "filled inputs"]:
+    return jnp.pad(rows, ((0, -len(rows) % TILE * (2 * len(rows) > TILE)), (0, 0)))
+
+
+@jax.custom_vjp
+def turned_both_ways(
+    rows: Float[Array, "rows inputs"],
+    table: Float[Array, "outputs inputs"],
+    kernel: Float[Array, "inputs outputs"],
+) -> Float[Array, "rows outputs"]:
+    """`turned_product`, whose backward pass is turned too. `kernel` is the table's transpose."""
+    return turned_product(rows, table, None)
+
+
+def _backwards(given: tuple[Array, Array, Array], found: Array) -> tuple[Array, Array, None]:
+    rows, table, kernel = given
+    return turned_product(found, kernel, None), (found.T @ rows).astype(table.dtype), None
+
+
+turned_both_ways.defvjp(lambda *given: (turned_both_ways.fun(*given), given), _backwards)
 
 
 @jax.jit
