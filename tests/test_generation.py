@@ -36,3 +36,14 @@ def test_the_rules_are_those_of_transformers(ngram):
         expected = transformers.LogitsProcessorList(theirs)(history, torch.tensor(scores))
         actual = adjust(2, jnp.asarray(scores), jnp.asarray(tokens), step)
         np.testing.assert_allclose(actual, expected, rtol=1e-6)
+
+
+def test_has_rules_tells_whether_any_setting_changes_a_score():
+    changes = {"force_end": True, "min_length": 3, "banned": [[4]], "no_repeat_ngram": 1}
+    changes |= {"repetition_penalty": 2.0, "renormalize": True, "context": [4], "max_length": 3}
+    changes |= {"beam": 2, "length_penalty": 2.0, "stretch": 3, "uncounted": 1}
+    assert changes.keys() == vars(Generation()).keys()
+    scores, tokens = jnp.ones((1, 6)), jnp.array([[3, 4, 0]])
+    for name, value in changes.items():
+        rules = Generation(**{"max_length": 3, name: value})
+        assert rules.has_rules == bool((rules.adjust(2, scores, tokens, jnp.int32(2)) != 1).any())

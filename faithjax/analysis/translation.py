@@ -18,6 +18,7 @@ from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, end_ids
 from faithjax.models.turned import FEW_ROWS, TILE
 from faithjax.numerics import chunking
+from faithjax.runtime.machine import multiplies_bfloat16
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 
@@ -154,7 +155,8 @@ def _search(
         length_penalty=generation.length_penalty,
         early_stopping=early_stopping,
     )
-    return (wide if beam > 1 else greedy_search)(
+    screened = queues and generation.repetition_penalty == 1 and multiplies_bfloat16()
+    return (wide if beam > 1 else functools.partial(greedy_search, screened=screened))(
         model,
         params,
         batch.source,
@@ -162,7 +164,7 @@ def _search(
         max_length=generation.max_length if in_full else min(usual, generation.max_length or usual),
         limits=None if in_full else limits,
         starts=starts,
-        adjust=functools.partial(generation.adjust, model.end_id),
+        adjust=functools.partial(generation.adjust, model.end_id) if generation.has_rules else None,
         at_once=_seats(len(batch.source), batch.source.shape[1], beam) if queues else None,
     )
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from faithjax.decoding.caches import inherit
 from faithjax.decoding.search import Adjust, Decoded, Step, Strategy, search
 from faithjax.models.interface import Cache, Model, Params, is_end
-from faithjax.numerics.probabilities import pick, top_tokens
+from faithjax.numerics.probabilities import pick, row_log_probs, top_tokens
 
 
 class _State(NamedTuple):
@@ -69,9 +69,12 @@ def beam_search(
 
     def choose(state: _State, step: Step) -> tuple[_State, Cache]:
         size, rows = len(step.caps), jnp.arange(len(step.caps))
-        extensions = jax.nn.log_softmax(step.logits.astype(jnp.float32))
-        extensions = step.adjusted(extensions, state.tokens.reshape(size * beam, -1))
-        best = top_tokens(extensions, beam)  # No other extension of a hypothesis can be kept.
+        logits = model.logits(step.params, step.features).astype(jnp.float32)
+        best = top_tokens(logits, beam)  # No other extension of a hypothesis can be kept.
+        extensions = row_log_probs(logits, best[:, 0])
+        if adjust or starts is not None:
+            extensions = step.adjusted(extensions, state.tokens.reshape(size * beam, -1))
+            best = top_tokens(extensions, beam)
         extensions = jnp.take_along_axis(extensions, best, axis=1)
         totals = state.log_probs[..., None] + extensions.reshape(size, beam, -1)
         totals = jnp.where(state.live[:, None], totals.reshape(size, -1), -jnp.inf)

@@ -47,6 +47,12 @@ class Generation:
         if self.beam < 1 or self.length_penalty < 0 or self.repetition_penalty <= 0:
             raise ValueError("the beam or a penalty of the generation settings is out of range")
 
+    @property
+    def has_rules(self) -> bool:
+        """Whether `adjust` changes any score."""
+        bans = self.force_end, self.min_length, self.banned, self.no_repeat_ngram
+        return any(bans) or self.renormalize or self.repetition_penalty != 1
+
     def usual_limit(self, source_length: Length) -> Length:
         return self.stretch * (source_length - self.uncounted) + 10
 

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from faithjax.decoding.search import Adjust, Decoded, Step, Strategy, search
+from faithjax.decoding.screen import Screen
+from faithjax.decoding.search import Adjust, Decoded, Scores, Step, Strategy, search
 from faithjax.models.interface import Cache, Model, Params, is_end
+from faithjax.models.turned import FEW_ROWS
 from faithjax.numerics.probabilities import top_tokens
 
 
@@ -28,6 +30,7 @@ def greedy_search(
     adjust: Adjust | None = None,
     starts: Int[Array, "batch start"] | None = None,
     at_once: int | None = None,
+    screened: bool = False,
 ) -> Decoded:
     """Takes the most probable token at each step, until every sentence has ended.
 
@@ -40,10 +43,14 @@ def greedy_search(
     next. That saves a CPU time, most of all with the longest first. `adjust` then gets each
     sentence by itself, under `vmap`.
 
+    `screened` finds the same tokens with a large output layer mostly in bfloat16, which is quicker
+    on a CPU that multiplies in that. `adjust` may then only ban tokens and add to the logits.
+
     >>> found = faithjax.greedy_search(model, params, batch.source, batch.source_mask, max_length=6)
     >>> found.tokens.shape
     (2, 6)
     """
+    screen = Screen.of(model, params) if screened else None
 
     def first(caps: Int[Array, " batch"]) -> _State:
         shape = len(caps), max_length
@@ -51,8 +58,14 @@ def greedy_search(
         return _State(jnp.full(len(caps), model.start_id, jnp.int32), caps > 0, output)
 
     def choose(state: _State, step: Step) -> tuple[_State, Cache]:
-        scores = step.adjusted(step.logits, state.output.tokens)
-        token = jnp.where(state.live, top_tokens(scores, 1)[:, 0], 0)
+        def adjusted(scores: Scores) -> Scores:
+            return step.adjusted(scores, state.output.tokens)
+
+        if screen and len(step.features) >= FEW_ROWS:
+            token = screen.top_token(step.features, adjusted, state.live)
+        else:
+            token = top_tokens(adjusted(model.logits(step.params, step.features)), 1)[:, 0]
+        token = jnp.where(state.live, token, 0)
         is_now = jnp.arange(max_length)[None] == step.number[:, None]
         output = jax.tree.map(
             lambda steps, new: jnp.where(is_now, new[:, None], steps),

@@ -40,14 +40,16 @@ class Step(NamedTuple):
     """What a search chooses the next tokens from. A sentence has a row for each hypothesis.
 
     Attributes:
-        logits: The model's.
+        params: The model's, in the form for this search.
+        features: The input of its output layer.
         cache: The decoder's, after this step.
         number: How many tokens each sentence has so far.
         caps: How many it may have.
         adjusted: Applies the caller's rules to scores, given the tokens so far.
     """
 
-    logits: Scores
+    params: Params
+    features: Float[Array, "rows width"]
     cache: Cache
     number: Int[Array, " batch"]
     caps: Int[Array, " batch"]
@@ -137,7 +139,7 @@ def search(
 
         inputs = now.memory, now.cache, now.state.previous.ravel()
         features, _, cache = each(lambda _, *rows: model.step(params, *rows), *inputs)
-        step = Step(model.logits(params, features), cache, now.step, now.caps, adjusted)
+        step = Step(params, features, cache, now.step, now.caps, adjusted)
         state, cache = strategy.choose(now.state, step)
         return now._replace(cache=cache, step=now.step + 1, state=state)
 

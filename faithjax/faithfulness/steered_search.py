@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 from faithjax.decoding.caches import inherit, kept_or_undone
 from faithjax.decoding.search import Adjust, start_search
 from faithjax.models.interface import Cache, Heads, Model, Params, is_end, search_params
-from faithjax.numerics.probabilities import pick, token_log_probs, top_tokens
+from faithjax.numerics.probabilities import pick, row_log_probs, top_tokens
 
 LIKELIEST = 5
 """The first token after the given start may be any of so many most probable ones."""
@@ -179,7 +179,7 @@ def steered_search(
         stands = now.live & ~retries & ~(is_trunk & trunk_waits)
 
         token = choose(logits, history, branch, step)
-        log_probs = token_log_probs(logits, token)
+        log_probs = pick(row_log_probs(logits, likeliest), token)
         picture = model.attention_score(used[:, :, :, None])[:, 0].astype(jnp.float32)
         written = jnp.where(stands, step, max_length)
         output = jax.tree.map(

@@ -26,6 +26,14 @@ def token_log_probs(
     return behind - jnp.log1p(jnp.expm1(behind) + others)
 
 
+def row_log_probs(
+    logits: Float[Array, "rows vocabulary"], best: Int[Array, " rows"]
+) -> Float[Array, "rows vocabulary"]:
+    """`log_softmax` for a search, which knows each row's best token and so saves a pass."""
+    by_token = logits.T - logits.T[best, jnp.arange(len(best))][None]  # In `top_tokens`' order.
+    return (by_token - jnp.log(jnp.exp(by_token).sum(axis=0, keepdims=True))).T
+
+
 def pick(values: Shaped[Array, "*shape n"], index: Int[Array, "*shape"]) -> Shaped[Array, "*shape"]:
     """One entry of the last axis for each row."""
     return jnp.take_along_axis(values, index[..., None], axis=-1)[..., 0]
