@@ -10,6 +10,7 @@ from helpers import ROOT
 from released.cases import FILES
 
 import faithjax
+from faithjax.analysis import batches
 from faithjax.runtime import programs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
@@ -64,9 +65,29 @@ def test_the_quick_level_changes_no_score_and_gives_way_to_the_users(monkeypatch
         monkeypatch.setattr(programs, "cpu_threads", lambda: 2)
         assert len(programs.compiler_options()) == 3
         np.testing.assert_allclose(scores(), expected, rtol=1e-3, atol=1e-5)
+        assert dict(programs.compiler_options(optimized=False))[programs._LEVEL] == 0
+        monkeypatch.setattr(programs, "_UNOPTIMIZED", (("xla_cpu_dropped_long_ago", 1),))
+        assert programs.compiler_options(optimized=False) == programs.compiler_options()
         monkeypatch.setattr(programs, "_ON_ONE_CORE", (("xla_cpu_dropped_long_ago", 1),))
         assert len(programs.compiler_options()) == 1
         monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
         assert not programs.compiler_options()
     finally:
         jax.config.update("jax_disable_most_optimizations", True)
+
+
+def test_only_a_light_jobs_first_sentences_run_unoptimised_and_they_get_the_same(monkeypatch):
+    def options(*, optimized):
+        levels.append(int(optimized))
+        return ((programs._LEVEL, 1),) if optimized else programs._if_known(programs._UNOPTIMIZED)
+
+    levels, model = [], faithjax.load(FILES / "models/lstm")
+    monkeypatch.setattr(batches, "compiler_options", options)
+    monkeypatch.setattr(batches, "_FEW_TOKENS", 5)
+    assert len({model.translate(["der Hund"])[0] for _ in range(3)}) == 1
+    assert levels[:3] == [0, 0, 1]
+    model.attribute(["der Hund"], ["the dog"], methods=["attention"])
+    model.attribute(["der Hund"], ["the dog"], methods=["saliency"])
+    monkeypatch.setattr(batches, "_FEW_PASSES", 5)
+    model.attribute(["der Hund"], ["the dog"], methods=["shifted_attention"])
+    assert levels[3:] == [0, 1, 1]

@@ -22,6 +22,9 @@ from faithjax.storage.translator import Translator
 _LONG_TEXT = 10_000
 """Beyond this many sentences, compiling more batch shapes pays off even for a small model."""
 
+_FEW_TOKENS, _FEW_PASSES = 1_000, 3_000
+"""A job's first so many tokens run unoptimised, unless a call takes more passes of a token."""
+
 _AHEAD = 8
 """The most batches whose results wait for the caller."""
 
@@ -38,6 +41,7 @@ class Job(NamedTuple):
         passes: The cost of a sentence in forward passes, roughly: one figure, or one for each.
         dealt: Each batch gets sentences of all its shape's lengths, and so as much work.
         weights: Adds the copies of parameters that the function would make on each call.
+        heavy: Even one sentence is worth the compiler's optimising.
     """
 
     label: str
@@ -48,6 +52,7 @@ class Job(NamedTuple):
     passes: float | Sequence[float]
     dealt: bool = False
     weights: Callable[[Model, Params], Params] | None = None
+    heavy: bool = False
 
 
 def for_search(model: Model, params: Params) -> Params:
@@ -68,9 +73,10 @@ def map_ids(
     further keywords: the names of their axes, such as `"target source"`, and an array for each
     sentence. They are padded with -1 along those two axes.
     """
+    if not any(sources):
+        return
     static = tuple(sorted(job.static.items()))
-    params = _kept_weights(translator, job) if any(sources) else translator.params
-    shared = devices.replicate((params, dict(job.traced)))
+    shared = devices.replicate((_kept_weights(translator, job), dict(job.traced)))
     split = devices.is_split(translator.params)
     usual = (
         job.tokens
@@ -89,6 +95,7 @@ def map_ids(
         known=translator.shapes.setdefault((job.function, static), {}),
         dealt=job.dealt,
     )
+    options = compiler_options(optimized=job.heavy or _is_busy(translator, job, static, lengths))
     programs, precision = Programs(), chosen_precision()
 
     def start(indices: Sequence[int], shape: tuple[int, int, int]) -> Any:
@@ -103,7 +110,7 @@ def map_ids(
         }
         by_row = devices.split((translator.batch(*sides, (count, *shape[1:])), padded), rows)
         with jax.default_matmul_precision(precision):
-            return _run(job.function, translator.model, static, split, shared, by_row)
+            return _run(options, job.function, translator.model, static, split, shared, by_row)
 
     bar = progress_bar(job.label, total=sum(map(all, lengths)), unit="sentence", keep=False)
     with bar, capacity.when_out_of_memory(f"give a --batch_tokens below {tokens}"):
@@ -115,11 +122,21 @@ def map_ids(
             bar.update(len(indices))
 
 
+def _is_busy(translator: Translator, job: Job, static: Any, lengths: Sequence[Any]) -> bool:
+    """Counts a call in. On a few dozen sentences, slow code loses less than optimising it takes."""
+    tokens = np.max(lengths, axis=1)
+    translator.seen[job.function, static] += tokens.sum()
+    is_old = translator.seen[job.function, static] > _FEW_TOKENS
+    return bool(is_old or np.sum(tokens * job.passes) > _FEW_PASSES)
+
+
 def _kept_weights(translator: Translator, job: Job) -> Params:
     """A large model keeps a job's copies until a user replaces one of its parameters."""
-    params, leaves = translator.params, jax.tree.leaves(translator.params)
-    are_fixed = all(isinstance(leaf, jax.Array) for leaf in leaves)  # NumPy's may change in place.
-    if not (job.weights and are_fixed and chunking.is_large(params)) or devices.is_split(params):
+    params = translator.params
+    if not (job.weights and chunking.is_large(params)) or devices.is_split(params):
+        return params
+    leaves = jax.tree.leaves(params)
+    if not all(isinstance(leaf, jax.Array) for leaf in leaves):  # NumPy's may change in place.
         return params
     made_from, kept = translator.derived.get(job.weights, ([], params))
     if [*map(id, made_from)] != [*map(id, leaves)]:
@@ -168,8 +185,8 @@ def _side_by_side(
         pool.shutdown(cancel_futures=True)
 
 
-def _run(*arguments: Any) -> Any:
-    return _jitted(compiler_options())(*arguments)
+def _run(options: Options, *arguments: Any) -> Any:
+    return _jitted(options)(*arguments)
 
 
 @functools.cache

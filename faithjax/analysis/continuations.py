@@ -108,9 +108,10 @@ def continue_from(
         "kept": ("edit source", [kept] * len(parts)),
     }
     traced = {"heads": heads, **_marks(translator)}
-    tiles = 1 + (min(len(starts), size) > _MANY_BRANCHES) if is_large(translator.params) else 4
+    are_many = min(len(starts), size) > _MANY_BRANCHES
+    tiles = 1 + are_many if is_large(translator.params) else 4
     static = {"generation": translator.generation, "rows": min(TILE * scale() * tiles, size)}
-    job = Job("steer", _search, static, traced, tokens=1, passes=1, weights=for_search)
+    job = Job("steer", _search, static, traced, 1, 1, weights=for_search, heavy=are_many)
     sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))
     found = dict(map_ids(translator, job, sources, targets, extras))
 

@@ -27,23 +27,33 @@ _ON_ONE_CORE = (
 )
 """With these, small operations stay on the core whose cache holds their inputs."""
 
+_UNOPTIMIZED = (
+    (_LEVEL, 0),
+    ("xla_cpu_use_fusion_emitters", False),
+    ("xla_cpu_parallel_codegen_split_count", 1),
+    ("xla_cpu_opt_preset", "CPU_OPT_PRESET_FAST_COMPILE"),
+)
+"""With these, all kernels are one module, which LLVM translates without a second look."""
+
 SIDE_BY_SIDE = 2
 """The batches that a CPU runs at once. One alone has many operations too small to share out."""
 
 Options: TypeAlias = tuple[tuple[str, int | str], ...]
 
 
-def compiler_options() -> Options:
+def compiler_options(*, optimized: bool = True) -> Options:
     """For programs that do not train, unless the user has chosen a level of optimisation.
 
     On a CPU, LLVM's first level compiles them sooner than its highest, and they run as quickly.
+    Unless `optimized`, they compile in a third of that time, and only matrix products stay quick.
     """
     chosen = _LEVEL in os.environ.get("XLA_FLAGS", "") or jax.config.read(
         "jax_disable_most_optimizations"
     )
     if chosen or jax.default_backend() != "cpu":
         return ()
-    return ((_LEVEL, 1), *(_if_known(_ON_ONE_CORE) if cpu_threads() <= SIDE_BY_SIDE else ()))
+    level = (not optimized and _if_known(_UNOPTIMIZED)) or ((_LEVEL, 1),)
+    return *level, *(_if_known(_ON_ONE_CORE) if cpu_threads() <= SIDE_BY_SIDE else ())
 
 
 @functools.cache

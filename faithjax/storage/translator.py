@@ -55,7 +55,7 @@ class Translator:
         skip_long: A sentence over the limit counts as empty, instead of being refused.
         batch_tokens: The positions in a batch, in place of what suits the device.
         shapes: By function, the shapes that it has been traced or compiled for so far.
-        seen: By function, the number of sentences that it has run on.
+        seen: By function, the sentences that it has run on, and with its settings, the tokens.
         derived: By function, results that are worth keeping, such as the `remembered` ones.
     """
 

@@ -88,7 +88,16 @@ class Stressing(Probe[Any]):
         tokens, weights = _BATCH_TOKENS, gradient_params if settings.unseen else None
         if settings.unseen:
             tokens = gradient_tokens(translator.params, _BATCH_TOKENS // 2)
-        self._job = Job("stress", _measure, static, traced, tokens, passes, weights=weights)
+        self._job = Job(
+            "stress",
+            _measure,
+            static,
+            traced,
+            tokens,
+            passes,
+            weights=weights,
+            heavy=settings.unseen,
+        )
 
     def describe(self) -> Json:
         return {
