@@ -1,4 +1,4 @@
-"""What someone waits for who starts with an empty cache: each job runs once, in a new process."""
+"""What someone waits for who starts with an empty cache: each run has a new process."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from benchmarks.speed.race import Setup, Task, once
 from faithjax.cli.main import run
 from faithjax.storage.files import Json, write_lines
 
-SENTENCES, PAIRS = 12, 96
+SENTENCES, PAIRS, EXPLAIN_ROUNDS = 12, 96, 3
 
 
 def sentences(setup: Setup) -> Json:
@@ -40,8 +40,10 @@ def explain(setup: Setup) -> Json:
         settings = os.environ | {"PYTHONPATH": str(checkout)}
         return json.loads(subprocess.check_output(command, env=settings))
 
-    found = {"ours": seconds(Path(faithjax.__file__).parents[1])}
-    return found | ({"peer": seconds(setup.before)} if setup.before else {})
+    sides = {"ours": Path(faithjax.__file__).parents[1]}
+    sides |= {"peer": setup.before} if setup.before else {}
+    rounds = [list(map(seconds, sides.values())) for _ in range(EXPLAIN_ROUNDS)]
+    return dict(zip(sides, np.median(rounds, axis=0).tolist(), strict=True))
 
 
 def process(setup: Setup) -> Json:
