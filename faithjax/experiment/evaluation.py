@@ -86,7 +86,8 @@ def evaluate_on(
     """A run's figures on a further test set, without the slow checks. They are stored too."""
     if not (path := folder / f"{name}.summary.json").is_file():
         quick = dataclasses.replace(settings, unseen=False, by_head=False)
-        write_json(path, _stress(translator, name, split, quick, folder))
+        # A copy forgets what has been compiled, so that it rounds as in a run that resumes here.
+        write_json(path, _stress(dataclasses.replace(translator), name, split, quick, folder))
     return read_json(path)
 
 
