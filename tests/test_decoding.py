@@ -280,3 +280,16 @@ def test_a_large_tied_table_goes_on_the_left_of_the_same_product(monkeypatch):
         assert ("optimization_barrier" in program.as_text()) == (size == 0)
         expected = features @ np.array(table).T + np.array(bias)
         np.testing.assert_allclose(program.compile()(params, features), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("at_once", [None, 2])
+@pytest.mark.parametrize("options", [{}, {"beam": 2}], ids=["greedy", "beam"])
+def test_a_search_of_a_large_vocabulary_is_the_same_with_64_bits(options, at_once):
+    model = dataclasses.replace(MODEL, target_vocabulary=4100)
+    params, batch = random_params(model), faithjax.make_batch(SOURCES, [[]] * len(SOURCES))
+    function = faithjax.beam_search if options else faithjax.greedy_search
+    given = model, params, batch.source, batch.source_mask
+    expected = function(*given, max_length=4, **options)
+    with jax.enable_x64(True):
+        found = function(*given, max_length=4, at_once=at_once, **options)
+    jax.tree.map(np.testing.assert_array_equal, found, expected)

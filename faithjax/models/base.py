@@ -14,8 +14,8 @@ from faithjax.models.interface import Params, Tokens
 from faithjax.models.layers import Embedding
 from faithjax.models.mixture import OutputLayer
 from faithjax.models.turned import (
+    BACKWARD,
     FEW_ROWS,
-    FOR_GRADIENTS,
     TURNED,
     dense_layer,
     step_product,
@@ -95,7 +95,7 @@ class Architecture(NamedLayers):
         self, params: Params, features: Float[Array, "*shape width"]
     ) -> Float[Array, "*shape vocabulary"]:
         rows, bias = features.reshape(-1, features.shape[-1]), params.get("output", {}).get("bias")
-        weights, copy = self._output_weights(params), params.get(FOR_GRADIENTS, {}).get("output")
+        weights, copy = self._output_weights(params), params.get(BACKWARD)
         if copy is not None:
             table, kernel = (weights, copy) if self.tied_output else (copy, weights)
             logits = turned_both_ways(rows, table, kernel) + (0 if bias is None else bias[None])

@@ -71,4 +71,5 @@ def top_tokens(logits: Float[Array, "rows vocabulary"], count: int) -> Int[Array
     blocks = jnp.sort(best_tokens(highest, count))  # So that the lower id wins a tie.
     ids = (blocks[..., None] * _BLOCK + jnp.arange(_BLOCK)[None, None]).reshape(rows, -1)
     best = best_tokens(by_token[ids, jnp.arange(rows)[:, None]], count)
-    return jnp.minimum(jnp.take_along_axis(ids, best, axis=1), size - 1)  # NaN may lead beyond.
+    best = jnp.take_along_axis(ids, best, axis=1).astype(jnp.int32)
+    return jnp.minimum(best, size - 1)  # NaN may lead beyond.
