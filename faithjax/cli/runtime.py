@@ -31,6 +31,8 @@ def cache_compilations() -> None:
         programs = folder / "compiled" / fingerprint([platform.machine(), _processor_features()])
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(programs)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
+        # JAX's limit of a second would leave out the unoptimised programs.
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
 @contextlib.contextmanager
