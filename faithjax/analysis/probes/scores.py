@@ -243,16 +243,7 @@ def _read(
     tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
     passes = [max(count, _MORE_SHAPES) for count in passes]
     weights = gradient_params if any(METHODS[name].gradient for name in methods) else None
-    job = Job(
-        "score",
-        _measure,
-        static,
-        traced,
-        tokens,
-        passes,
-        weights=weights,
-        heavy=is_heavy,
-    )
+    job = Job("score", _measure, static, traced, tokens, passes, weights=weights, heavy=is_heavy)
     words = [example.source.numbers for example in examples]
     return map_examples(translator, job, examples, words=("source", words), **extras)
 
