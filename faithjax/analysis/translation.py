@@ -18,7 +18,7 @@ from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, end_ids
 from faithjax.models.turned import FEW_ROWS, TILE
 from faithjax.numerics import chunking
-from faithjax.runtime.machine import multiplies_bfloat16
+from faithjax.runtime.instructions import multiplies_bfloat16
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from faithjax.errors import InputError
+from faithjax.runtime.instructions import processor_features
 from faithjax.storage.files import cache_folder, fingerprint
 
 _CACHE_BYTES = 2**31
@@ -28,7 +29,7 @@ def cache_compilations() -> None:
     """Keeps compiled programs for later commands, unless the user has set that up otherwise."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := cache_folder()):
         # Hosts may share a home folder, and code for one processor can crash another.
-        programs = folder / "compiled" / fingerprint([platform.machine(), _processor_features()])
+        programs = folder / "compiled" / fingerprint([platform.machine(), processor_features()])
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(programs)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
         # JAX's limit of a second would leave out the unoptimised programs.
@@ -69,9 +70,3 @@ def _is_distributed(flags: argparse.Namespace) -> bool:
 
 def _nowhere() -> contextlib.AbstractContextManager:
     return Path(os.devnull).open("w", encoding="utf-8")
-
-
-def _processor_features() -> str:
-    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    return platform.processor()

@@ -48,15 +48,11 @@ def differences(before: Json, now: Json) -> str:
 
 def processor() -> str:
     """The CPU's name, family and model. Virtual machines give one name to several generations."""
-    with contextlib.suppress(KeyError):
-        info = _cpu_info()
+    with contextlib.suppress(OSError, KeyError):
+        lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
+        info = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
         return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
     return platform.processor() or platform.machine()
-
-
-def multiplies_bfloat16() -> bool:
-    """Whether the CPU has instructions for that, as AMD's have since Zen 4."""
-    return "avx512_bf16" in _cpu_info().get("flags", "").split()
 
 
 def cpu_threads() -> int:
@@ -65,11 +61,3 @@ def cpu_threads() -> int:
         if os.environ.get(name, "").isdecimal():
             return int(os.environ[name])
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _cpu_info() -> dict[str, str]:
-    """What Linux says of the first core. Other systems say nothing."""
-    with contextlib.suppress(OSError):
-        lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
-        return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-    return {}
