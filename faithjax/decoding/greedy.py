@@ -50,7 +50,7 @@ def greedy_search(
     >>> found.tokens.shape
     (2, 6)
     """
-    screen = Screen.of(model, params) if screened else None
+    screen = Screen.of(model, params) if screened and len(source) >= FEW_ROWS else None
 
     def first(caps: Int[Array, " batch"]) -> _State:
         shape = len(caps), max_length
