@@ -2,9 +2,10 @@
 
 import collections
 import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -27,6 +28,10 @@ _FEW_TOKENS, _FEW_PASSES = 1_000, 3_000
 
 _AHEAD = 8
 """The most batches whose results wait for the caller."""
+
+_copying = threading.Lock()
+
+Weights: TypeAlias = Callable[[Model, Params], Params]
 
 
 class Job(NamedTuple):
@@ -51,7 +56,7 @@ class Job(NamedTuple):
     tokens: int
     passes: float | Sequence[float]
     dealt: bool = False
-    weights: Callable[[Model, Params], Params] | None = None
+    weights: Weights | None = None
     heavy: bool = False
 
 
@@ -76,7 +81,7 @@ def map_ids(
     if not any(sources):
         return
     static = tuple(sorted(job.static.items()))
-    shared = devices.replicate((_kept_weights(translator, job), dict(job.traced)))
+    shared = devices.replicate((kept_weights(translator, job.weights), dict(job.traced)))
     split = devices.is_split(translator.params)
     usual = (
         job.tokens
@@ -85,8 +90,8 @@ def map_ids(
     )
     tokens = translator.batch_tokens or usual
     lengths = [(len(s), len(t)) for s, t in zip(sources, targets or sources, strict=True)]
-    translator.seen[job.function] += sum(map(all, lengths))
-    is_long = translator.seen[job.function] > _LONG_TEXT
+    translator.sentences_seen[job.function] += sum(map(all, lengths))
+    is_long = translator.sentences_seen[job.function] > _LONG_TEXT
     cost = 1.0 if is_long else capacity.position_cost(translator.params)
     groups = inference_groups(
         lengths,
@@ -125,24 +130,24 @@ def map_ids(
 def _is_busy(translator: Translator, job: Job, static: Any, lengths: Sequence[Any]) -> bool:
     """Counts a call in. On a few dozen sentences, slow code loses less than optimising it takes."""
     tokens = np.max(lengths, axis=1)
-    translator.seen[job.function, static] += tokens.sum()
-    is_old = translator.seen[job.function, static] > _FEW_TOKENS
+    translator.tokens_seen[job.function, static] += tokens.sum()
+    is_old = translator.tokens_seen[job.function, static] > _FEW_TOKENS
     return bool(is_old or np.sum(tokens * job.passes) > _FEW_PASSES)
 
 
-def _kept_weights(translator: Translator, job: Job) -> Params:
+def kept_weights(translator: Translator, weights: Weights | None) -> Params:
     """A large model keeps a job's copies until a user replaces one of its parameters."""
     params = translator.params
-    if not (job.weights and chunking.is_large(params)) or devices.is_split(params):
+    if not (weights and chunking.is_large(params)) or devices.is_split(params):
         return params
     leaves = jax.tree.leaves(params)
     if not all(isinstance(leaf, jax.Array) for leaf in leaves):  # NumPy's may change in place.
         return params
-    made_from, kept = translator.derived.get(job.weights, ([], params))
-    if [*map(id, made_from)] != [*map(id, leaves)]:
-        with capacity.when_out_of_memory("load the model with --dtype=bfloat16"):
-            kept = jax.block_until_ready(job.weights(translator.model, params))
-        translator.derived[job.weights] = leaves, kept
+    with _copying, capacity.when_out_of_memory("load the model with --dtype=bfloat16"):
+        made_from, kept = translator.derived.get(weights, ([], params))
+        if [*map(id, made_from)] != [*map(id, leaves)]:
+            kept = jax.block_until_ready(weights(translator.model, params))
+            translator.derived[weights] = leaves, kept
     return kept
 
 

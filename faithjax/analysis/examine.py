@@ -4,12 +4,13 @@ import abc
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from faithjax.alignment.aligner import FixedRule, Rule
-from faithjax.analysis.batches import Job, map_ids
+from faithjax.analysis.batches import Job, has_spare_cores, map_ids
 from faithjax.analysis.example import Example, Side
 from faithjax.analysis.notices import Notices
 from faithjax.analysis.pairs import refuse_long_lines
@@ -82,14 +83,20 @@ class Probe(abc.ABC, Generic[_T]):
         """The keys that an example gets if `run` skips it."""
         return {}
 
+    def prepare(self) -> None:
+        """Derives what `run` will need of the model, on a spare core while the text is read."""
+
 
 def examine(
     direction: Direction, texts: Texts, probes: Sequence[Probe] = (), **options: Any
 ) -> Iterator[Example]:
     """Yields each pair when the probes have run on its chunk. It takes `read_chunks`' options."""
-    for examples in read_chunks(direction, texts, **options):
-        run_probes(probes, examples)
-        yield from examples
+    with ThreadPoolExecutor(1) as pool:
+        preparing = pool.map(lambda probe: probe.prepare(), probes if has_spare_cores() else ())
+        for examples in read_chunks(direction, texts, **options):
+            list(preparing)
+            run_probes(probes, examples)
+            yield from examples
 
 
 def run_probes(probes: Sequence[Probe], examples: Sequence[Example]) -> None:

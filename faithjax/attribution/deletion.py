@@ -47,12 +47,15 @@ def deletion_falls(model: Model, params: Params, batch: Batch, words: Words | No
     nth = jnp.cumsum(leads, axis=1) - 1
     word = jnp.where(leaders < 0, -2, jnp.take_along_axis(nth, leaders, axis=1))
 
-    def without(n: Int[Array, ""]) -> Float[Array, "batch target"]:
-        features = _features_without(model, params, batch, word == n)
-        return token_log_probs(model.logits(params, features), batch.target)
+    def without(numbers: Int[Array, " size"]) -> Float[Array, "size batch target"]:
+        features = jax.vmap(lambda n: _features_without(model, params, batch, word == n))(numbers)
+        # Under `vmap`, the output layer would take its rows for few, and transpose the logits.
+        logits = model.logits(params, jax.lax.collapse(features, 0, 2))
+        found = token_log_probs(logits, jnp.tile(batch.target, (len(numbers), 1)))
+        return found.reshape(len(numbers), *batch.target.shape)
 
     def chunk(numbers: Int[Array, " size"]) -> Float[Array, "size batch target"]:
-        run = jax.jit(lambda: jax.vmap(without)(numbers))  # So that it is traced once.
+        run = jax.jit(lambda: without(numbers))  # So that it is traced once.
         unused = jax.eval_shape(run)
         return jax.lax.cond(
             numbers[0] <= nth.max(), run, lambda: jnp.zeros(unused.shape, unused.dtype)

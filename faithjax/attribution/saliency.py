@@ -10,7 +10,6 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from faithjax.attribution.case import Matrix
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, Trace, decoder_inputs, encode
-from faithjax.models.turned import for_backward
 from faithjax.numerics.chunking import if_needed, is_large, passes_at_once, scale
 from faithjax.numerics.derivatives import row_products
 from faithjax.numerics.probabilities import token_log_probs
@@ -99,8 +98,7 @@ def traced_pass(
 
     def scores(along: Sides, foils: Int[Array, "batch target"] | None = None) -> GradientScores:
         # Token t reads only the features of step t, so the output layer is differentiated once.
-        given = model, for_backward(quick), batch, features, foils
-        at_features = jax.grad(log_likelihood, argnums=3)(*given)
+        at_features = jax.grad(log_likelihood, argnums=3)(model, quick, batch, features, foils)
 
         def column(here: Bool[Array, "1 source 1"]) -> Float[Array, "batch target"]:
             return row_products(push(jnp.where(here, along.source, 0)), at_features)

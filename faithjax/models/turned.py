@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
 
-TURNED, FOR_GRADIENTS, BACKWARD = "turned", "for_gradients", "backward"
+TURNED, FOR_GRADIENTS = "turned", "for_gradients"
 FEW_ROWS = 64
 
 TILE = 16
@@ -73,30 +73,6 @@ def _joined(size: int, are_batched: Any, rows: Array, layer: Params) -> tuple[Ar
 
 def in_tiles(rows: Float[Array, "rows inputs"]) -> Float[Array, "filled inputs"]:
     return jnp.pad(rows, ((0, -len(rows) % TILE * (2 * len(rows) > TILE)), (0, 0)))
-
-
-def for_backward(params: Params) -> Params:
-    """Lets `logits` use a kept copy of the output layer, which rules out forward mode."""
-    copy = params.get(FOR_GRADIENTS, {}).get("output") if isinstance(params, dict) else None
-    return params if copy is None else {**params, BACKWARD: copy}
-
-
-@jax.custom_vjp
-def turned_both_ways(
-    rows: Float[Array, "rows inputs"],
-    table: Float[Array, "outputs inputs"],
-    kernel: Float[Array, "inputs outputs"],
-) -> Float[Array, "rows outputs"]:
-    """`turned_product`, whose backward pass is turned too. `kernel` is the table's transpose."""
-    return turned_product(rows, table, None)
-
-
-def _backwards(given: tuple[Array, Array, Array], found: Array) -> tuple[Array, Array, None]:
-    rows, table, kernel = given
-    return turned_product(found, kernel, None), (found.T @ rows).astype(table.dtype), None
-
-
-turned_both_ways.defvjp(lambda *given: (turned_both_ways.fun(*given), given), _backwards)
 
 
 @jax.jit

@@ -38,6 +38,10 @@ class Alongside(Probe[tuple[Probe, Any]]):
             yield from results(self.first)
             yield from later.result()
 
+    def prepare(self) -> None:
+        self.last.prepare()
+        self.first.prepare()
+
     def write(self, found: tuple[Probe, Any], example: Example) -> Findings:
         return found[0].write(found[1], example)
 

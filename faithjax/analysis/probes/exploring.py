@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from faithjax.analysis.batches import for_search, kept_weights
 from faithjax.analysis.continuations import Start, Wording, continue_from, continuing, word_at
 from faithjax.analysis.edits import change_of, pieces_of
 from faithjax.analysis.example import Example
@@ -45,6 +46,10 @@ class Exploring(Stressing):
         # One head alone is the `attention` score already.
         super().__init__(translator, settings, each_head=attention_shape(translator) != (1, 1))
         self._pointing = pointing
+
+    def prepare(self) -> None:
+        kept_weights(self._translator, for_search)
+        continuing(self._translator)
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, _Found]]:
         for example, measures in super().run(examples):

@@ -12,7 +12,7 @@ from jaxtyping import Array, Int
 from faithjax.alignment.aligner import by_piece, links_above
 from faithjax.alignment.evidence import HEADS, LIKELIHOOD, SPELLING, Evidence, gather
 from faithjax.alignment.links import extract_links, word_links_above
-from faithjax.analysis.batches import Job, has_spare_cores
+from faithjax.analysis.batches import Job, Weights, has_spare_cores, kept_weights
 from faithjax.analysis.examine import Direction, Probe, map_examples
 from faithjax.analysis.example import Example, Scored
 from faithjax.analysis.heads import attention_shape, choose_heads
@@ -85,6 +85,9 @@ class Scoring(Probe[dict[str, Scored]]):
 
     def __post_init__(self) -> None:
         check_supported(self.direction.translator.model, self.settings.methods)
+
+    def prepare(self) -> None:
+        kept_weights(self.direction.translator, _weights(self.settings.methods))
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, dict[str, Scored]]]:
         translator, _, rule, _ = self.direction
@@ -216,14 +219,14 @@ def _scores(
     is_slow = len(examples) == 1 and is_large(translator.params) and has_spare_cores()
     is_mean = settings.samples % 2 == 0 and not settings.target_prefix
     halved = served_by_copies(methods) if is_slow and is_mean else []
-    if others := [name for name in methods if name not in halved]:
-        yield from ((e, found) for e, (found, _) in _read(translator, examples, settings, others))
     if halved:
         half = dataclasses.replace(settings, samples=settings.samples // 2)
         firsts = "sample", list(np.array([[0], [half.samples]], np.int32))
         results = _read(translator, [*examples] * 2, half, halved, first_sample=firsts)
         if halves := [found for _, (found, _) in results]:
             yield examples[0], jax.tree.map(lambda one, two: (one + two) / 2, *halves)
+    if others := [name for name in methods if name not in halved]:
+        yield from ((e, found) for e, (found, _) in _read(translator, examples, settings, others))
 
 
 def _read(
@@ -242,10 +245,15 @@ def _read(
     is_heavy = sum(passes) > sum(lengths)
     tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
     passes = [max(count, _MORE_SHAPES) for count in passes]
-    weights = gradient_params if any(METHODS[name].gradient for name in methods) else None
+    weights = _weights(methods)
     job = Job("score", _measure, static, traced, tokens, passes, weights=weights, heavy=is_heavy)
     words = [example.source.numbers for example in examples]
     return map_examples(translator, job, examples, words=("source", words), **extras)
+
+
+def _weights(methods: Sequence[str]) -> Weights | None:
+    by_gradient = any(METHODS[name].gradient for name in methods if name in METHODS)
+    return gradient_params if by_gradient else None
 
 
 def _measure(
