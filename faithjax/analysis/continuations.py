@@ -195,7 +195,7 @@ def _search(
             rows=rows,
             max_length=max(usual, batch.target.shape[1] + _ROOM),
             limits=jnp.maximum(generation.usual_limit(pair.source_mask.sum()), lengths + _ROOM),
-            adjust=functools.partial(generation.adjust, model.end_id),
+            adjust=functools.partial(generation.for_ranking.adjust, model.end_id),
             **options,
         )
 

@@ -155,6 +155,7 @@ def _search(
         length_penalty=generation.length_penalty,
         early_stopping=early_stopping,
     )
+    rules = generation if beam > 1 else generation.for_ranking
     screened = queues and generation.repetition_penalty == 1 and multiplies_bfloat16()
     return (wide if beam > 1 else functools.partial(greedy_search, screened=screened))(
         model,
@@ -164,7 +165,7 @@ def _search(
         max_length=generation.max_length if in_full else min(usual, generation.max_length or usual),
         limits=None if in_full else limits,
         starts=starts,
-        adjust=functools.partial(generation.adjust, model.end_id) if generation.has_rules else None,
+        adjust=functools.partial(rules.adjust, model.end_id) if rules.has_rules else None,
         at_once=_seats(len(batch.source), batch.source.shape[1], beam) if queues else None,
     )
 

@@ -70,11 +70,14 @@ def beam_search(
     def choose(state: _State, step: Step) -> tuple[_State, Cache]:
         size, rows = len(step.caps), jnp.arange(len(step.caps))
         logits = model.logits(step.params, step.features).astype(jnp.float32)
-        best = top_tokens(logits, beam)  # No other extension of a hypothesis can be kept.
-        extensions = row_log_probs(logits, best[:, 0])
+        # Only the best `beam` extensions of a hypothesis can be kept.
         if adjust or starts is not None:
-            extensions = step.adjusted(extensions, state.tokens.reshape(size * beam, -1))
+            history = state.tokens.reshape(size * beam, -1)
+            extensions = step.adjusted(row_log_probs(logits), history)
             best = top_tokens(extensions, beam)
+        else:
+            best = top_tokens(logits, beam)
+            extensions = row_log_probs(logits, best[:, 0])
         extensions = jnp.take_along_axis(extensions, best, axis=1)
         totals = state.log_probs[..., None] + extensions.reshape(size, beam, -1)
         totals = jnp.where(state.live[:, None], totals.reshape(size, -1), -jnp.inf)

@@ -1,12 +1,15 @@
 """A pretrained model's rules for generating."""
 
 import dataclasses
+from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Length
+from faithjax.numerics.probabilities import joined_log_probs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Generation:
         bans = self.force_end, self.min_length, self.banned, self.no_repeat_ngram
         return any(bans) or self.renormalize or self.repetition_penalty != 1
 
+    @property
+    def for_ranking(self) -> Self:
+        """The rules for a search that goes by each step's order alone, as a greedy one does."""
+        return dataclasses.replace(self, renormalize=False)
+
     def usual_limit(self, source_length: Length) -> Length:
         return self.stretch * (source_length - self.uncounted) + 10
 
@@ -83,7 +91,9 @@ class Generation:
             for back in range(1, self.no_repeat_ngram):
                 follows &= jnp.roll(history, back, axis=1) == history[:, now - back, None]
             scores = jnp.where(marked(follows), -jnp.inf, scores)
-        for *lead, last in self.banned:
+        if singles := [ban[0] for ban in self.banned if len(ban) == 1]:
+            scores = jnp.where(np.isin(range(scores.shape[1]), singles)[None], -jnp.inf, scores)
+        for *lead, last in (ban for ban in self.banned if len(ban) > 1):
             recent = jax.lax.dynamic_slice_in_dim(history, now - len(lead), len(lead), axis=1)
             led = jnp.all(recent == jnp.array([lead], history.dtype), axis=1)
             scores = scores.at[:, last].set(jnp.where(led, -jnp.inf, scores[:, last]))
@@ -92,4 +102,4 @@ class Generation:
         if self.force_end and self.max_length:
             only_end = jnp.where(ids == end_id, 0, -jnp.inf)
             scores = jnp.where(step + 1 == self.max_length, only_end, scores)
-        return jax.nn.log_softmax(scores) if self.renormalize else scores
+        return joined_log_probs(scores) if self.renormalize else scores

@@ -27,11 +27,27 @@ def token_log_probs(
 
 
 def row_log_probs(
-    logits: Float[Array, "rows vocabulary"], best: Int[Array, " rows"]
+    logits: Float[Array, "rows vocabulary"], best: Int[Array, " rows"] | None = None
 ) -> Float[Array, "rows vocabulary"]:
-    """`log_softmax` for a search, which knows each row's best token and so saves a pass."""
-    by_token = logits.T - logits.T[best, jnp.arange(len(best))][None]  # In `top_tokens`' order.
+    """`log_softmax` for a search, in `top_tokens`' order. Each row's `best` token saves a pass."""
+    by_token = jax.lax.optimization_barrier(logits.T)  # Or XLA would undo the transposition.
+    top = by_token.max(axis=0) if best is None else by_token[best, jnp.arange(len(best))]
+    by_token -= top[None]
     return (by_token - jnp.log(jnp.exp(by_token).sum(axis=0, keepdims=True))).T
+
+
+@jax.custom_batching.custom_vmap
+def joined_log_probs(logits: Float[Array, "rows vocabulary"]) -> Float[Array, "rows vocabulary"]:
+    """`row_log_probs`. Under `vmap` it joins the rows, which XLA would transpose twice."""
+    return row_log_probs(logits)
+
+
+joined_log_probs.def_vmap(
+    lambda _, __, logits: (
+        joined_log_probs(jax.lax.collapse(logits, 0, 2)).reshape(logits.shape),
+        True,
+    )
+)
 
 
 def pick(values: Shaped[Array, "*shape n"], index: Int[Array, "*shape"]) -> Shaped[Array, "*shape"]:
