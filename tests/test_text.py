@@ -204,6 +204,12 @@ def test_dealt_batches_come_in_pairs_with_as_much_work_each():
     assert max(work) - min(work) < 16
 
 
+def test_a_batch_of_many_short_sentences_goes_before_one_of_a_few_long_ones():
+    lengths = [(16, 16)] * 120 + [(200, 200)] * 4
+    groups = inference_groups(lengths, tokens=1000, passes=1, known={}, dealt=True)
+    assert [len(group.indices) for group in groups] == [60, 60, 2, 2]
+
+
 def test_costly_work_gets_more_shapes_and_a_long_corpus_no_more():
     random = np.random.default_rng(0)
 

@@ -172,11 +172,9 @@ def _side_by_side(
     def run(group: Group) -> tuple[Sequence[int], Any]:
         return group.indices, jax.device_get(start(*group))
 
-    # One batch of each shape goes first, so that the shapes compile side by side too. The longest
-    # sentences go before the shortest, so that the threads end together.
-    groups = sorted(groups, key=lambda group: -sum(group.shape[1:]))
+    # One batch of each shape goes first, so that the shapes compile side by side too.
     firsts = {group.shape: group for group in reversed(groups)}
-    groups.sort(key=lambda group: group is not firsts[group.shape])
+    groups = sorted(groups, key=lambda group: group is not firsts[group.shape])
     pool = ThreadPoolExecutor(SIDE_BY_SIDE)
     pending: collections.deque[Future] = collections.deque()
     try:

@@ -61,7 +61,7 @@ def greedy_search(
         def adjusted(scores: Scores) -> Scores:
             return step.adjusted(scores, state.output.tokens)
 
-        if screen and len(step.features) >= FEW_ROWS:
+        if screen and len(step.features) >= FEW_ROWS // 2:
             token = screen.top_token(step.features, adjusted, state.live)
         else:
             token = top_tokens(adjusted(model.logits(step.params, step.features)), 1)[:, 0]

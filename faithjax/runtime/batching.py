@@ -38,6 +38,8 @@ def inference_groups(
 ) -> list[Group]:
     """Batches of about `tokens` positions, in the shapes that waste the least time.
 
+    Those with the most work come first, so that threads which share them end together.
+
     Args:
         lengths: Each source's and target's. A pair with an empty side is left out.
         tokens: The rows of a batch times its longer side.
@@ -80,7 +82,8 @@ def inference_groups(
             hands = min(len(parts) + len(parts) % 2, len(indices))
             parts = [indices[hand::hands] for hand in range(hands)]
         groups += [Group(part, (rows, *sizes)) for part in parts]
-    return groups
+    costs = work * np.sum(lengths, axis=1)
+    return sorted(groups, key=lambda group: -costs[list(group.indices)].sum())
 
 
 def _shared_shape(longest: int, work: float, known: Collection[_Sizes]) -> _Sizes:
