@@ -260,20 +260,24 @@ def test_the_benchmarks_pytorch_peer_has_our_loss():
 
 
 @pytest.mark.parametrize("batch_tokens", [None, 1])
-def test_a_lone_sentences_copies_in_two_batches_give_the_scores_of_one(batch_tokens, monkeypatch):
+@pytest.mark.parametrize(("samples", "clean", "each"), [(6, ["saliency"], 2), (9, [], 3)])
+def test_a_lone_sentences_copies_in_parts_give_the_scores_of_one_batch(
+    batch_tokens, samples, clean, each, monkeypatch
+):
     model = faithjax.load(FILES / "models/lstm", batch_tokens=batch_tokens)
-    methods = ["smoothgrad", "occlusion", "attention", "saliency", "smoothed_attention"]
+    methods = ["smoothgrad", "occlusion", "attention", *clean, "smoothed_attention"]
     texts = lines_of(FILES / "more.de")[:1], lines_of(FILES / "more.en")[:1]
-    (whole,) = model.attribute(*texts, methods=methods, samples=6)
+    (whole,) = model.attribute(*texts, methods=methods, samples=samples)
 
     monkeypatch.setattr(scores, "is_large", lambda _: True)
     monkeypatch.setattr(scores, "has_spare_cores", lambda: True)
-    (halved,) = model.attribute(*texts, methods=methods, samples=6)
-    assert any(("samples", 3) in static for _, static in model._translator.shapes)
-    assert list(halved["scores"]) == methods
+    (parted,) = model.attribute(*texts, methods=methods, samples=samples)
+    assert any(("copies", each) in static for _, static in model._translator.shapes)
+    assert list(parted["scores"]) == methods
     for name in methods:
-        np.testing.assert_allclose(halved["scores"][name], whole["scores"][name], atol=1e-5)
-    assert halved["links"] == whole["links"]
+        np.testing.assert_allclose(parted["scores"][name], whole["scores"][name], atol=1e-5)
+        links = ([[*link.values()] for link in each["links"][name]] for each in (parted, whole))
+        np.testing.assert_allclose(*links, atol=1e-5)
 
 
 @pytest.mark.parametrize("rows", [1, 8, 9, 16, 30, 64, 65])

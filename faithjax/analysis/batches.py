@@ -99,6 +99,7 @@ def map_ids(
         passes=np.multiply(job.passes, cost / chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
         dealt=job.dealt,
+        stored=bool(jax.config.jax_compilation_cache_dir),
     )
     options = compiler_options(optimized=job.heavy or _is_busy(translator, job, static, lengths))
     programs, precision = Programs(), chosen_precision()

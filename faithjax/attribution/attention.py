@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from faithjax.attribution.case import Case, Matrix, Scores, normalized
 from faithjax.attribution.gradients import passes_of_copies
-from faithjax.attribution.noise import smooth
+from faithjax.attribution.noise import clean_copy, noisy_mean, on_copies
 from faithjax.attribution.saliency import Embeddings, embed, log_likelihood
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, Trace, encode, teacher_force
@@ -19,7 +19,7 @@ _ByHead: TypeAlias = Float[Array, "batch layer head target source"]
 def attention(case: Case) -> Scores:
     """α_ti: the model's usual picture, or the mean of the chosen heads."""
     if case.clean_and_noisy:  # That loop has the pass already, so no other is compiled.
-        return case.scores(case.shared(passes_of_copies).attention[-1])
+        return case.scores(clean_copy(case, case.shared(passes_of_copies).attention))
     return case.scores(case.picture(case.shared(_trace).attention))
 
 
@@ -30,7 +30,7 @@ def smoothed_attention(case: Case) -> Scores:
         trace = teacher_force(case.model, case.params, case.batch, source_embeddings=source)
         return case.scores(case.picture(trace.attention))
 
-    return smooth(case, score)
+    return noisy_mean(case, on_copies(case, score))
 
 
 def shifted_attention(case: Case) -> Scores:

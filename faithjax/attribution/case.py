@@ -64,7 +64,8 @@ class Case:
     clean_and_noisy: bool
     key: PRNGKeyArray
     samples: int
-    first_sample: ArrayLike
+    copies: int | None
+    first_copy: ArrayLike
     sigma: ArrayLike
     noise: str
     steps: int

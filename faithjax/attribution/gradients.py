@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from faithjax.attribution.case import Case, Scores
 from faithjax.attribution.focus import focused_pass
-from faithjax.attribution.noise import on_copies
+from faithjax.attribution.noise import clean_copy, noisy_mean, on_copies
 from faithjax.attribution.saliency import Embeddings, GradientScores, Sides, embed, traced_pass
 from faithjax.models.interface import Trace, teacher_force
 from faithjax.numerics.probabilities import token_log_probs, top_token
@@ -120,7 +120,7 @@ def _clean_pass(case: Case) -> tuple[Trace, Callable[..., GradientScores]]:
 
 def _clean_gradients(case: Case) -> GradientScores:
     if case.clean_and_noisy:
-        return jax.tree.map(lambda copies: copies[-1], case.shared(passes_of_copies).gradients)
+        return clean_copy(case, case.shared(passes_of_copies).gradients)
     _, gradients = case.shared(_clean_pass)
     return gradients(embed(case.model, case.params, case.batch))
 
@@ -136,9 +136,8 @@ def passes_of_copies(case: Case) -> Copies:
 
 
 def _smoothed(case: Case, copies: Sides) -> Scores:
-    noisy = jax.tree.map(lambda values: values[: case.samples], copies)
-    each = jax.vmap(functools.partial(_scores, case))(noisy)
-    return _with_source_share(jax.tree.map(lambda values: values.mean(axis=0), each))
+    each = jax.vmap(functools.partial(_scores, case))(copies)
+    return _with_source_share(noisy_mean(case, each))
 
 
 def _scores(case: Case, sides: Sides) -> Scores:

@@ -124,7 +124,13 @@ def methods_with(option: str) -> list[str]:
 def served_by_copies(names: Sequence[str]) -> list[str]:
     """The methods that the loop over a gradient's noisy copies serves, if any of them needs it."""
     clean, noisy = _clean_and_noisy(names)
-    return [name for name in names if noisy and name in ("attention", *clean, *noisy)]
+    served = (*noisy, *clean, "attention") if clean and noisy else noisy
+    return [name for name in names if name in served]
+
+
+def copy_count(names: Sequence[str], samples: int) -> int:
+    """The copies in that loop."""
+    return samples + all(_clean_and_noisy(names))
 
 
 def _clean_and_noisy(names: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -156,7 +162,8 @@ def attribute(
     *,
     key: PRNGKeyArray,
     samples: int = ScoreOptions.samples,
-    first_sample: ArrayLike = 0,
+    copies: int | None = None,
+    first_copy: ArrayLike = 0,
     sigma: ArrayLike = ScoreOptions.sigma,
     noise: str = "range",
     steps: int = ScoreOptions.steps,
@@ -177,8 +184,9 @@ def attribute(
         methods: Any names of `METHODS`, such as `attention`, `saliency` and `occlusion`.
         key: Seeds the noise.
         samples: The number of noisy copies that smoothed methods average over.
-        first_sample: The number of the first copy, or one for each sentence. With it, several calls
-            can share out the copies.
+        copies: Runs only so many of a gradient's copies, so that several calls can share them out
+            and add up their scores. The source itself counts as one more, if a method needs it.
+        first_copy: The number of the first of those, or one for each sentence.
         sigma: The noise's standard deviation, as a share of the scale of a sentence's embeddings.
         noise: That scale: their `range`, or a `robust` one that outliers do not move.
         steps: The points on the path of `integrated_gradients`.
@@ -212,6 +220,8 @@ def attribute(
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
     if focus is None and instead is not None:
         raise ValueError("`instead` is another wording of the `focus`, so give that too")
+    if copies is not None and (copies < 1 or prefix or served_by_copies(methods) != [*methods]):
+        raise ValueError("`copies` must be at least 1, and is for smoothed gradients of the source")
     by_gradient = any(METHODS[name].gradient for name in methods)
     case = Case(
         model=model,
@@ -221,7 +231,8 @@ def attribute(
         whole_gradient=prefix or any(METHODS[name].whole_gradient for name in methods),
         key=key,
         samples=samples,
-        first_sample=first_sample,
+        copies=copies,
+        first_copy=first_copy,
         sigma=sigma,
         noise=noise,
         steps=steps,

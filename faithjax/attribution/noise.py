@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Key
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 
 from faithjax.attribution.case import Case
 from faithjax.attribution.saliency import Embeddings
 from faithjax.numerics import randomness
-from faithjax.numerics.chunking import equal_chunks, scale
+from faithjax.numerics.chunking import scale
 
 _POSITIONS = 80
 """A CPU runs copies together up to so many positions, as fewer wait for the weights to be read."""
@@ -50,24 +50,50 @@ def add_noise(
     return embeddings + deviation * randomness.normal_like(keys, embeddings)
 
 
-def smooth(case: Case, score: Callable[[Embeddings], _T]) -> _T:
-    """The mean of `score` over the noisy copies. Every method sees the same ones."""
-    return jax.tree.map(lambda values: values.mean(axis=0), on_copies(case, score))
-
-
 def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool = False) -> _T:
-    """Stacks `score` of each noisy copy, and `with_clean` that of the source itself as the last."""
+    """Stacks `score` of each copy. Every method sees the same ones.
+
+    Those before `case.samples` are noisy, and `with_clean` the source itself follows.
+    """
     batch = case.batch
     clean = case.model.embed_source(case.params, batch.source)
     keys = randomness.sentence_keys(case.key, batch.source, batch.source_mask)
 
-    def sample(index: Array) -> _T:
-        sigma = jnp.where(index < case.samples, case.sigma, 0)
-        drawn = randomness.fold(keys, index + case.first_sample)
+    def sample(numbers: Int[Array, " batch"]) -> _T:
+        sigma = jnp.where(numbers < case.samples, case.sigma, 0)[:, None, None]
+        drawn = randomness.fold(keys, numbers)
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
-    count = case.samples + with_clean
-    if (size := equal_chunks(count, _POSITIONS * scale() // batch.source_mask.size)) == 1:
-        return jax.lax.map(sample, jnp.arange(count))
-    found = jax.lax.map(sample, jnp.arange(count + -count % size), batch_size=size)
+    count = case.copies or case.samples + with_clean
+    most = max(1, _POSITIONS * scale() // batch.source_mask.size)
+    # The last chunk is filled up with idle copies, and each chunk reads the weights anew.
+    size = min(range(1, most + 1), key=lambda n: -(-count // n) * (n + most / 10))
+    if size == 1:
+        return jax.lax.map(sample, _numbers(case, count))
+    found = jax.lax.map(sample, _numbers(case, count + -count % size), batch_size=size)
     return jax.tree.map(lambda copies: copies[:count], found)
+
+
+def noisy_mean(case: Case, stacked: _T) -> _T:
+    """Of what `on_copies` gave. With `case.copies`, it is their part of the mean."""
+    total = _sum(case, stacked, lambda numbers: numbers < case.samples)
+    return jax.tree.map(lambda values: values / case.samples, total)
+
+
+def clean_copy(case: Case, stacked: _T) -> _T:
+    """Of what `on_copies` gave. It is 0 if the source itself is not among `case.copies`."""
+    return _sum(case, stacked, lambda numbers: numbers == case.samples)
+
+
+def _sum(case: Case, stacked: _T, counts: Callable[[Array], Array]) -> _T:
+    def total(values: Array) -> Array:
+        wanted = counts(_numbers(case, len(values)))
+        return values.sum(axis=0, where=jnp.expand_dims(wanted, range(2, values.ndim)))
+
+    return jax.tree.map(total, stacked)
+
+
+def _numbers(case: Case, count: int) -> Int[Array, "copies batch"]:
+    return jnp.arange(count)[:, None] + jnp.broadcast_to(
+        case.first_copy, (1, len(case.batch.source))
+    )

@@ -24,6 +24,9 @@ _COMPILATION = 15_000
 _SPARE = 1_500
 """The padding, in those positions, that a small job takes on to share its shape with others."""
 
+_EXACT = 3
+"""So many first shapes of a lone sentence have no padding, as few later ones would share them."""
+
 _LONGEST_SHARED = 128
 """Beyond this, attention's cost grows too fast to pad one side to the other's length."""
 
@@ -35,6 +38,7 @@ def inference_groups(
     passes: float | Sequence[float],
     known: dict[_Sizes, int],
     dealt: bool = False,
+    stored: bool = False,
 ) -> list[Group]:
     """Batches of about `tokens` positions, in the shapes that waste the least time.
 
@@ -47,6 +51,7 @@ def inference_groups(
             for each pair.
         known: The rows of each shape that is compiled already. New shapes are added to it.
         dealt: A shape's sentences are dealt out in turn, to two batches at a time.
+        stored: Programs are kept on disk, so even a first shape may serve many later jobs.
     """
     real = [index for index, sizes in enumerate(lengths) if all(sizes)]
     if not real:
@@ -56,8 +61,10 @@ def inference_groups(
     members = {_shared_shape(longest, work[real].sum(), known): real}
     if work[real].sum() * longest > _COMPILATION or longest > _LONGEST_SHARED:
         cells: dict[_Sizes, list[int]] = {}
+        is_exact = not stored and len(known) < _EXACT and len({lengths[i] for i in real}) == 1
         for index in real:
-            source, target = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
+            rounded = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
+            source, target = lengths[index] if is_exact else rounded
             cells.setdefault((source, target), []).append(index)
         shapes = _cheapest_shapes(
             {cell: work[indices].sum() for cell, indices in cells.items()}, known

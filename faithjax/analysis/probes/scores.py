@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import jax
@@ -22,6 +23,7 @@ from faithjax.attribution.methods import (
     METHODS,
     attribute,
     check_supported,
+    copy_count,
     methods_with,
     served_by_copies,
 )
@@ -33,6 +35,7 @@ from faithjax.models.interface import Model, Params
 from faithjax.numerics.chunking import is_large
 from faithjax.options import ALIGNER, ALL_HEADS, ScoreOptions
 from faithjax.runtime.capacity import gradient_tokens
+from faithjax.runtime.precision import keeping_precision
 from faithjax.storage.files import Json
 from faithjax.storage.record_parts import by_word, link_entries, rounded_lists
 from faithjax.storage.schema import Findings
@@ -42,6 +45,9 @@ from faithjax.tokenization.words import word_splits
 _BATCH_TOKENS = 192
 _MORE_SHAPES = 3
 """A plain pass compiles so many times as quickly as most jobs, so further shapes pay sooner."""
+
+_PARTS = 4
+"""More parts of one sentence's copies would end closer together, but each maps its memory anew."""
 
 _READINGS = {HEADS: attention.head_readings, LIKELIHOOD: likelihood}
 _Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
@@ -215,18 +221,23 @@ def _scores(
     settings: AttributionSettings,
     methods: Sequence[str],
 ) -> Iterator[tuple[Example, dict[str, Scores]]]:
-    """A lone sentence's noisy copies go as two batches, since one would leave cores idle."""
+    """A lone sentence's noisy copies go as several batches, since one would leave cores idle."""
     is_slow = len(examples) == 1 and is_large(translator.params) and has_spare_cores()
-    is_mean = settings.samples % 2 == 0 and not settings.target_prefix
-    halved = served_by_copies(methods) if is_slow and is_mean else []
-    if halved:
-        half = dataclasses.replace(settings, samples=settings.samples // 2)
-        firsts = "sample", list(np.array([[0], [half.samples]], np.int32))
-        results = _read(translator, [*examples] * 2, half, halved, first_sample=firsts)
-        if halves := [found for _, (found, _) in results]:
-            yield examples[0], jax.tree.map(lambda one, two: (one + two) / 2, *halves)
-    if others := [name for name in methods if name not in halved]:
-        yield from ((e, found) for e, (found, _) in _read(translator, examples, settings, others))
+    shared_out = served_by_copies(methods) if is_slow and not settings.target_prefix else []
+    others = [name for name in methods if name not in shared_out]
+    whole = _read(translator, examples, settings, others) if others else ()
+    if not shared_out:
+        yield from ((example, found) for example, (found, _) in whole)
+        return
+    count = copy_count(shared_out, settings.samples)
+    firsts = np.arange(0, count, each := -(-count // _PARTS), np.int32)[:, None]
+    given = translator, [*examples] * len(firsts), settings, shared_out
+    with ThreadPoolExecutor(1) as pool:  # The copies take longest to compile, so they do not wait.
+        rest = pool.submit(list, keeping_precision(found for _, (found, _) in whole))
+        results = _read(*given, copies=each, first_copy=("copy", list(firsts)))
+        if parts := [found for _, (found, _) in results]:
+            yield examples[0], jax.tree.map(lambda *terms: sum(terms), *parts)
+        yield from ((examples[0], found) for found in rest.result())
 
 
 def _read(
@@ -236,10 +247,12 @@ def _read(
     methods: Sequence[str],
     *,
     readings: Collection[str] = (),
+    copies: int | None = None,
     **extras: tuple[str, Sequence[np.ndarray]],
 ) -> Iterator[tuple[Example, _Measures]]:
     static, traced = method_arguments(translator, settings, methods)
-    static["readings"] = tuple(sorted(readings))
+    static |= {"readings": tuple(sorted(readings)), "copies": copies}
+    settings = dataclasses.replace(settings, samples=copies) if copies else settings
     lengths = [len(example.source) for example in examples]
     passes = [1 + sum(METHODS[name].passes(n, settings) for name in methods) for n in lengths]
     is_heavy = sum(passes) > sum(lengths)
@@ -263,10 +276,10 @@ def _measure(
     *,
     methods: tuple[str, ...],
     readings: tuple[str, ...],
-    first_sample: Int[Array, "batch 1"] | None = None,
+    first_copy: Int[Array, "batch 1"] | None = None,
     **options: Any,
 ) -> _Measures:
-    if first_sample is not None:
-        options["first_sample"] = first_sample[:, 0]
+    if first_copy is not None:
+        options["first_copy"] = first_copy[:, 0]
     read = {name: _READINGS[name](model, params, batch) for name in readings}
     return attribute(model, params, batch, methods, **options), read
