@@ -300,6 +300,27 @@ def test_a_steps_product_under_vmap_is_the_plain_one(axes, monkeypatch):
     assert_close(jax.vmap(turned.step_product, axes)(*given), plain(*given))
 
 
+@pytest.mark.parametrize("tied", [True, False])
+def test_logits_that_are_turned_both_ways_have_the_plain_derivatives(tied):
+    model, params = tiny_transformer(tied_output=tied)
+    features = np.random.default_rng(0).normal(size=(2, 3, 8)).astype("f")
+
+    def derivatives(prepare):
+        def total(params, features):
+            return jnp.sin(model.logits(prepare(params), features)).sum()
+
+        second = jax.grad(lambda *given: jnp.square(jax.grad(total, 1)(*given)).sum(), (0, 1))
+        return jax.value_and_grad(total, (0, 1))(params, features), second(params, features)
+
+    assert "output" in model.for_gradients(params)[turned.FOR_GRADIENTS]
+    assert_close(derivatives(model.for_gradients), derivatives(lambda params: params))
+    plain, quick = (
+        jax.jvp(functools.partial(model.logits, weights), (features,), (features,))
+        for weights in (params, model.for_gradients(params))
+    )
+    assert_close(quick, plain)
+
+
 def test_a_large_model_keeps_its_copies_of_kernels_until_a_parameter_is_replaced(monkeypatch):
     def run(model):
         records = model.attribute(lines_of(FILES / "more.de")[:3])

@@ -12,7 +12,7 @@ from faithjax.attribution.saliency import Embeddings
 from faithjax.numerics import randomness
 from faithjax.numerics.chunking import scale
 
-_POSITIONS = 80
+_POSITIONS = 48
 """A CPU runs copies together up to so many positions, as fewer wait for the weights to be read."""
 
 _T = TypeVar("_T")

@@ -15,9 +15,11 @@ from faithjax.models.layers import Embedding
 from faithjax.models.mixture import OutputLayer
 from faithjax.models.turned import (
     FEW_ROWS,
+    FOR_GRADIENTS,
     TURNED,
     dense_layer,
     step_product,
+    turned_both_ways,
     turned_product,
     with_turned,
 )
@@ -92,26 +94,33 @@ class Architecture(NamedLayers):
     def logits(
         self, params: Params, features: Float[Array, "*shape width"]
     ) -> Float[Array, "*shape vocabulary"]:
-        if not self.tied_output:
-            return self._rows(params, "output", features)
-        rows = features.reshape(-1, features.shape[-1])
-        table = params[_target_embedding(params)]["table"]
-        logits = turned_product(rows, table, params.get("output", {}).get("bias"))
+        rows, bias = features.reshape(-1, features.shape[-1]), params.get("output", {}).get("bias")
+        weights, copy = self._output_weights(params), params.get(FOR_GRADIENTS, {}).get("output")
+        if copy is not None and len(rows) <= FEW_ROWS:
+            both = (weights, copy) if self.tied_output else (copy, weights)
+            logits = turned_both_ways(both, rows) + (0 if bias is None else bias[None])
+        elif self.tied_output:
+            logits = turned_product(rows, weights, bias)
+        else:
+            logits = self._rows(params, "output", rows)
         return logits.reshape(*features.shape[:-1], logits.shape[-1])
 
     def output_layer(self, params: Params) -> OutputLayer | None:
         """The weights behind `logits` if that is linear, for training to fuse with its loss."""
-        output = params.get("output", {})
-        if self.tied_output:
-            table = params[_target_embedding(params)]["table"]
-        else:
-            table = output.get(TURNED, output["kernel"].T)
+        output, weights = params.get("output", {}), self._output_weights(params)
+        table = weights if self.tied_output else output.get(TURNED, weights.T)
         return OutputLayer(table, output.get("bias", jnp.zeros(len(table), table.dtype)))
 
     def for_search(self, params: Params, rows: int) -> Params:
         """The parameters in the form in which a CPU decodes so many rows most quickly."""
         names = ["output"] * (not self.tied_output) + self._step_layers()
         return with_turned(params, names) if rows > 1 else params
+
+    def _output_weights(self, params: Params) -> Array:
+        """The table if the output is tied, and otherwise the kernel, which is its transpose."""
+        if self.tied_output:
+            return params[_target_embedding(params)]["table"]
+        return params["output"]["kernel"]
 
     def _step_layers(self) -> list[str]:
         """The dense layers that each step runs through `_rows`."""

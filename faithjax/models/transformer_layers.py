@@ -148,9 +148,10 @@ class TransformerLayers(EncoderDecoder):
         names = [name for name in params if is_relu and name.endswith(".forward.in")]
         names = [name for name in names if params[name]["kernel"].shape[1] >= FEWEST_UNITS]
         names += (name for name in params if name.endswith((".query", ".key")))
-        totals = itertools.accumulate(params[name]["kernel"].size for name in names)
-        names = names[: sum(total <= 2 * MOST_COPIED for total in totals)]
-        turned = transposed({name: params[name]["kernel"] for name in names})
+        kernels = [(name, params[name]["kernel"]) for name in names]
+        kernels.append(("output", self._output_weights(params)))
+        totals = itertools.accumulate(kernel.size for _, kernel in kernels)
+        turned = transposed(dict(kernels[: sum(total <= 2 * MOST_COPIED for total in totals)]))
         return {**params, FOR_GRADIENTS: turned}
 
     def for_search(self, params: Params, rows: int) -> Params:

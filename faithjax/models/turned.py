@@ -14,6 +14,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
+from faithjax.numerics.derivatives import with_shortcut
 
 TURNED, FOR_GRADIENTS = "turned", "for_gradients"
 FEW_ROWS = 64
@@ -73,6 +74,20 @@ def _joined(size: int, are_batched: Any, rows: Array, layer: Params) -> tuple[Ar
 
 def in_tiles(rows: Float[Array, "rows inputs"]) -> Float[Array, "filled inputs"]:
     return jnp.pad(rows, ((0, -len(rows) % TILE * (2 * len(rows) > TILE)), (0, 0)))
+
+
+def _by_table(weights: tuple[Array, Array], rows: Array) -> Float[Array, "rows outputs"]:
+    return turned_product(rows, weights[0], None)
+
+
+def _by_kernel(weights: tuple[Array, Array], rows: Array, tangents: Array) -> tuple[Array, Array]:
+    """The tangent is in the form whose transpose has the kernel on the left."""
+    columns = jax.lax.optimization_barrier(in_tiles(tangents).T)
+    return _by_table(weights, rows), jnp.einsum("ir,io->ro", columns, weights[1])[: len(rows)]
+
+
+turned_both_ways = with_shortcut(_by_table, _by_kernel)
+"""`turned_product` with a turned backward pass. Its weights are the table and its transpose."""
 
 
 @jax.jit
