@@ -1,6 +1,7 @@
 """Each quick way gives what the plain one gives, and compiles for accelerators."""
 
 import functools
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,10 @@ from hypothesis import strategies as st
 from released.cases import FILES
 
 import faithjax
+from faithjax.analysis import batches, examine
 from faithjax.analysis.batches import for_search
-from faithjax.analysis.probes import scores
-from faithjax.attribution.saliency import embed, traced_pass
+from faithjax.analysis.probes import exploring, scores
+from faithjax.attribution.saliency import embed, gradient_params, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
 from faithjax.models import active_units, transformer_layers, turned
 from faithjax.models.base import OutputLayer
@@ -319,6 +321,31 @@ def test_logits_that_are_turned_both_ways_have_the_plain_derivatives(tied):
         for weights in (params, model.for_gradients(params))
     )
     assert_close(quick, plain)
+
+
+@pytest.mark.parametrize("options", [{"copies": 0}, {"prefix": True}, {"methods": ["occlusion"]}])
+def test_copies_are_refused_where_their_scores_would_not_add_up(options, batch):
+    options = {"copies": 2, "methods": ["smoothgrad"], "key": KEY} | options
+    with pytest.raises(ValueError, match="`copies` must be"):
+        faithjax.attribute(*tiny_transformer(), batch, **options)
+
+
+def test_explain_copies_its_kernels_while_it_translates(monkeypatch):
+    def explained():
+        model = faithjax.load(FILES / "models/transformer")
+        return model.explain("der Hund", methods=["saliency"], pointing=False).text()
+
+    def watched(translator, weights):
+        callers.setdefault(weights, threading.current_thread())
+        return keep(translator, weights)
+
+    expected, callers, keep = explained(), {}, batches.kept_weights
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
+    monkeypatch.setattr(examine, "has_spare_cores", lambda: True)
+    for module in (batches, scores, exploring):
+        monkeypatch.setattr(module, "kept_weights", watched)
+    assert explained() == expected
+    assert callers[for_search] is callers[gradient_params] is not threading.current_thread()
 
 
 def test_a_large_model_keeps_its_copies_of_kernels_until_a_parameter_is_replaced(monkeypatch):

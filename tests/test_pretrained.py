@@ -71,7 +71,7 @@ def test_matches_transformers(name, saved, cli, tmp_path):
 
 
 def test_verify_notices_a_difference(saved, cli, tmp_path, monkeypatch):
-    from faithjax.models.transformer_layers import ACTIVATIONS
+    from faithjax.models.transformer_settings import ACTIVATIONS
 
     monkeypatch.setitem(ACTIVATIONS, "gelu", jax.nn.relu)
     folder = shutil.copytree(saved("marian"), tmp_path / "model")

@@ -7,7 +7,13 @@ from hypothesis import strategies as st
 
 import faithjax
 from faithjax.attribution import saliency
-from faithjax.numerics.probabilities import pick, token_log_probs, top_tokens
+from faithjax.numerics.probabilities import (
+    joined_log_probs,
+    pick,
+    row_log_probs,
+    token_log_probs,
+    top_tokens,
+)
 
 LOGIT = st.one_of(st.floats(-35, 35, width=32), st.sampled_from([0.0, 1.0, -np.inf, -1e30]))
 with_gradient = jax.jit(jax.value_and_grad(token_log_probs))
@@ -71,3 +77,15 @@ def test_top_tokens_are_those_of_a_stable_sort(size, count):
     logits[3, :-1] = logits[4] = -np.inf
     expected = np.argsort(-logits, axis=1, kind="stable")[:, :count]
     np.testing.assert_array_equal(jax.jit(top_tokens, static_argnums=1)(logits, count), expected)
+
+
+@given(st.lists(LOGIT, min_size=18, max_size=18), st.floats(-1e4, 1e4, width=32))
+def test_a_searchs_log_probs_are_the_plain_ones_in_any_grouping(values, first):
+    logits = np.insert(np.reshape(values, (2, 3, 3)), 0, first, axis=-1).astype("f")
+    expected = logits - np.logaddexp.reduce(logits.astype("d"), axis=-1, keepdims=True)
+    for found in (
+        jax.jit(jax.vmap(joined_log_probs))(logits),
+        jax.jit(jax.vmap(jax.vmap(joined_log_probs)))(logits[:, :, None])[:, :, 0],
+        jax.jit(jax.vmap(row_log_probs))(logits, logits.argmax(axis=-1)),
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -11,6 +12,8 @@ from released.cases import FILES
 
 import faithjax
 from faithjax.analysis import batches
+from faithjax.experiment.evaluation import evaluate_on
+from faithjax.options import StressSettings
 from faithjax.runtime import programs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
@@ -91,3 +94,12 @@ def test_only_a_light_jobs_first_sentences_run_unoptimised_and_they_get_the_same
     monkeypatch.setattr(batches, "_FEW_PASSES", 5)
     model.attribute(["der Hund"], ["the dog"], methods=["shifted_attention"])
     assert levels[3:] == [0, 1, 1]
+
+
+def test_a_further_test_set_starts_afresh_as_a_resumed_run_would(tmp_path):
+    model = faithjax.load(FILES / "models/lstm")
+    model.translate(["der Hund"])
+    before = model._translator.tokens.copy()
+    split = SimpleNamespace(source=["der Hund"], target=["the dog"])
+    assert evaluate_on(model._translator, "more", split, StressSettings(k=1), tmp_path)
+    assert model._translator.tokens == before

@@ -210,6 +210,19 @@ def test_a_batch_of_many_short_sentences_goes_before_one_of_a_few_long_ones():
     assert [len(group.indices) for group in groups] == [60, 60, 2, 2]
 
 
+@pytest.mark.parametrize(("stored", "exact"), [(False, 3), (True, 0)])
+def test_only_the_first_shapes_of_a_lone_slow_sentence_have_no_padding(stored, exact):
+    def shape(*lengths):
+        groups = inference_groups(lengths, tokens=1, passes=5000, known=known, stored=stored)
+        return groups[0].shape[1:]
+
+    known, sentences = {}, [(n, n + 2) for n in (9, 21, 41, 81)]
+    assert [shape(sizes) == sizes for sizes in sentences] == [n < exact for n in range(4)]
+    assert shape((21, 23)) == ((24, 24) if stored else (21, 23))
+    known = {}
+    assert shape((21, 23), (22, 23)) == (24, 24)
+
+
 def test_costly_work_gets_more_shapes_and_a_long_corpus_no_more():
     random = np.random.default_rng(0)
 

@@ -90,8 +90,8 @@ def map_ids(
     )
     tokens = translator.batch_tokens or usual
     lengths = [(len(s), len(t)) for s, t in zip(sources, targets or sources, strict=True)]
-    translator.sentences_seen[job.function] += sum(map(all, lengths))
-    is_long = translator.sentences_seen[job.function] > _LONG_TEXT
+    translator.sentences[job.function] += sum(map(all, lengths))
+    is_long = translator.sentences[job.function] > _LONG_TEXT
     cost = 1.0 if is_long else capacity.position_cost(translator.params)
     groups = inference_groups(
         lengths,
@@ -99,7 +99,7 @@ def map_ids(
         passes=np.multiply(job.passes, cost / chunking.scale()).tolist(),
         known=translator.shapes.setdefault((job.function, static), {}),
         dealt=job.dealt,
-        stored=bool(jax.config.jax_compilation_cache_dir),
+        stored=bool(jax.config.values["jax_compilation_cache_dir"]),
     )
     options = compiler_options(optimized=job.heavy or _is_busy(translator, job, static, lengths))
     programs, precision = Programs(), chosen_precision()
@@ -131,8 +131,8 @@ def map_ids(
 def _is_busy(translator: Translator, job: Job, static: Any, lengths: Sequence[Any]) -> bool:
     """Counts a call in. On a few dozen sentences, slow code loses less than optimising it takes."""
     tokens = np.max(lengths, axis=1)
-    translator.tokens_seen[job.function, static] += tokens.sum()
-    is_old = translator.tokens_seen[job.function, static] > _FEW_TOKENS
+    translator.tokens[job.function, static] += tokens.sum()
+    is_old = translator.tokens[job.function, static] > _FEW_TOKENS
     return bool(is_old or np.sum(tokens * job.passes) > _FEW_PASSES)
 
 

@@ -14,7 +14,8 @@ from faithjax.models.blocks import Block
 from faithjax.models.interface import Params
 from faithjax.models.layers import Embedding, dropout_scale
 from faithjax.models.rotary import Rotary, rotate
-from faithjax.models.transformer_layers import ACTIVATIONS, States
+from faithjax.models.transformer_layers import States
+from faithjax.models.transformer_settings import ACTIVATIONS
 
 STACKED = "layers."
 """Starts the names of the parameters whose first axis is the layer."""

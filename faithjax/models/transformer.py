@@ -1,7 +1,6 @@
 """The Transformer (Vaswani et al., 2017), which also runs T5, Marian, M2M100 and BART."""
 
 import dataclasses
-import functools
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -13,17 +12,14 @@ from faithjax.models.attention import (
     PerHead,
     Table,
     Weights,
-    attend_to_past,
     join_heads,
-    log_weights,
     passed_on_norms,
-    regrouped,
     step_override,
 )
 from faithjax.models.blocks import Block, Blocks
 from faithjax.models.interface import Heads, Memory, Params, Trace
 from faithjax.models.layers import dropout_scales
-from faithjax.models.transformer_layers import States, TransformerLayers, traced_once
+from faithjax.models.transformer_layers import States, TransformerLayers
 
 
 class _Memory(NamedTuple):
@@ -75,7 +71,7 @@ class Transformer(TransformerLayers):
     """Implements `Model`, with the decoder's attention over the source as its attention.
 
     Dropout applies to the embeddings and to each sublayer's output, and never to attention
-    weights. `TransformerLayers` lists the settings.
+    weights. `TransformerSettings` lists the settings.
 
     >>> small = faithjax.Transformer(source_vocabulary=11, target_vocabulary=9, width=8, heads=2)
     >>> shapes = jax.eval_shape(small.init, key)
@@ -243,35 +239,6 @@ class Transformer(TransformerLayers):
         entered = self._states_for_scores(params, "encoder", states)
         return _Memory(self._by_position(params, mask, tables, states), mask, entered), readings
 
-    @traced_once
-    def _encoder_layer(
-        self,
-        params: Params,
-        layer: str,
-        states: States,
-        mask: Bool[Array, "batch length"],
-        behind: Int[Array, "length length"],
-        bias: Float[Array, "1 head length length"],
-        keep: tuple[States, States],
-    ) -> tuple[States, Weights, PerHead]:
-        name, by_position = f"{layer}.self", functools.partial(self._by_position, params, mask)
-
-        def before(states: States) -> tuple[PerHead, Table]:
-            inputs = self._enter(params, name, states)
-            return self._queries(params, name, inputs), self._keys_and_values(params, name, inputs)
-
-        def after(states: States, context: PerHead, *keep: States) -> States:
-            states = self._add_context(params, name, states, context, keep[0])
-            return self._feed_forward(params, f"{layer}.forward", states, keep[1])
-
-        queries, (keys, values) = by_position(before, states)
-        by_distance = self._with_relative_keys(params, name, bias, queries, behind)
-        entered = self._states_for_scores(params, name, states)
-        queries, keys, addend = self._for_scores(params, name, (queries, entered), (keys, entered))
-        weights = jnp.exp(log_weights(queries, keys, mask, by_distance + addend))
-        context = self._with_relative_values(params, name, weights @ values, weights, behind)
-        return by_position(after, states, context, *keep), weights, values
-
     def _run_decoder(
         self,
         params: Params,
@@ -301,9 +268,9 @@ class Transformer(TransformerLayers):
             readings.append(_Reading(name, states, weights, table.values))
             tables.append(table)
 
-            name, read = f"decoder.{layer}.cross", memory._replace(tables=(source,))
+            name, read = f"decoder.{layer}.cross", (source, memory.mask, memory.states)
             states, weights, log = self._read_source(
-                params, name, after, next(keep), read, override.of_layer(layer)
+                params, name, after, next(keep), *read, override.of_layer(layer)
             )
             readings.append(_Reading(name, after, weights, source.values))
             used.append(weights)
@@ -314,59 +281,6 @@ class Transformer(TransformerLayers):
             features *= self.width**-0.5
         attention = jnp.stack(used, axis=1), jnp.stack(logs, axis=1)
         return _Pass(features, *attention, tuple(tables), readings)
-
-    @traced_once
-    def _read_past(
-        self,
-        params: Params,
-        name: str,
-        states: States,
-        keep: States,
-        past: Table | None,
-        behind: Int[Array, "length past"],
-        bias: Float[Array, "1 head length past"],
-        store_at: Int[Array, ""] | None,
-    ) -> tuple[States, Float[Array, "batch head length past"], Table]:
-        inputs = self._enter(params, name, states)
-        current = self._keys_and_values(params, name, inputs)
-        earlier = past or current
-        if store_at is not None:
-            write = functools.partial(
-                jax.lax.dynamic_update_slice_in_dim, start_index=store_at, axis=2
-            )
-            current = earlier = jax.tree.map(write, earlier, current)
-        queries = self._queries(params, name, inputs)
-        by_distance = self._with_relative_keys(params, name, bias, queries, behind)
-        if past is None:
-            both = (queries, inputs), (current.keys, inputs)
-            queries, keys, addend = self._for_scores(params, name, *both)
-            current = earlier = current._replace(keys=keys)
-            by_distance += addend
-        context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
-        context = self._with_relative_values(params, name, context, weights, behind)
-        return self._add_context(params, name, states, context, keep), weights, current
-
-    @traced_once
-    def _read_source(
-        self,
-        params: Params,
-        name: str,
-        states: States,
-        keep: States,
-        memory: _Memory,
-        override: Override,
-    ) -> tuple[States, Weights, Weights]:
-        """With this layer's memory and override. Also gives the weights used and the clean logs."""
-        (source,), rows, sentences = memory.tables, len(states), len(memory.mask)
-        inputs = self._enter(params, name, states)
-        sides = (self._queries(params, name, inputs), inputs), (source.keys, memory.states)
-        queries, keys, addend = self._for_scores(params, name, *sides)
-        logs = regrouped(
-            log_weights(regrouped(queries, sentences), keys, memory.mask, addend), rows
-        )
-        used = override.apply(0, jnp.exp(logs))
-        context = regrouped(regrouped(used, sentences) @ source.values, rows)
-        return self._add_context(params, name, states, context, keep), used, logs
 
     def _value_norms(
         self, params: Params, memory: _Memory

@@ -61,7 +61,8 @@ def inference_groups(
     members = {_shared_shape(longest, work[real].sum(), known): real}
     if work[real].sum() * longest > _COMPILATION or longest > _LONGEST_SHARED:
         cells: dict[_Sizes, list[int]] = {}
-        is_exact = not stored and len(known) < _EXACT and len({lengths[i] for i in real}) == 1
+        is_lone = all(lengths[index] == lengths[real[0]] for index in real)
+        is_exact = is_lone and not stored and len(known) < _EXACT
         for index in real:
             rounded = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
             source, target = lengths[index] if is_exact else rounded

@@ -34,8 +34,6 @@ from faithjax.tokenization.words import SIDES
 
 AnyTokenizer: TypeAlias = Tokenizer | PretrainedTokenizer
 _T = TypeVar("_T")
-_WORKING: Any = {"init": False, "compare": False}
-"""A field that fills with use, and that a changed copy starts without."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +55,8 @@ class Translator:
         skip_long: A sentence over the limit counts as empty, instead of being refused.
         batch_tokens: The positions in a batch, in place of what suits the device.
         shapes: By function, the shapes that it has been traced or compiled for so far.
-        sentences_seen: By function, how many it has run on.
-        tokens_seen: Likewise, by function and compiled settings.
+        sentences: By function, how many it has run on.
+        tokens: Likewise, by function and compiled settings.
         derived: By function, results that are worth keeping, such as the `remembered` ones.
     """
 
@@ -75,10 +73,10 @@ class Translator:
     target_counts: Int[np.ndarray, " vocabulary"] | None = None
     skip_long: bool = False
     batch_tokens: int | None = None
-    shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, **_WORKING)
-    sentences_seen: Counter[Any] = dataclasses.field(default_factory=Counter, **_WORKING)
-    tokens_seen: Counter[Any] = dataclasses.field(default_factory=Counter, **_WORKING)
-    derived: dict[Any, Any] = dataclasses.field(default_factory=dict, **_WORKING)
+    shapes: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
+    sentences: Counter[Any] = dataclasses.field(default_factory=Counter, init=False, compare=False)
+    tokens: Counter[Any] = dataclasses.field(default_factory=Counter, init=False, compare=False)
+    derived: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     @property
     def languages(self) -> tuple[str, str]:

@@ -230,7 +230,7 @@ def _scores(
         yield from ((example, found) for example, (found, _) in whole)
         return
     count = copy_count(shared_out, settings.samples)
-    firsts = np.arange(0, count, each := -(-count // _PARTS), np.int32)[:, None]
+    firsts = np.arange(0, count, each := -(-count // _PARTS), dtype=np.int32)[:, None]
     given = translator, [*examples] * len(firsts), settings, shared_out
     with ThreadPoolExecutor(1) as pool:  # The copies take longest to compile, so they do not wait.
         rest = pool.submit(list, keeping_precision(found for _, (found, _) in whole))

@@ -85,19 +85,10 @@ class Stressing(Probe[Any]):
         }
         traced = {"key": jax.random.PRNGKey(settings.seed), "heads": self._heads}
         passes = len(self._tests) + _SALIENCY_PASSES * settings.unseen + heads * settings.by_head
-        tokens, weights = _BATCH_TOKENS, gradient_params if settings.unseen else None
+        self._job = Job("stress", _measure, static, traced, _BATCH_TOKENS, passes)
         if settings.unseen:
             tokens = gradient_tokens(translator.params, _BATCH_TOKENS // 2)
-        self._job = Job(
-            "stress",
-            _measure,
-            static,
-            traced,
-            tokens,
-            passes,
-            weights=weights,
-            heavy=settings.unseen,
-        )
+            self._job = self._job._replace(tokens=tokens, weights=gradient_params, heavy=True)
 
     def describe(self) -> Json:
         return {
