@@ -323,7 +323,15 @@ def test_logits_that_are_turned_both_ways_have_the_plain_derivatives(tied):
     assert_close(quick, plain)
 
 
-@pytest.mark.parametrize("options", [{"copies": 0}, {"prefix": True}, {"methods": ["occlusion"]}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"copies": 0},
+        {"copies": None, "first_copy": 2},
+        {"prefix": True},
+        {"methods": ["occlusion"]},
+    ],
+)
 def test_copies_are_refused_where_their_scores_would_not_add_up(options, batch):
     options = {"copies": 2, "methods": ["smoothgrad"], "key": KEY} | options
     with pytest.raises(ValueError, match="`copies` must be"):

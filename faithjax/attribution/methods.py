@@ -163,7 +163,7 @@ def attribute(
     key: PRNGKeyArray,
     samples: int = ScoreOptions.samples,
     copies: int | None = None,
-    first_copy: ArrayLike = 0,
+    first_copy: ArrayLike | None = None,
     sigma: ArrayLike = ScoreOptions.sigma,
     noise: str = "range",
     steps: int = ScoreOptions.steps,
@@ -220,6 +220,8 @@ def attribute(
         raise ValueError(f"samples and steps must be at least 1, not {samples} and {steps}")
     if focus is None and instead is not None:
         raise ValueError("`instead` is another wording of the `focus`, so give that too")
+    if copies is None and first_copy is not None:
+        raise ValueError("`copies` must be given with `first_copy`")
     if copies is not None and (copies < 1 or prefix or served_by_copies(methods) != [*methods]):
         raise ValueError("`copies` must be at least 1, and is for smoothed gradients of the source")
     by_gradient = any(METHODS[name].gradient for name in methods)
@@ -232,7 +234,7 @@ def attribute(
         key=key,
         samples=samples,
         copies=copies,
-        first_copy=first_copy,
+        first_copy=0 if first_copy is None else first_copy,
         sigma=sigma,
         noise=noise,
         steps=steps,

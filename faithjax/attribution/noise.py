@@ -60,7 +60,7 @@ def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool
     keys = randomness.sentence_keys(case.key, batch.source, batch.source_mask)
 
     def sample(numbers: Int[Array, " batch"]) -> _T:
-        sigma = jnp.where(numbers < case.samples, case.sigma, 0)[:, None, None]
+        sigma = jnp.where(numbers[:, None, None] < case.samples, case.sigma, 0)
         drawn = randomness.fold(keys, numbers)
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 

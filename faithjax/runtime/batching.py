@@ -61,12 +61,11 @@ def inference_groups(
     members = {_shared_shape(longest, work[real].sum(), known): real}
     if work[real].sum() * longest > _COMPILATION or longest > _LONGEST_SHARED:
         cells: dict[_Sizes, list[int]] = {}
-        is_lone = all(lengths[index] == lengths[real[0]] for index in real)
-        is_exact = is_lone and not stored and len(known) < _EXACT
         for index in real:
-            rounded = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
-            source, target = lengths[index] if is_exact else rounded
+            source, target = (_rounded(max(8, -(-n // 4) * 4), 4) for n in lengths[index])
             cells.setdefault((source, target), []).append(index)
+        if not stored and all(lengths[index] == lengths[real[0]] for index in real):
+            cells = {_lone_shape(lengths[real[0]], next(iter(cells)), known): real}
         shapes = _cheapest_shapes(
             {cell: work[indices].sum() for cell, indices in cells.items()}, known
         )
@@ -102,6 +101,14 @@ def _shared_shape(longest: int, work: float, known: Collection[_Sizes]) -> _Size
         side for side in (*squares, roomy, longest) if 2 * work * (side - longest) <= _SPARE
     )
     return size, size
+
+
+def _lone_shape(exact: _Sizes, rounded: _Sizes, known: Collection[_Sizes]) -> _Sizes:
+    """A compiled shape between the two, or else the one to compile."""
+    between = (
+        s for s in known if all(a <= b <= c for a, b, c in zip(exact, s, rounded, strict=True))
+    )
+    return min(between, default=exact if len(known) < _EXACT else rounded)
 
 
 def _cheapest_shapes(work: Mapping[_Sizes, float], known: Collection[_Sizes]) -> list[_Sizes]:

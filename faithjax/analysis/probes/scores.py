@@ -232,12 +232,13 @@ def _scores(
     count = copy_count(shared_out, settings.samples)
     firsts = np.arange(0, count, each := -(-count // _PARTS), dtype=np.int32)[:, None]
     given = translator, [*examples] * len(firsts), settings, shared_out
-    with ThreadPoolExecutor(1) as pool:  # The copies take longest to compile, so they do not wait.
-        rest = pool.submit(list, keeping_precision(found for _, (found, _) in whole))
-        results = _read(*given, copies=each, first_copy=("copy", list(firsts)))
-        if parts := [found for _, (found, _) in results]:
-            yield examples[0], jax.tree.map(lambda *terms: sum(terms), *parts)
-        yield from ((examples[0], found) for found in rest.result())
+    pool = ThreadPoolExecutor(1)  # The copies take longest to compile, so they do not wait.
+    rest = pool.submit(list, keeping_precision(found for _, (found, _) in whole))
+    pool.shutdown(wait=False)
+    results = _read(*given, copies=each, first_copy=("copy", list(firsts)))
+    if parts := [found for _, (found, _) in results]:
+        yield examples[0], jax.tree.map(lambda *terms: sum(terms), *parts)
+    yield from ((examples[0], found) for found in rest.result())
 
 
 def _read(
