@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 from faithjax.attribution.case import Case
 from faithjax.attribution.saliency import Embeddings
 from faithjax.numerics import randomness
-from faithjax.numerics.chunking import scale
+from faithjax.numerics.chunking import equal_chunks, scale
 
 _POSITIONS = 48
 """A CPU runs copies together up to so many positions, as fewer wait for the weights to be read."""
@@ -65,10 +65,7 @@ def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
     count = case.copies or case.samples + with_clean
-    most = max(1, _POSITIONS * scale() // batch.source_mask.size)
-    # The last chunk is filled up with idle copies, and each chunk reads the weights anew.
-    size = min(range(1, most + 1), key=lambda n: -(-count // n) * (n + most / 10))
-    if size == 1:
+    if (size := equal_chunks(count, _POSITIONS * scale() // batch.source_mask.size)) == 1:
         return jax.lax.map(sample, _numbers(case, count))
     found = jax.lax.map(sample, _numbers(case, count + -count % size), batch_size=size)
     return jax.tree.map(lambda copies: copies[:count], found)
