@@ -80,7 +80,7 @@ def map_ids(
     """
     if not any(sources):
         return
-    static = tuple(sorted(job.static.items()))
+    static = _static(job)
     shared = devices.replicate((kept_weights(translator, job.weights), dict(job.traced)))
     split = devices.is_split(translator.params)
     usual = (
@@ -126,6 +126,14 @@ def map_ids(
             for row, index in enumerate(indices):
                 yield index, jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
             bar.update(len(indices))
+
+
+def has_run(translator: Translator, job: Job) -> bool:
+    return (job.function, _static(job)) in translator.shapes
+
+
+def _static(job: Job) -> tuple[tuple[str, Any], ...]:
+    return tuple(sorted(job.static.items()))
 
 
 def _is_busy(translator: Translator, job: Job, static: Any, lengths: Sequence[Any]) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Array, Int
 
-from faithjax.analysis.batches import Job, for_search, map_ids
+from faithjax.analysis.batches import Job, for_search, has_run, map_ids
 from faithjax.analysis.copying import written
 from faithjax.analysis.pairs import MAX_PIECES, Pair, encode_lines, with_room
 from faithjax.decoding.beam import beam_search
@@ -15,10 +15,13 @@ from faithjax.decoding.generation import Generation
 from faithjax.decoding.greedy import greedy_search
 from faithjax.decoding.search import Decoded
 from faithjax.models.batch import Batch
-from faithjax.models.interface import Model, Params, end_ids
+from faithjax.models.interface import Model, Params, end_ids, shortcut
 from faithjax.models.turned import FEW_ROWS, TILE
 from faithjax.numerics import chunking
+from faithjax.runtime import devices
 from faithjax.runtime.instructions import multiplies_bfloat16
+from faithjax.runtime.precision import reduced_precision
+from faithjax.runtime.programs import chooses_level
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 
@@ -34,6 +37,9 @@ _QUICK_MODEL = 64_000_000
 
 _ATTENTION_SHARE = 0.2
 """In seats, padding costs only attention, which is about this share of the work."""
+
+_LOOPED_TOKENS = 8192
+"""From a call of so many source tokens and hypotheses on, a search compiles its `in_loops` form."""
 
 _TURNS = 1.3
 """The fewest sentences of a batch for each seat. With fewer, seats would stand empty for long."""
@@ -118,12 +124,17 @@ def _search_all(
         "generation": translator.generation,
         "early_stopping": early_stopping,
         "in_full": in_full,
+        "looped": False,
     }
     tokens = _queued_tokens(translator.params) if queues else _BATCH_TOKENS
     tokens //= beam * (8 if in_full else 1)
     passes = _PASSES * beam * (_ATTENTION_SHARE if queues else 1)
     weights = for_search if len(sources) * beam > 1 else None
     job = Job("translate", _search, static, {}, tokens, passes, dealt=queues, weights=weights)
+    looped = job._replace(static={**static, "looped": True}, heavy=True)
+    are_many = beam * sum(map(len, sources)) >= _LOOPED_TOKENS
+    if _can_loop(translator) and (are_many or has_run(translator, looped)):
+        job = looped
     targets, extras = None, {}
     if any(starts):  # As targets, they size the batches. None may be empty.
         targets = [[*start, translator.model.end_id] for start in starts]
@@ -131,6 +142,13 @@ def _search_all(
     for index, found in map_ids(translator, job, sources, targets, extras):
         outputs[index] = found.tokens[found.mask].tolist()
     return outputs
+
+
+def _can_loop(translator: Translator) -> bool:
+    """Whether the model's `in_loops` would pay, and compute what its matrix products do."""
+    if reduced_precision() or devices.is_split(translator.params) or not chooses_level():
+        return False
+    return chunking.is_large(translator.params) and bool(shortcut(translator.model, "in_loops"))
 
 
 def _search(
@@ -142,6 +160,7 @@ def _search(
     early_stopping: bool,
     in_full: bool,
     queues: bool,
+    looped: bool,
     starts: Int[Array, "batch target"] | None = None,
 ) -> Decoded:
     # What a source has beyond the limit of a sentence is context.
@@ -159,7 +178,7 @@ def _search(
     screened = queues and generation.repetition_penalty == 1 and multiplies_bfloat16()
     return (wide if beam > 1 else functools.partial(greedy_search, screened=screened))(
         model,
-        params,
+        shortcut(model, "in_loops")(params) if looped else params,
         batch.source,
         batch.source_mask,
         max_length=generation.max_length if in_full else min(usual, generation.max_length or usual),

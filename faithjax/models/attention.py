@@ -2,22 +2,29 @@
 
 from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Heads
 from faithjax.models.layers import MASKED
+from faithjax.models.ragged import ragged_context, ragged_scores, with_last
 from faithjax.numerics.derivatives import log_softmax, softmax
 
 PerHead: TypeAlias = Float[Array, "batch head length size"]
 Weights: TypeAlias = Float[Array, "batch head span source"]
+Lengths: TypeAlias = Int[Array, " tables"] | None
+"""If given, a table has the form of ragged.py, and only so many of its positions are read."""
+
+Entries: TypeAlias = Float[Array, "batch *head places entry"]
+"""Keys or values. The form of ragged.py has no axis for the heads."""
 
 
 class Table(NamedTuple):
     """What attention looks things up in."""
 
-    keys: PerHead
-    values: PerHead
+    keys: Entries
+    values: Entries
 
 
 class Override(NamedTuple):
@@ -56,13 +63,35 @@ def step_override(
     return Override(None if attention is None else attention[:, :, :, None], heads)
 
 
+def stored(table: Table, new: Table, start: Int[Array, ""], lengths: Lengths) -> Table:
+    """The table with the `new` span in it, from position `start`."""
+    if lengths is not None:
+        return jax.tree.map(lambda x, y: with_last(x, y, lengths), table, new)
+    return jax.tree.map(
+        lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, start, 2), table, new
+    )
+
+
+def _dotted(
+    queries: PerHead, keys: Entries, lengths: Lengths
+) -> Float[Array, "batch head length places"]:
+    if lengths is not None:
+        return ragged_scores(queries, keys, lengths)
+    return jnp.einsum("bhtd,bhsd->bhts", queries, keys)
+
+
+def weighted(weights: Weights, values: Entries, lengths: Lengths) -> PerHead:
+    return weights @ values if lengths is None else ragged_context(weights, values, lengths)
+
+
 def log_weights(
     queries: PerHead,
-    keys: Float[Array, "batch head source size"],
+    keys: Entries,
     mask: Bool[Array, "batch source"],
     bias: Float[Array, "#batch head span source"] | float = 0.0,
+    lengths: Lengths = None,
 ) -> Weights:
-    scores = jnp.einsum("bhtd,bhsd->bhts", queries, keys) + bias
+    scores = _dotted(queries, keys, lengths) + bias
     return log_softmax(jnp.where(mask[:, None, None], scores, MASKED))
 
 
@@ -72,6 +101,7 @@ def attend_to_past(
     past: Table,
     behind: Int[Array, "span past"],
     bias: Float[Array, "#batch head span past"] | float,
+    lengths: Lengths = None,
 ) -> tuple[PerHead, Float[Array, "batch head span past"]]:
     """Causal attention in which a step finds itself in `current`, and all earlier steps in `past`.
 
@@ -80,10 +110,10 @@ def attend_to_past(
     the weights.
     """
     behind = behind[None, None]
-    to_past = jnp.einsum("bhtd,bhpd->bhtp", queries, past.keys)
+    to_past = _dotted(queries, past.keys, lengths)
     if past is current:
         weights = softmax(jnp.where(behind >= 0, to_past + bias, MASKED))
-        return weights @ current.values, weights
+        return weighted(weights, current.values, lengths), weights
     to_self = jnp.sum(queries * current.keys, axis=-1, keepdims=True)
     scores = jnp.where(behind == 0, to_self, to_past) + bias
     weights = softmax(jnp.where(behind >= 0, scores, MASKED))

@@ -17,8 +17,7 @@ from faithjax.models.turned import (
     FEW_ROWS,
     FOR_GRADIENTS,
     TURNED,
-    dense_layer,
-    step_product,
+    layer_product,
     turned_both_ways,
     turned_product,
     with_turned,
@@ -49,11 +48,7 @@ class NamedLayers(abc.ABC):
         self, params: Params, name: str, inputs: Float[Array, "*shape inputs"]
     ) -> Float[Array, "*shape outputs"]:
         """A dense layer as one plain matrix product, whose gradient is quickest on a CPU."""
-        rows, layer = inputs.reshape(-1, inputs.shape[-1]), params[name]
-        if TURNED in layer and len(rows) <= FEW_ROWS:
-            rows = step_product(rows, layer)
-        else:
-            rows = dense_layer(layer, rows)
+        rows = layer_product(inputs.reshape(-1, inputs.shape[-1]), params[name])
         return rows.reshape(*inputs.shape[:-1], rows.shape[-1])
 
 

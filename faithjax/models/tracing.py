@@ -11,8 +11,8 @@ from faithjax.models.turned import FOR_GRADIENTS
 
 _T = TypeVar("_T")
 
-SKIPS_PADDING = "skips_padding"
-_MODES = FOR_GRADIENTS, SKIPS_PADDING
+SKIPS_PADDING, IN_LOOPS = "skips_padding", "in_loops"
+_MODES = FOR_GRADIENTS, SKIPS_PADDING, IN_LOOPS
 """Entries of the parameters that every layer sees."""
 
 

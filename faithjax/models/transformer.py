@@ -19,6 +19,8 @@ from faithjax.models.attention import (
 from faithjax.models.blocks import Block, Blocks
 from faithjax.models.interface import Heads, Memory, Params, Trace
 from faithjax.models.layers import dropout_scales
+from faithjax.models.ragged import compiles
+from faithjax.models.tracing import IN_LOOPS
 from faithjax.models.transformer_layers import States, TransformerLayers
 
 
@@ -143,18 +145,26 @@ class Transformer(TransformerLayers):
         return self._run_decoder(params, memory, inputs, start, past, override).features
 
     def init_cache(self, params: Params, memory: _Memory, max_length: int) -> _Cache:
-        rows = len(memory.mask)
-        shape = (rows, self.heads, len(self.prompt_ids) + max_length, self._head_width)
-        empty = jnp.zeros(shape, memory.tables[0].keys.dtype)
+        rows, like = len(memory.mask), memory.tables[0].keys
+        shape = *like.shape[:-2], len(self.prompt_ids) + max_length, like.shape[-1]
+        empty = jnp.zeros(shape, like.dtype)
         cache = _Cache((Table(empty, empty),) * self.decoder_layers, jnp.zeros(rows, jnp.int32))
         for token in self.prompt_ids:
             _, _, cache = self.step(params, memory, cache, jnp.full(rows, token))
         return cache
 
+    def in_loops(self, params: Params) -> Params:
+        """The parameters with which a CPU's search skips padding and the units that do not fire.
+
+        They serve `encode`, `init_cache` and `step` alone, and only if the compiler optimises.
+        """
+        return {**params, IN_LOOPS: {}} if compiles(self.heads, self._head_width) else params
+
     def resized_cache(self, cache: _Cache, max_length: int) -> _Cache:
         """The same state, with room for at most `max_length` steps."""
-        more = len(self.prompt_ids) + max_length - cache.past[0].keys.shape[2]
-        margins = (0, 0, 0), (0, 0, 0), (0, more, 0), (0, 0, 0)
+        *others, room, _ = cache.past[0].keys.shape
+        more = len(self.prompt_ids) + max_length - room
+        margins = *[(0, 0, 0)] * len(others), (0, more, 0), (0, 0, 0)
         past = jax.tree.map(lambda x: jax.lax.pad(x, jnp.zeros((), x.dtype), margins), cache.past)
         return cache._replace(past=past)
 
@@ -254,10 +264,16 @@ class Transformer(TransformerLayers):
         With `store` it is written into `past` first, an order in which XLA needs no copy of that.
         """
         keep, length = iter(span.dropout), span.embeddings.shape[1]
-        limit = length if past is None else past[0].keys.shape[2]
+        limit = length if past is None else past[0].keys.shape[-2]
         positions = start + jnp.arange(length)
         behind = positions[:, None] - jnp.arange(limit)[None]
-        place = behind, self._distance_bias(params, "decoder", behind), start if store else None
+        past_lengths = source_lengths = None
+        if IN_LOOPS in params:
+            past_lengths = jnp.full(len(span.embeddings), jnp.minimum(start + 1, limit))
+            ends = jnp.arange(1, memory.mask.shape[1] + 1)[None]
+            source_lengths = jnp.where(memory.mask, ends, 0).max(axis=1)
+        bias = self._distance_bias(params, "decoder", behind)
+        place = behind, bias, start if store else None, past_lengths
         states = self._with_positions(params, "decoder", span.embeddings, start) * next(keep)
         used, logs, tables, readings = [], [], [], []
         for layer, source in enumerate(memory.tables):
@@ -268,7 +284,8 @@ class Transformer(TransformerLayers):
             readings.append(_Reading(name, states, weights, table.values))
             tables.append(table)
 
-            name, read = f"decoder.{layer}.cross", (source, memory.mask, memory.states)
+            name = f"decoder.{layer}.cross"
+            read = source, memory.mask, memory.states, source_lengths
             states, weights, log = self._read_source(
                 params, name, after, next(keep), *read, override.of_layer(layer)
             )

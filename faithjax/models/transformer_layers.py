@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.active_units import FEWEST_UNITS, relu_network
 from faithjax.models.attention import (
+    Lengths,
     Override,
     PerHead,
     Table,
@@ -22,6 +23,8 @@ from faithjax.models.attention import (
     log_weights,
     regrouped,
     split_heads,
+    stored,
+    weighted,
 )
 from faithjax.models.blocks import Block
 from faithjax.models.folded_scores import Kernels, Projection, folded, is_worth_folding
@@ -29,7 +32,8 @@ from faithjax.models.interface import Params
 from faithjax.models.norm_tangents import norm_with_shortcut
 from faithjax.models.positions import add_sinusoids
 from faithjax.models.relative import relative_context, relative_scores
-from faithjax.models.tracing import SKIPS_PADDING, traced_once
+from faithjax.models.sparse_rows import sparse_product
+from faithjax.models.tracing import IN_LOOPS, SKIPS_PADDING, traced_once
 from faithjax.models.transformer_settings import ACTIVATIONS, UNUSED_ROWS, TransformerSettings
 from faithjax.models.turned import FOR_GRADIENTS, MOST_COPIED, transposed
 from faithjax.numerics.chunking import is_large, map_positions
@@ -144,7 +148,8 @@ class TransformerLayers(TransformerSettings):
 
     def _keys_and_values(self, params: Params, name: str, inputs: States) -> Table:
         parts = (self._rows(params, f"{name}.{part}", inputs) for part in ("key", "value"))
-        return Table(*(split_heads(part, self.heads) for part in parts))
+        is_ragged = IN_LOOPS in params and name.startswith("decoder.")
+        return Table(*(part if is_ragged else split_heads(part, self.heads) for part in parts))
 
     def _for_scores(
         self, params: Params, name: str, *sides: tuple[Array, Any]
@@ -237,15 +242,13 @@ class TransformerLayers(TransformerSettings):
         behind: Int[Array, "length past"],
         bias: Float[Array, "1 head length past"],
         store_at: Int[Array, ""] | None,
+        lengths: Lengths,
     ) -> tuple[States, Float[Array, "batch head length past"], Table]:
         inputs = self._enter(params, name, states)
         current = self._keys_and_values(params, name, inputs)
         earlier = past or current
         if store_at is not None:
-            write = functools.partial(
-                jax.lax.dynamic_update_slice_in_dim, start_index=store_at, axis=2
-            )
-            current = earlier = jax.tree.map(write, earlier, current)
+            current = earlier = stored(earlier, current, store_at, lengths)
         queries = self._queries(params, name, inputs)
         by_distance = self._with_relative_keys(params, name, bias, queries, behind)
         if past is None:
@@ -253,7 +256,7 @@ class TransformerLayers(TransformerSettings):
             queries, keys, addend = self._for_scores(params, name, *both)
             current = earlier = current._replace(keys=keys)
             by_distance += addend
-        context, weights = attend_to_past(queries, current, earlier, behind, by_distance)
+        context, weights = attend_to_past(queries, current, earlier, behind, by_distance, lengths)
         context = self._with_relative_values(params, name, context, weights, behind)
         return self._add_context(params, name, states, context, keep), weights, current
 
@@ -267,6 +270,7 @@ class TransformerLayers(TransformerSettings):
         source: Table,
         mask: Bool[Array, "sentences source"],
         source_states: Float[Array, "sentences source width"] | None,
+        lengths: Lengths,
         override: Override,
     ) -> tuple[States, Weights, Weights]:
         """With this layer's override. Also gives the weights used and the clean logs."""
@@ -274,9 +278,10 @@ class TransformerLayers(TransformerSettings):
         inputs = self._enter(params, name, states)
         sides = (self._queries(params, name, inputs), inputs), (source.keys, source_states)
         queries, keys, addend = self._for_scores(params, name, *sides)
-        logs = regrouped(log_weights(regrouped(queries, sentences), keys, mask, addend), rows)
+        queries = regrouped(queries, sentences)
+        logs = regrouped(log_weights(queries, keys, mask, addend, lengths), rows)
         used = override.apply(0, jnp.exp(logs))
-        context = regrouped(regrouped(used, sentences) @ source.values, rows)
+        context = regrouped(weighted(regrouped(used, sentences), source.values, lengths), rows)
         return self._add_context(params, name, states, context, keep), used, logs
 
     @traced_once
@@ -288,4 +293,9 @@ class TransformerLayers(TransformerSettings):
         hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))
         if self.gated:
             hidden *= self._rows(params, f"{name}.gate", inputs)
-        return self._leave(params, name, states + keep * self._rows(params, f"{name}.out", hidden))
+        last = params[f"{name}.out"]
+        if IN_LOOPS in params and self.activation == "relu" and last["kernel"].dtype == jnp.float32:
+            update = sparse_product(jax.lax.collapse(hidden, 0, 2), last)
+        else:
+            update = self._rows(params, f"{name}.out", hidden)
+        return self._leave(params, name, states + keep * update.reshape(states.shape))

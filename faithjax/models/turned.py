@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
 from faithjax.numerics.derivatives import with_shortcut
+from faithjax.numerics.loops import joining_rows
 
 TURNED, FOR_GRADIENTS = "turned", "for_gradients"
 FEW_ROWS = 64
@@ -58,18 +59,16 @@ def turned_product(
     return product if bias is None else product + bias[None]
 
 
-@jax.custom_batching.custom_vmap
+def layer_product(rows: Float[Array, "rows inputs"], layer: Params) -> Float[Array, "rows outputs"]:
+    """A dense layer's output, from its turned kernel if it has one and the rows are few."""
+    is_turned = TURNED in layer and len(rows) <= FEW_ROWS
+    return step_product(rows, layer) if is_turned else dense_layer(layer, rows)
+
+
+@joining_rows
 def step_product(rows: Float[Array, "rows inputs"], layer: Params) -> Float[Array, "rows outputs"]:
     """A search's `turned_product`. Under `vmap` it joins the rows, which XLA would transpose."""
     return turned_product(rows, layer[TURNED], layer.get("bias"))
-
-
-@step_product.def_vmap
-def _joined(size: int, are_batched: Any, rows: Array, layer: Params) -> tuple[Array, bool]:
-    if not any(jax.tree.leaves(are_batched[1])):
-        return step_product(jax.lax.collapse(rows, 0, 2), layer).reshape(*rows.shape[:2], -1), True
-    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, are_batched)
-    return jax.vmap(step_product.fun, tuple(axes))(rows, layer), True
 
 
 def in_tiles(rows: Float[Array, "rows inputs"]) -> Float[Array, "filled inputs"]:

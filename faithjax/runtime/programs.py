@@ -47,13 +47,17 @@ def compiler_options(*, optimized: bool = True) -> Options:
     On a CPU, LLVM's first level compiles them sooner than its highest, and they run as quickly.
     Unless `optimized`, they compile in a third of that time, and only matrix products stay quick.
     """
-    chosen = _LEVEL in os.environ.get("XLA_FLAGS", "") or jax.config.read(
-        "jax_disable_most_optimizations"
-    )
-    if chosen or jax.default_backend() != "cpu":
+    if not chooses_level():
         return ()
     level = (not optimized and _if_known(_UNOPTIMIZED)) or ((_LEVEL, 1),)
     return *level, *(_if_known(_ON_ONE_CORE) if cpu_threads() <= SIDE_BY_SIDE else ())
+
+
+def chooses_level() -> bool:
+    """Whether we say how much the compiler optimises: on a CPU, unless the user has."""
+    is_given = _LEVEL in os.environ.get("XLA_FLAGS", "")
+    is_off = jax.config.read("jax_disable_most_optimizations")
+    return jax.default_backend() == "cpu" and not (is_given or is_off)
 
 
 @functools.cache
