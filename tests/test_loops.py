@@ -18,7 +18,7 @@ from faithjax.numerics import chunking
 
 SIZES = {"source_vocabulary": 11, "target_vocabulary": 9, "width": 8, "heads": 2}
 assert_close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5)
-sparse_product = jax.jit(sparse_rows.sparse_product)
+sparse_product = jax.jit(lambda rows, layer: sparse_rows.sparse_product(rows, layer=layer))
 
 
 def sparse_case(seed, share, shape):

@@ -12,7 +12,7 @@ from faithjax.faithfulness.perturbations import TESTS, can_perturb, named_tests,
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params, Trace, teacher_force
 from faithjax.numerics.chunking import if_needed, map_wanted, scale
-from faithjax.numerics.probabilities import pick, top_token
+from faithjax.numerics.probabilities import pick, row_log_probs, top_tokens
 from faithjax.numerics.randomness import sentence_keys
 from faithjax.options import StressSettings
 
@@ -168,9 +168,9 @@ def read_output(
 
     def read(rows: Float[Array, "rows width"], tokens: Int[Array, " rows"]) -> Output:
         logits = model.logits(params, rows[None])[0]
-        best = logits.max(axis=-1)
-        odds = jnp.exp(logits - best[:, None]).sum(axis=-1)
-        return Output(top_token(logits), 1 / odds, pick(logits, tokens) - best - jnp.log(odds))
+        best = top_tokens(logits, 1)[:, 0]
+        log_probs = row_log_probs(logits, best)
+        return Output(best, jnp.exp(pick(log_probs, best)), pick(log_probs, tokens))
 
     inputs = features.reshape(wanted.size, -1), batch.target.ravel()
     found = map_wanted(read, wanted.ravel(), *inputs, size=min(wanted.size, _OUTPUT_ROWS * scale()))

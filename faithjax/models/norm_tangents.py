@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
-from faithjax.numerics.derivatives import with_shortcut
+from faithjax.numerics.derivatives import row_products, with_shortcut
 
 _States: TypeAlias = Float[Array, "batch length width"]
 
@@ -30,9 +30,7 @@ def norm_with_shortcut(layer: nn.LayerNorm | nn.RMSNorm) -> Callable[[Params, _S
         if isinstance(layer, nn.LayerNorm):
             states, tangents = (x - x.mean(axis=-1, keepdims=True) for x in (states, tangents))
         gain = jax.lax.rsqrt(jnp.mean(jnp.square(states), axis=-1, keepdims=True) + layer.epsilon)
-        # XLA compiles a product with one column anew in each layer, and one with two not at all.
-        twice = jax.lax.optimization_barrier(jnp.stack([states, states], axis=2))
-        along = jnp.einsum("blw,blcw->blc", tangents, twice, precision="highest")[..., 0]
+        along = row_products(tangents, states)
         # As a product of matrices, its transpose is one too.
         tangents -= jnp.einsum("bl,blw->blw", along, states * (gain**2 / states.shape[-1]))
         return outputs, tangents * (gain * weights["scale"][None, None])

@@ -23,17 +23,18 @@ _Weights: TypeAlias = Float[Array, "batch head span length"]
 
 def ragged_scores(queries: _PerHead, keys: _Wide, lengths: _Lengths) -> _Weights:
     """Each query times each key, and 0 from a row's length on."""
-    return _joined_scores((queries.swapaxes(1, 2), keys, lengths), None).swapaxes(1, 2)
+    return _scores(queries.swapaxes(1, 2), keys, lengths).swapaxes(1, 2)
 
 
 def ragged_context(weights: _Weights, values: _Wide, lengths: _Lengths) -> _PerHead:
     """The weighted sum of the values before a row's length."""
-    return _joined_context((weights.swapaxes(1, 2), values, lengths), None).swapaxes(1, 2)
+    return _context(weights.swapaxes(1, 2), values, lengths).swapaxes(1, 2)
 
 
+@joining_rows
 def with_last(table: _Wide, new: Float[Array, "batch 1 inner"], lengths: _Lengths) -> _Wide:
     """The table in which `new` is each row's last position."""
-    return _joined_last((table, new[:, 0], lengths), None)
+    return table.at[jnp.arange(len(table)), lengths - 1].set(new[:, 0], mode="clip")
 
 
 @functools.cache
@@ -45,10 +46,6 @@ def compiles(heads: int, size: int) -> bool:
     except jax.errors.JaxRuntimeError:
         return False
     return True
-
-
-def _with_last(table: _Wide, new: Float[Array, "batch inner"], lengths: _Lengths) -> _Wide:
-    return table.at[jnp.arange(len(table)), lengths - 1].set(new, mode="clip")
 
 
 def _over_places(
@@ -65,6 +62,7 @@ def _over_places(
     return jax.lax.fori_loop(jnp.int32(0), len(first) * span, of_query, first)
 
 
+@joining_rows
 @one_kernel
 def _scores(
     queries: Float[Array, "batch span head size"], keys: _Wide, lengths: _Lengths
@@ -81,6 +79,7 @@ def _scores(
     return _over_places(score, lengths, empty)
 
 
+@joining_rows
 @one_kernel
 def _context(
     weights: Float[Array, "batch span head length"], values: _Wide, lengths: _Lengths
@@ -93,8 +92,3 @@ def _context(
 
     empty = jnp.zeros((*weights.shape[:3], values.shape[3]), weights.dtype)
     return _over_places(add, lengths, empty)
-
-
-_joined_last = joining_rows(lambda rows, _: _with_last(*rows))
-_joined_scores = joining_rows(lambda rows, _: _scores(*rows))
-_joined_context = joining_rows(lambda rows, _: _context(*rows))

@@ -22,7 +22,7 @@ _Rows: TypeAlias = Float[Array, "rows inputs"]
 
 
 @joining_rows
-def sparse_product(rows: _Rows, layer: Params) -> Float[Array, "rows outputs"]:
+def sparse_product(rows: _Rows, *, layer: Params) -> Float[Array, "rows outputs"]:
     """The layer's output, in a time that grows with the number of inputs that are not zero."""
     flat = jax.lax.optimization_barrier(rows.ravel())  # Or each reader would transpose them anew.
     rows = flat.reshape(rows.shape)

@@ -295,7 +295,7 @@ class TransformerLayers(TransformerSettings):
             hidden *= self._rows(params, f"{name}.gate", inputs)
         last = params[f"{name}.out"]
         if IN_LOOPS in params and self.activation == "relu" and last["kernel"].dtype == jnp.float32:
-            update = sparse_product(jax.lax.collapse(hidden, 0, 2), last)
+            update = sparse_product(jax.lax.collapse(hidden, 0, 2), layer=last)
         else:
             update = self._rows(params, f"{name}.out", hidden)
         return self._leave(params, name, states + keep * update.reshape(states.shape))

@@ -62,11 +62,13 @@ def turned_product(
 def layer_product(rows: Float[Array, "rows inputs"], layer: Params) -> Float[Array, "rows outputs"]:
     """A dense layer's output, from its turned kernel if it has one and the rows are few."""
     is_turned = TURNED in layer and len(rows) <= FEW_ROWS
-    return step_product(rows, layer) if is_turned else dense_layer(layer, rows)
+    return step_product(rows, layer=layer) if is_turned else dense_layer(layer, rows)
 
 
 @joining_rows
-def step_product(rows: Float[Array, "rows inputs"], layer: Params) -> Float[Array, "rows outputs"]:
+def step_product(
+    rows: Float[Array, "rows inputs"], *, layer: Params
+) -> Float[Array, "rows outputs"]:
     """A search's `turned_product`. Under `vmap` it joins the rows, which XLA would transpose."""
     return turned_product(rows, layer[TURNED], layer.get("bias"))
 

@@ -36,10 +36,13 @@ def row_products(tangents: _Rows, rows: _Rows) -> Float[Array, "*rows"]:
 
     Under `vmap` over the tangents, XLA's plain sum of products is up to ten times slower on a CPU.
     """
-    return only_on_cpu(
-        lambda: jnp.einsum("...i,...i->...", tangents, rows, precision="highest"),
-        lambda: jnp.sum(tangents * rows, axis=-1),
-    )
+
+    def as_matrices() -> Array:
+        # XLA compiles a product with one column anew in each layer, and one with two not at all.
+        twice = jax.lax.optimization_barrier(jnp.stack([rows, rows], axis=-2))
+        return jnp.einsum("...i,...ci->...c", tangents, twice, precision="highest")[..., 0]
+
+    return only_on_cpu(as_matrices, lambda: jnp.sum(tangents * rows, axis=-1))
 
 
 @jax.custom_jvp

@@ -44,9 +44,16 @@ def _starts(array: Array, places: tuple[ArrayLike | None, ...]) -> list[Array]:
     return given + [jnp.int32(0)] * (array.ndim - len(given))
 
 
-def joining_rows(function: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
-    """For `function(rows, shared)` that treats each row alone: `vmap` just gives it more rows."""
-    joined = jax.custom_batching.custom_vmap(function)
+def joining_rows(function: Callable[..., Array]) -> Callable[..., Array]:
+    """For a function that treats each row of its arrays alone: `vmap` just gives it more rows.
+
+    What all rows share is passed by keyword.
+    """
+
+    def plain(rows: tuple[Array, ...], shared: dict[str, Any]) -> Array:
+        return function(*rows, **shared)
+
+    joined = jax.custom_batching.custom_vmap(plain)
 
     @joined.def_vmap
     def batched(size: int, are_batched: Any, rows: Any, shared: Any) -> tuple[Array, bool]:
@@ -56,8 +63,8 @@ def joining_rows(function: Callable[[Any, Any], Array]) -> Callable[[Any, Any], 
         rows = jax.tree.map(stacked, are_batched[0], rows)
         if any(jax.tree.leaves(are_batched[1])):
             axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, are_batched[1])
-            return jax.vmap(function, (0, axes))(rows, shared), True
+            return jax.vmap(plain, (0, axes))(rows, shared), True
         found = joined(jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), rows), shared)
         return found.reshape(size, -1, *found.shape[1:]), True
 
-    return joined
+    return functools.wraps(function)(lambda *rows, **shared: joined(rows, shared))

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Shaped
 
+from faithjax.numerics.loops import joining_rows
+
 _BLOCK = 128
 
 
@@ -21,7 +23,7 @@ def token_log_probs(
         jax.lax.broadcasted_iota(tokens.dtype, logits.shape, tokens.ndim) == tokens[..., None]
     )
     below = logits - jnp.where(is_top, logit, top)[..., None]
-    others = jnp.where(is_token, 0, jnp.exp(below)).sum(axis=-1)
+    others = jnp.exp(jnp.where(is_token, -jnp.inf, below)).sum(axis=-1)
     behind = jnp.where(is_top, 0, logit - top)
     return behind - jnp.log1p(jnp.expm1(behind) + others)
 
@@ -36,18 +38,8 @@ def row_log_probs(
     return (by_token - jnp.log(jnp.exp(by_token).sum(axis=0, keepdims=True))).T
 
 
-@jax.custom_batching.custom_vmap
-def joined_log_probs(logits: Float[Array, "rows vocabulary"]) -> Float[Array, "rows vocabulary"]:
-    """`row_log_probs`. Under `vmap` it joins the rows, which XLA would transpose twice."""
-    return row_log_probs(logits)
-
-
-joined_log_probs.def_vmap(
-    lambda _, __, logits: (
-        joined_log_probs(jax.lax.collapse(logits, 0, 2)).reshape(logits.shape),
-        True,
-    )
-)
+joined_log_probs = joining_rows(row_log_probs)
+"""Under `vmap`, XLA would transpose the logits of `row_log_probs` twice."""
 
 
 def pick(values: Shaped[Array, "*shape n"], index: Int[Array, "*shape"]) -> Shaped[Array, "*shape"]:

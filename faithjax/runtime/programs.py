@@ -4,9 +4,11 @@ On a CPU, each program takes up to thousands of memory mappings. Linux often all
 65,530, and XLA crashes at that limit, as it would in an experiment with many runs.
 """
 
+import contextlib
 import functools
+import gc
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -34,6 +36,8 @@ _UNOPTIMIZED = (
     ("xla_cpu_opt_preset", "CPU_OPT_PRESET_FAST_COMPILE"),
 )
 """With these, all kernels are one module, which LLVM translates without a second look."""
+
+_NEW_OBJECTS = 100_000
 
 SIDE_BY_SIDE = 2
 """The batches that a CPU runs at once. One alone has many operations too small to share out."""
@@ -68,6 +72,20 @@ def _if_known(options: Options) -> Options:
     except jax.errors.JaxRuntimeError:
         return ()
     return options
+
+
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Tracing makes many objects that live on, which Python would search for cycles many times."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _NEW_OBJECTS:
+        yield
+        return
+    gc.set_threshold(_NEW_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Programs:

@@ -94,6 +94,7 @@ class Scoring(Probe[dict[str, Scored]]):
 
     def prepare(self) -> None:
         kept_weights(self.direction.translator, _weights(self.settings.methods))
+        _ = self.direction.translator.revision
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, dict[str, Scored]]]:
         translator, _, rule, _ = self.direction
@@ -260,7 +261,8 @@ def _read(
     tokens = gradient_tokens(translator.params, _BATCH_TOKENS) if is_heavy else 4 * _BATCH_TOKENS
     passes = [max(count, _MORE_SHAPES) for count in passes]
     weights = _weights(methods)
-    job = Job("score", _measure, static, traced, tokens, passes, weights=weights, heavy=is_heavy)
+    heavy = is_heavy and weights is not None  # Forward passes are mostly matrix products.
+    job = Job("score", _measure, static, traced, tokens, passes, weights=weights, heavy=heavy)
     words = [example.source.numbers for example in examples]
     return map_examples(translator, job, examples, words=("source", words), **extras)
 
