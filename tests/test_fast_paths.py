@@ -299,7 +299,9 @@ def test_a_steps_product_under_vmap_is_the_plain_one(axes, monkeypatch):
         x if n == 0 else jax.tree.map(lambda y: y[0], x) for x, n in zip(given, axes, strict=True)
     ]
     plain = jax.vmap(lambda x, layer: x @ layer[turned.TURNED].T + layer["bias"][None], axes)
-    assert_close(jax.vmap(lambda x, y: turned.step_product(x, layer=y), axes)(*given), plain(*given))
+    assert_close(
+        jax.vmap(lambda x, y: turned.step_product(x, layer=y), axes)(*given), plain(*given)
+    )
 
 
 @pytest.mark.parametrize("tied", [True, False])

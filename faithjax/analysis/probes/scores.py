@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import jax
@@ -35,7 +34,6 @@ from faithjax.models.interface import Model, Params
 from faithjax.numerics.chunking import is_large
 from faithjax.options import ALIGNER, ALL_HEADS, ScoreOptions
 from faithjax.runtime.capacity import gradient_tokens
-from faithjax.runtime.precision import keeping_precision
 from faithjax.storage.files import Json
 from faithjax.storage.record_parts import by_word, link_entries, rounded_lists
 from faithjax.storage.schema import Findings
@@ -46,7 +44,7 @@ _BATCH_TOKENS = 192
 _MORE_SHAPES = 3
 """A plain pass compiles so many times as quickly as most jobs, so further shapes pay sooner."""
 
-_PARTS = 4
+_PARTS = 8
 """More parts of one sentence's copies would end closer together, but each maps its memory anew."""
 
 _READINGS = {HEADS: attention.head_readings, LIKELIHOOD: likelihood}
@@ -225,21 +223,17 @@ def _scores(
     """A lone sentence's noisy copies go as several batches, since one would leave cores idle."""
     is_slow = len(examples) == 1 and is_large(translator.params) and has_spare_cores()
     shared_out = served_by_copies(methods) if is_slow and not settings.target_prefix else []
-    others = [name for name in methods if name not in shared_out]
-    whole = _read(translator, examples, settings, others) if others else ()
+    if others := [name for name in methods if name not in shared_out]:
+        for example, (found, _) in _read(translator, examples, settings, others):
+            yield example, found
     if not shared_out:
-        yield from ((example, found) for example, (found, _) in whole)
         return
     count = copy_count(shared_out, settings.samples)
     firsts = np.arange(0, count, each := -(-count // _PARTS), dtype=np.int32)[:, None]
     given = translator, [*examples] * len(firsts), settings, shared_out
-    pool = ThreadPoolExecutor(1)  # The copies take longest to compile, so they do not wait.
-    rest = pool.submit(list, keeping_precision(found for _, (found, _) in whole))
-    pool.shutdown(wait=False)
     results = _read(*given, copies=each, first_copy=("copy", list(firsts)))
     if parts := [found for _, (found, _) in results]:
         yield examples[0], jax.tree.map(lambda *terms: sum(terms), *parts)
-    yield from ((examples[0], found) for found in rest.result())
 
 
 def _read(
