@@ -1,6 +1,7 @@
 """Each quick way gives what the plain one gives, and compiles for accelerators."""
 
 import functools
+import gc
 import threading
 
 import jax
@@ -16,6 +17,7 @@ import faithjax
 from faithjax.analysis import batches, examine
 from faithjax.analysis.batches import for_search
 from faithjax.analysis.probes import exploring, scores
+from faithjax.api.arguments import checked
 from faithjax.attribution.saliency import embed, gradient_params, traced_pass
 from faithjax.faithfulness.perturbations import _argsort
 from faithjax.models import active_units, transformer_layers, turned
@@ -381,3 +383,22 @@ def test_a_large_model_keeps_its_copies_of_kernels_until_a_parameter_is_replaced
     assert len(kept) == 2
     assert turned.TURNED in kept[for_search][1]["decoder.0.cross.query"]
     jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4), quick, plain)
+
+
+def test_a_call_collects_garbage_rarely_and_puts_the_threshold_back():
+    @checked
+    def threshold(fails=False):
+        if fails:
+            raise KeyError
+        return gc.get_threshold()[0]
+
+    usual = gc.get_threshold()
+    assert threshold() > usual[0]
+    with pytest.raises(KeyError):
+        threshold(fails=True)
+    assert gc.get_threshold() == usual
+    gc.set_threshold(0)  # The user has turned collecting off.
+    try:
+        assert threshold() == 0
+    finally:
+        gc.set_threshold(*usual)

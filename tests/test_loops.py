@@ -13,7 +13,7 @@ from released.cases import FILES
 
 import faithjax
 from faithjax.analysis import translation
-from faithjax.models import ragged, sparse_rows, transformer
+from faithjax.models import ragged, sparse_rows, transformer, turned
 from faithjax.numerics import chunking
 
 SIZES = {"source_vocabulary": 11, "target_vocabulary": 9, "width": 8, "heads": 2}
@@ -25,7 +25,7 @@ def sparse_case(seed, share, shape):
     random = np.random.default_rng(seed)
     rows = (random.normal(size=shape) * (random.random(shape) < share)).astype("f")
     kernel, bias = (random.normal(size=size).astype("f") for size in ((shape[-1], 5), 5))
-    return rows, {"kernel": kernel, "bias": bias}
+    return rows, {"kernel": kernel, "bias": bias} | ({turned.TURNED: kernel.T} if seed % 3 else {})
 
 
 @given(st.integers(0, 999), st.floats(0, 1), st.sampled_from([(3, 7), (9, 70), (20, 128)]))
@@ -35,9 +35,10 @@ def test_a_sparse_product_is_the_plain_one(seed, share, shape):
     assert_close(sparse_product(rows, layer), rows @ layer["kernel"] + layer["bias"], atol=1e-4)
 
 
-def test_only_a_sparse_product_leaves_weights_unread():
+@pytest.mark.parametrize("seed", [0, 1], ids=["plain", "turned"])
+def test_only_a_sparse_product_leaves_weights_unread(seed):
     for share, is_read in ((0.03, False), (0.5, True)):
-        rows, layer = sparse_case(0, share, (20, 128))
+        rows, layer = sparse_case(seed, share, (20, 128))
         rows[:, 77], layer["kernel"][77] = 0, np.nan
         assert np.isnan(sparse_product(rows, layer)).any() == is_read
 
@@ -69,6 +70,14 @@ def test_ragged_products_read_each_rows_positions_and_no_others(lengths, sizes):
     given = table.reshape(3, 6, -1), np.array(lengths, np.int32)
     assert_close(jax.jit(ragged.ragged_scores)(queries, *given), scores)
     assert_close(jax.jit(ragged.ragged_context)(weights, *given), context)
+
+
+@pytest.mark.parametrize("length", [0, 1])
+def test_a_kernel_takes_constants(length):
+    """As in a lone sentence's steps over `prompt_ids`. XLA would abort the process."""
+    weights, lengths = np.full((1, 2, 1, 5), 3, "f"), np.array([length], np.int32)
+    found = jax.jit(lambda x: ragged.ragged_context(weights, x, lengths))(jnp.ones((1, 5, 8)))
+    np.testing.assert_array_equal(found, np.full((1, 2, 1, 4), 3 * length))
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def _ctranslate2(job: str, beam: int, setup: Setup) -> Task:
         return _letters([tokenizer.decode([*map(tokenizer.token_to_id, each)]) for each in found])
 
     apart = functools.partial(run, load(inter_threads=cores, intra_threads=1))
-    size, tried = best_size([rows // beam for rows in (32, 64, 128)], apart)
+    size, tried = best_size([rows // beam for rows in (32, 64, 128, 256)], apart)
     about = {"batch_size": size, "seconds_by_batch_size": tried}
     together = functools.partial(run, load(inter_threads=1, intra_threads=cores))
     start = time.perf_counter()

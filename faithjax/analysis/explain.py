@@ -15,7 +15,6 @@ from faithjax.errors import InputError
 from faithjax.formats.links import parse_gold
 from faithjax.models.interface import points
 from faithjax.options import ALL_HEADS, EXPLAINED, StressSettings
-from faithjax.runtime.programs import collecting_rarely
 from faithjax.storage.files import Json
 from faithjax.storage.record_parts import add_gold
 from faithjax.storage.translator import Translator
@@ -37,7 +36,6 @@ def explained_methods(
     return ["attention", *contrasting, *given]
 
 
-@collecting_rarely()
 def explain(
     direction: Direction,
     texts: Texts,

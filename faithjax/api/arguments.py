@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from faithjax.errors import InputError
 from faithjax.formats.lines import LineFile, Text
+from faithjax.runtime.garbage import collecting_rarely
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -32,7 +33,8 @@ def checked(function: _Function) -> _Function:
             if name in _READERS and not (value is None is signature.parameters[name].default):
                 is_one = name == "focus" and "text" in signature.parameters
                 bound.arguments[name] = (_one_focus if is_one else _READERS[name])(name, value)
-        return function(*bound.args, **bound.kwargs)
+        with collecting_rarely():
+            return function(*bound.args, **bound.kwargs)
 
     return cast(_Function, call)
 

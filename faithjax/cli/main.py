@@ -1,7 +1,6 @@
 """Parses the command line, runs one command, and turns a user's mistake into one line."""
 
 import argparse
-import gc
 import logging
 import os
 import signal
@@ -34,6 +33,7 @@ from faithjax.cli import (
 )
 from faithjax.cli.allocator import reuse_freed_memory
 from faithjax.errors import InputError, Terminated
+from faithjax.runtime.garbage import collecting_rarely
 
 COMMANDS = {
     "experiment": experiment,
@@ -66,10 +66,10 @@ def main() -> int:
     """The entry point of `faithjax` and `run.py`."""
     if sys.argv[1:2] != ["explain"]:  # Its threads mostly compile, and would queue for one arena.
         reuse_freed_memory(training=sys.argv[1:2] in (["train"], ["experiment"]))
-    gc.set_threshold(100_000)  # Records are many containers and no cycles, so searching is waste.
     runtime.cache_compilations()
     signal.signal(signal.SIGTERM, _terminate)
-    return run(sys.argv[1:])
+    with collecting_rarely():
+        return run(sys.argv[1:])
 
 
 def _terminate(*_: object) -> NoReturn:

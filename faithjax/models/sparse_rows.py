@@ -1,4 +1,8 @@
-"""A dense layer on a CPU for rows that are mostly zero, as those after a trained ReLU are."""
+"""A dense layer on a CPU for rows that are mostly zero, as those after a trained ReLU are.
+
+A turned product leaves the rows as columns, which would be slow to transpose. So the inputs may lie
+along either axis.
+"""
 
 from typing import TypeAlias
 
@@ -7,51 +11,61 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt32
 
 from faithjax.models.interface import Params
-from faithjax.models.turned import layer_product
+from faithjax.models.turned import is_turned, layer_product
 from faithjax.numerics.loops import joining_rows, one_kernel, part, with_part
 
 MOST_FILLED = 0.1
-"""With more of its inputs not zero, the plain product is as quick."""
+"""With a larger share of its inputs not zero, the plain product is about as quick."""
 
 _BITS, _SAMPLE = 32, 1024
 
 _AT_ONCE = 4
 """The inputs that a turn of the loop adds, so that it waits for their weights together."""
 
-_Rows: TypeAlias = Float[Array, "rows inputs"]
+_Inputs: TypeAlias = Float[Array, "rows_or_inputs inputs_or_rows"]
+_Words: TypeAlias = UInt32[Array, "rows_or_words words_or_rows"]
+_Sums: TypeAlias = Float[Array, "rows outputs"]
 
 
 @joining_rows
-def sparse_product(rows: _Rows, *, layer: Params) -> Float[Array, "rows outputs"]:
+def sparse_product(rows: Float[Array, "rows inputs"], *, layer: Params) -> _Sums:
     """The layer's output, in a time that grows with the number of inputs that are not zero."""
-    flat = jax.lax.optimization_barrier(rows.ravel())  # Or each reader would transpose them anew.
-    rows = flat.reshape(rows.shape)
+    axis = 0 if is_turned(rows, layer) else 1
+    inputs = jnp.moveaxis(rows, 1, axis)
+    flat = jax.lax.optimization_barrier(inputs.ravel())  # This keeps their order in memory.
+    inputs = flat.reshape(inputs.shape)
 
-    def by_inputs() -> Array:
-        sums = _sums(rows, _as_bits(rows), layer["kernel"])
+    def sparsely() -> _Sums:
+        sums = _sums(inputs, _as_bits(inputs, axis), layer["kernel"], axis=axis)
         return sums + layer["bias"][None] if "bias" in layer else sums
+
+    def plainly() -> _Sums:
+        return layer_product(jnp.moveaxis(inputs, axis, 1), layer)
 
     sample = flat[:: len(flat) // _SAMPLE | 1][:_SAMPLE]
     is_sparse = jnp.count_nonzero(sample) <= int(MOST_FILLED * len(sample))
-    return jax.lax.cond(is_sparse, by_inputs, lambda: layer_product(rows, layer))
+    return jax.lax.cond(is_sparse, sparsely, plainly)
 
 
-def _as_bits(rows: _Rows) -> UInt32[Array, "rows words"]:
-    """Bit b of word w tells whether input `b * words + w` is not zero."""
-    filled = jnp.pad(rows, ((0, 0), (0, -rows.shape[1] % _BITS))).reshape(len(rows), _BITS, -1)
+def _as_bits(inputs: _Inputs, axis: int) -> _Words:
+    """Which inputs are not zero. A word's bits are the middle axis, which XLA sums most quickly."""
+    filled = jnp.pad(inputs, [(0, -inputs.shape[n] % _BITS * (n == axis)) for n in range(2)])
+    filled = filled.reshape((len(inputs), _BITS, -1) if axis else (-1, _BITS, inputs.shape[1]))
     bits = jnp.uint32(filled != 0) << jnp.arange(_BITS, dtype=jnp.uint32)[None, :, None]
     return bits.sum(axis=1, dtype=jnp.uint32)
 
 
-def _listed(words: UInt32[Array, " words"]) -> tuple[Int[Array, ""], Int[Array, " inputs"]]:
-    """The number of bits that are set, and their inputs, with zeros after them."""
+def _listed(
+    words: UInt32[Array, " words"], axis: int
+) -> tuple[Int[Array, ""], Int[Array, " inputs"]]:
+    """The number of a row's bits that are set, and a list that begins with their inputs."""
 
     def add_word(number: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         def add_lowest(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            word, count, inputs = state
+            word, count, listed = state
             bit = jax.lax.population_count(~word & (word - 1)).astype(jnp.int32)
-            inputs = with_part(inputs, jnp.int32(bit * len(words) + number)[None], count)
-            return word & (word - 1), count + 1, inputs
+            one = bit * len(words) + number if axis else number * _BITS + bit
+            return word & (word - 1), count + 1, with_part(listed, jnp.int32(one)[None], count)
 
         first = part(words, number)[0], *found
         return jax.lax.while_loop(lambda state: state[0] != 0, add_lowest, first)[1:]
@@ -62,22 +76,25 @@ def _listed(words: UInt32[Array, " words"]) -> tuple[Int[Array, ""], Int[Array, 
 
 @one_kernel
 def _sums(
-    rows: _Rows, words: UInt32[Array, "rows words"], kernel: Float[Array, "inputs outputs"]
-) -> Float[Array, "rows outputs"]:
-    empty = jnp.zeros((len(rows), kernel.shape[1]), rows.dtype)
+    inputs: _Inputs, words: _Words, kernel: Float[Array, "inputs outputs"], *, axis: int
+) -> _Sums:
+    empty = jnp.zeros((inputs.shape[1 - axis], kernel.shape[1]), inputs.dtype)
 
     def of_row(row: Array, sums: Array) -> Array:
-        count, inputs = _listed(part(words, row)[0])
+        def in_row(array: Array, place: Array | None) -> Array:
+            return part(array, row, place) if axis else part(array, place, row)
+
+        count, listed = _listed(in_row(words, None).ravel(), axis)
 
         def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
             place, total = state
             for _ in range(_AT_ONCE):
-                one = part(inputs, place)[0]
-                total += jnp.where(place < count, part(rows, row, one), 0) * part(kernel, one)
+                one = part(listed, place)[0]
+                total += jnp.where(place < count, in_row(inputs, one), 0) * part(kernel, one)
                 place += 1
             return place, total
 
         _, total = jax.lax.while_loop(lambda x: x[0] < count, add, (jnp.int32(0), empty[:1]))
         return with_part(sums, total, row)
 
-    return jax.lax.fori_loop(0, len(rows), of_row, empty)
+    return jax.lax.fori_loop(0, len(empty), of_row, empty)

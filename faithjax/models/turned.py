@@ -61,8 +61,11 @@ def turned_product(
 
 def layer_product(rows: Float[Array, "rows inputs"], layer: Params) -> Float[Array, "rows outputs"]:
     """A dense layer's output, from its turned kernel if it has one and the rows are few."""
-    is_turned = TURNED in layer and len(rows) <= FEW_ROWS
-    return step_product(rows, layer=layer) if is_turned else dense_layer(layer, rows)
+    return step_product(rows, layer=layer) if is_turned(rows, layer) else dense_layer(layer, rows)
+
+
+def is_turned(rows: Float[Array, "rows inputs"], layer: Params) -> bool:
+    return TURNED in layer and len(rows) <= FEW_ROWS
 
 
 @joining_rows

@@ -6,6 +6,7 @@ product, and it is slow unless the compiler optimises.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -16,12 +17,15 @@ from jaxtyping import Array, ArrayLike
 
 
 def one_kernel(function: Callable[..., Array]) -> Callable[..., Array]:
-    """An XLA that ignores these marks gives the same result, more slowly."""
-    jitted = jax.jit(function)
+    """Its keywords are static. An XLA that ignores the marks gives the same result, more slowly."""
+    given = inspect.signature(function).parameters.values()
+    jitted = jax.jit(function, static_argnames=[x.name for x in given if x.kind is x.KEYWORD_ONLY])
 
     @functools.wraps(function)
-    def marked(*arrays: Array) -> Array:
-        return set_xla_metadata(jitted(*arrays), xla_cpu_small_call="true", inlineable="false")
+    def marked(*arrays: Array, **static: Any) -> Array:
+        # XLA aborts if a kernel leaves an argument unread, as it would one that is a constant.
+        found = jitted(*jax.lax.optimization_barrier(arrays), **static)
+        return set_xla_metadata(found, xla_cpu_small_call="true", inlineable="false")
 
     return marked
 

@@ -4,11 +4,9 @@ On a CPU, each program takes up to thousands of memory mappings. Linux often all
 65,530, and XLA crashes at that limit, as it would in an experiment with many runs.
 """
 
-import contextlib
 import functools
-import gc
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,6 +27,9 @@ _ON_ONE_CORE = (
 )
 """With these, small operations stay on the core whose cache holds their inputs."""
 
+_WIDE = (("xla_cpu_prefer_vector_width", 512),)
+"""XLA's matrix products use a processor's widest registers anyway."""
+
 _UNOPTIMIZED = (
     (_LEVEL, 0),
     ("xla_cpu_use_fusion_emitters", False),
@@ -36,8 +37,6 @@ _UNOPTIMIZED = (
     ("xla_cpu_opt_preset", "CPU_OPT_PRESET_FAST_COMPILE"),
 )
 """With these, all kernels are one module, which LLVM translates without a second look."""
-
-_NEW_OBJECTS = 100_000
 
 SIDE_BY_SIDE = 2
 """The batches that a CPU runs at once. One alone has many operations too small to share out."""
@@ -53,7 +52,7 @@ def compiler_options(*, optimized: bool = True) -> Options:
     """
     if not chooses_level():
         return ()
-    level = (not optimized and _if_known(_UNOPTIMIZED)) or ((_LEVEL, 1),)
+    level = (not optimized and _if_known(_UNOPTIMIZED)) or ((_LEVEL, 1), *_if_known(_WIDE))
     return *level, *(_if_known(_ON_ONE_CORE) if cpu_threads() <= SIDE_BY_SIDE else ())
 
 
@@ -72,20 +71,6 @@ def _if_known(options: Options) -> Options:
     except jax.errors.JaxRuntimeError:
         return ()
     return options
-
-
-@contextlib.contextmanager
-def collecting_rarely() -> Iterator[None]:
-    """Tracing makes many objects that live on, which Python would search for cycles many times."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _NEW_OBJECTS:
-        yield
-        return
-    gc.set_threshold(_NEW_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 class Programs:
