@@ -264,7 +264,7 @@ def test_the_benchmarks_pytorch_peer_has_our_loss():
 
 
 @pytest.mark.parametrize("batch_tokens", [None, 1])
-@pytest.mark.parametrize(("samples", "clean", "each"), [(6, ["saliency"], 2), (9, [], 3)])
+@pytest.mark.parametrize(("samples", "clean", "each"), [(14, ["saliency"], 2), (17, [], 3)])
 def test_a_lone_sentences_copies_in_parts_give_the_scores_of_one_batch(
     batch_tokens, samples, clean, each, monkeypatch
 ):

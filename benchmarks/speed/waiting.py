@@ -18,7 +18,7 @@ from benchmarks.speed.race import Setup, Task, once
 from faithjax.cli.main import run
 from faithjax.storage.files import Json, write_lines
 
-SENTENCES, PAIRS, EXPLAIN_ROUNDS = 12, 96, 3
+SENTENCES, PAIRS, EXPLAIN_ROUNDS = 12, 96, 5
 
 
 def sentences(setup: Setup) -> Json:

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 from faithjax.attribution.case import Case
 from faithjax.attribution.saliency import Embeddings
 from faithjax.numerics import randomness
-from faithjax.numerics.chunking import equal_chunks, if_needed, scale
+from faithjax.numerics.chunking import equal_chunks, scale
 
 _POSITIONS = 48
 """A CPU runs copies together up to so many positions, as fewer wait for the weights to be read."""
@@ -64,13 +64,9 @@ def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool
         drawn = randomness.fold(keys, numbers)
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
-    def if_counted(numbers: Int[Array, " batch"]) -> _T:
-        """The last of several parts may reach beyond the last copy."""
-        return if_needed(jnp.any(numbers < case.samples + with_clean), lambda: sample(numbers))
-
     count = case.copies or case.samples + with_clean
     if (size := equal_chunks(count, _POSITIONS * scale() // batch.source_mask.size)) == 1:
-        return jax.lax.map(if_counted if case.copies else sample, _numbers(case, count))
+        return jax.lax.map(sample, _numbers(case, count))
     found = jax.lax.map(sample, _numbers(case, count + -count % size), batch_size=size)
     return jax.tree.map(lambda copies: copies[:count], found)
 
