@@ -66,13 +66,13 @@ def test_the_quick_level_changes_no_score_and_gives_way_to_the_users(monkeypatch
     jax.config.update("jax_disable_most_optimizations", False)
     try:
         monkeypatch.setattr(programs, "cpu_threads", lambda: 2)
-        assert len(programs.compiler_options()) == 3
+        assert len(programs.compiler_options()) == 4
         np.testing.assert_allclose(scores(), expected, rtol=1e-3, atol=1e-5)
         assert dict(programs.compiler_options(optimized=False))[programs._LEVEL] == 0
         monkeypatch.setattr(programs, "_UNOPTIMIZED", (("xla_cpu_dropped_long_ago", 1),))
         assert programs.compiler_options(optimized=False) == programs.compiler_options()
         monkeypatch.setattr(programs, "_ON_ONE_CORE", (("xla_cpu_dropped_long_ago", 1),))
-        assert len(programs.compiler_options()) == 1
+        assert len(programs.compiler_options()) == 2
         monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
         assert not programs.compiler_options()
     finally:

@@ -1,7 +1,6 @@
 """Scoring and aligning text, in either order and with a model for each direction."""
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Iterator, Sequence
 
@@ -49,6 +48,7 @@ def score_text(
     direction, reverse = for_methods(direction, reverse, texts, settings)
     scoring = Scoring(direction, settings)
     probes = [*before, Alongside(beside, scoring) if beside else scoring]
+    described = describe(direction, reverse, texts, settings)
     if contrasts is not None:
         if not (methods := settings.methods_with("contrast")):
             raise InputError(f"a contrast is only for the method `{methods_with('contrast')[0]}`")
@@ -62,20 +62,14 @@ def score_text(
         else:
             texts.check_lengths(reverse.translator, swap=not reverse.swap)
         probes.append(Reversing(Scoring(reverse, settings), heuristic))
-
-    @functools.cache
-    def described() -> Json:
-        """Asked for late, since `Scoring.prepare` hashes the weights while the text is read."""
-        found = describe(direction, reverse, texts, settings)
-        return found | {"heuristic": heuristic} if reverse else found
-
+        described["heuristic"] = heuristic
     reading: Json = {"beam": settings.beam, "words": settings.words}
     if by_sentence:
         paragraphs = examine_paragraphs(direction, texts, probes, **reading)
-        yield from (paragraph.record(direction, described()) for paragraph in paragraphs)
+        yield from (paragraph.record(direction, described) for paragraph in paragraphs)
     else:
         examples = examine(direction, texts, probes, **reading)
-        yield from (to_record(example, direction, described()) for example in examples)
+        yield from (to_record(example, direction, described) for example in examples)
 
 
 def describe(

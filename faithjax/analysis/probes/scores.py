@@ -92,7 +92,6 @@ class Scoring(Probe[dict[str, Scored]]):
 
     def prepare(self) -> None:
         kept_weights(self.direction.translator, _weights(self.settings.methods))
-        _ = self.direction.translator.revision
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, dict[str, Scored]]]:
         translator, _, rule, _ = self.direction
