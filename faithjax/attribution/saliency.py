@@ -133,6 +133,8 @@ def _each_position(
         needed = jnp.any(here & mask.any(axis=0, keepdims=True))
         return if_needed(needed, lambda: jax.vmap(work)(here[:, None, :, None]))
 
+    if size == length:  # A loop and a branch would only add to the compiling.
+        return jax.vmap(work, out_axes=1)(jnp.eye(length, dtype=bool)[:, None, :, None])
     found = jax.lax.map(chunk, places == jnp.arange(length)[None, None])
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:length].swapaxes(0, 1), found)
 
