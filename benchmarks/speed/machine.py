@@ -53,13 +53,17 @@ def _measure() -> Json:
             start = time.perf_counter()
             run()
             seconds[name].append(time.perf_counter() - start)
-    installed = {dist.name.lower(): dist.version for dist in importlib.metadata.distributions()}
     return {
         "processor": processor(),
         "cores": os.cpu_count(),
         "device": jax.devices()[0].device_kind,
-        "versions": {name: installed.get(name) for name in _PACKAGES},
+        "versions": {name: _version(name) for name in _PACKAGES},
         "flops_per_second": {
             name: 2 * size**3 / np.median(times) for name, times in seconds.items()
         },
     }
+
+
+def _version(package: str) -> str | None:
+    """That of the first copy on the path, which is the one that runs."""
+    return next((dist.version for dist in importlib.metadata.distributions(name=package)), None)
