@@ -227,10 +227,20 @@ def test_the_steps_lower_for_accelerators(name, batch):
             assert all(line.endswith("f32>") for line in products)
 
 
-@given(st.lists(st.integers(0, 4), min_size=14, max_size=14))
-def test_sorting_by_counting_keeps_ties_in_order(values):
-    rows = np.reshape(values, (2, 7)) / 2
+@pytest.mark.parametrize("length", [1, 7, 256, 257])
+@given(seed=st.integers(0, 2**32 - 1))
+def test_draws_are_sorted_with_ties_in_order(length, seed):
+    steps = [0, 1, 2, 2**22, 2**23 - 2, 2**23 - 1, 2**23]
+    rows = np.float32(np.random.default_rng(seed).choice(steps, (2, length)) / 2**23)
     assert (jax.jit(_argsort)(rows) == np.argsort(rows, kind="stable")).all()
+
+
+@pytest.mark.parametrize("size", [3, 7, 9])
+@given(flags=st.lists(st.booleans(), min_size=14, max_size=14))
+def test_the_wanted_rows_come_first_and_in_order(size, flags):
+    wanted = np.reshape(flags, (2, 7))
+    expected = [[*np.flatnonzero(row), *[7] * size][:size] for row in wanted]
+    assert jax.jit(chunking.wanted_first, static_argnums=1)(wanted, size).tolist() == expected
 
 
 def test_the_precision_reaches_every_product_and_nothing_else(lstm, batch):
@@ -307,7 +317,7 @@ def test_a_steps_product_under_vmap_is_the_plain_one(axes, monkeypatch):
 
 
 @pytest.mark.parametrize("tied", [True, False])
-def test_logits_that_are_turned_both_ways_have_the_plain_derivatives(tied):
+def test_the_logits_for_gradients_have_the_plain_derivatives(tied):
     model, params = tiny_transformer(tied_output=tied)
     features = np.random.default_rng(0).normal(size=(2, 3, 8)).astype("f")
 
@@ -318,7 +328,6 @@ def test_logits_that_are_turned_both_ways_have_the_plain_derivatives(tied):
         second = jax.grad(lambda *given: jnp.square(jax.grad(total, 1)(*given)).sum(), (0, 1))
         return jax.value_and_grad(total, (0, 1))(params, features), second(params, features)
 
-    assert "output" in model.for_gradients(params)[turned.FOR_GRADIENTS]
     assert_close(derivatives(model.for_gradients), derivatives(lambda params: params))
     plain, quick = (
         jax.jvp(functools.partial(model.logits, weights), (features,), (features,))

@@ -17,7 +17,6 @@ from jaxtyping import Array, Bool, Float, Int, Key
 
 from faithjax.models.layers import MASKED
 from faithjax.numerics import randomness
-from faithjax.numerics.chunking import only_on_cpu
 
 Weights: TypeAlias = Float[Array, "batch *rows source"]
 Mask: TypeAlias = Bool[Array, "batch source"]
@@ -67,7 +66,7 @@ def random_permute(log_weights: Weights, perturbable: Mask, key: Keys) -> Weight
     landing = _largest(for_peak, inside & ~peak)
 
     # The peak takes `landing`. The other weights, in random order, fill the other places.
-    order = _argsort(jnp.where(inside & ~peak, draws, 2))
+    order = _argsort(jnp.where(inside & ~peak, draws, 1))
     place = jnp.maximum(jnp.cumsum(inside & ~landing, axis=-1) - 1, 0)
     origin = jnp.where(landing, _index(peak), jnp.take_along_axis(order, place, axis=-1))
     weights = jnp.exp(log_weights)
@@ -186,19 +185,16 @@ def can_perturb(perturbable: Mask) -> Bool[Array, " batch"]:
     return perturbable.sum(-1) > 1
 
 
-def _argsort(values: Weights) -> Int[Array, "batch *rows source"]:
-    """XLA sorts short rows slowly on a CPU, so there it counts the values before each one."""
-    places = jax.lax.broadcasted_iota(jnp.int32, values.shape, values.ndim - 1)
+def _argsort(draws: Weights) -> Int[Array, "batch *rows source"]:
+    """Of multiples of 2⁻²³ from 0 to 1, as uniform draws are.
 
-    def count(place: Array, ranks: Array) -> Array:
-        other = jax.lax.dynamic_index_in_dim(values, place, -1)
-        return ranks + ((other < values) | ((other == values) & (place < places)))
-
-    def by_counting() -> Array:
-        ranks = jax.lax.fori_loop(0, values.shape[-1], count, jnp.zeros_like(places))
-        return jnp.put_along_axis(places, ranks, places, axis=-1, inplace=False)
-
-    return only_on_cpu(by_counting, lambda: jnp.argsort(values, axis=-1).astype(jnp.int32))
+    A CPU sorts lone integers far more quickly than pairs, so each draw carries its place in the
+    eight bits that it leaves free.
+    """
+    if draws.shape[-1] > 256:
+        return jnp.argsort(draws, axis=-1).astype(jnp.int32)
+    places = jax.lax.broadcasted_iota(jnp.uint32, draws.shape, draws.ndim - 1)
+    return jnp.int32(jnp.sort(jnp.uint32(draws * 2**23) << 8 | places, stable=False) & 255)
 
 
 def _broadcast(mask: Bool[Array, "batch #source"], like: Weights) -> _Positions:

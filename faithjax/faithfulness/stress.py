@@ -12,7 +12,7 @@ from faithjax.faithfulness.perturbations import TESTS, can_perturb, named_tests,
 from faithjax.models.batch import Batch
 from faithjax.models.interface import Heads, Model, Params, Trace, teacher_force
 from faithjax.numerics.chunking import if_needed, map_wanted, scale
-from faithjax.numerics.probabilities import pick, row_log_probs, top_tokens
+from faithjax.numerics.probabilities import row_log_probs, top_tokens
 from faithjax.numerics.randomness import sentence_keys
 from faithjax.options import StressSettings
 
@@ -169,8 +169,8 @@ def read_output(
     def read(rows: Float[Array, "rows width"], tokens: Int[Array, " rows"]) -> Output:
         logits = model.logits(params, rows[None])[0]
         best = top_tokens(logits, 1)[:, 0]
-        log_probs = row_log_probs(logits, best)
-        return Output(best, jnp.exp(pick(log_probs, best)), pick(log_probs, tokens))
+        by_token, each = row_log_probs(logits, best).T, jnp.arange(len(rows))
+        return Output(best, jnp.exp(by_token[best, each]), by_token[tokens, each])
 
     inputs = features.reshape(wanted.size, -1), batch.target.ravel()
     found = map_wanted(read, wanted.ravel(), *inputs, size=min(wanted.size, _OUTPUT_ROWS * scale()))

@@ -15,7 +15,8 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.models.interface import Params
-from faithjax.models.turned import dense_layer, in_tiles
+from faithjax.models.turned import dense_layer
+from faithjax.numerics.chunking import wanted_first
 from faithjax.numerics.derivatives import with_shortcut
 
 FEWEST_UNITS = 2048
@@ -54,10 +55,7 @@ def _blocks(
 ) -> tuple[Int[Array, "rows _most block"], Int[Array, " rows"]]:
     """Each row's firing units in blocks, filled up with one beyond the last, and how many fire."""
     rows, size = fires.shape
-    room = size + -size % _BLOCK
-    places = jnp.where(fires, jnp.cumsum(fires, axis=1) - 1, room)
-    units = jnp.full((rows, room), size).at[jnp.arange(rows)[:, None], places]
-    listed = units.set(jnp.broadcast_to(jnp.arange(size), fires.shape), mode="drop")
+    listed = wanted_first(fires, size + -size % _BLOCK)
     return listed.reshape(rows, -1, _BLOCK), fires.sum(axis=1)
 
 
@@ -72,15 +70,11 @@ def _by_blocks(
 
     def of_row(row: tuple[Array, Array, Array]) -> Float[Array, "passes width"]:
         tangent, blocks, needed = row
-        # With the barriers, XLA repacks the tangents and not the weights, as in turned.py.
-        columns = jax.lax.optimization_barrier(in_tiles(tangent).T)
 
         def add_block(number: Array, total: Array) -> Array:
             units = blocks[number]
             into, out = (table.at[units].get(mode="clip") for table in (first, second))
-            hidden = jax.lax.optimization_barrier(into @ columns).T[: len(tangent)]
-            hidden = jax.lax.optimization_barrier(jnp.where(units[None] < len(first), hidden, 0))
-            return total + hidden @ out
+            return total + jnp.where(units[None] < len(first), jnp.inner(tangent, into), 0) @ out
 
         return jax.lax.fori_loop(0, needed, add_block, jnp.zeros_like(tangent))
 

@@ -13,15 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from faithjax.models.interface import Params, Tokens
 from faithjax.models.layers import Embedding
 from faithjax.models.mixture import OutputLayer
-from faithjax.models.turned import (
-    FEW_ROWS,
-    FOR_GRADIENTS,
-    TURNED,
-    layer_product,
-    turned_both_ways,
-    turned_product,
-    with_turned,
-)
+from faithjax.models.turned import FOR_GRADIENTS, TURNED, layer_product, turned_product, with_turned
 
 LayerTable: TypeAlias = dict[str, tuple[nn.Module, int]]
 """Each Linen layer by its name in the parameters, with its input width (0 for ids)."""
@@ -90,10 +82,9 @@ class Architecture(NamedLayers):
         self, params: Params, features: Float[Array, "*shape width"]
     ) -> Float[Array, "*shape vocabulary"]:
         rows, bias = features.reshape(-1, features.shape[-1]), params.get("output", {}).get("bias")
-        weights, copy = self._output_weights(params), params.get(FOR_GRADIENTS, {}).get("output")
-        if copy is not None and len(rows) <= FEW_ROWS:
-            both = (weights, copy) if self.tied_output else (copy, weights)
-            logits = turned_both_ways(both, rows) + (0 if bias is None else bias[None])
+        weights = self._output_weights(params)
+        if self.tied_output and FOR_GRADIENTS in params:  # A turned product's gradient is slow.
+            logits = jnp.inner(rows, weights) + (0 if bias is None else bias[None])
         elif self.tied_output:
             logits = turned_product(rows, weights, bias)
         else:

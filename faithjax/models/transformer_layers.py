@@ -56,7 +56,6 @@ class TransformerLayers(TransformerSettings):
         names = [name for name in names if params[name]["kernel"].shape[1] >= FEWEST_UNITS]
         names += (name for name in params if name.endswith((".query", ".key")))
         kernels = [(name, params[name]["kernel"]) for name in names]
-        kernels.append(("output", self._output_weights(params)))
         totals = itertools.accumulate(kernel.size for _, kernel in kernels)
         turned = transposed(dict(kernels[: sum(total <= 2 * MOST_COPIED for total in totals)]))
         return {**params, FOR_GRADIENTS: turned}

@@ -14,7 +14,6 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from faithjax.models.interface import Params
-from faithjax.numerics.derivatives import with_shortcut
 from faithjax.numerics.loops import joining_rows
 
 TURNED, FOR_GRADIENTS = "turned", "for_gradients"
@@ -78,20 +77,6 @@ def step_product(
 
 def in_tiles(rows: Float[Array, "rows inputs"]) -> Float[Array, "filled inputs"]:
     return jnp.pad(rows, ((0, -len(rows) % TILE * (2 * len(rows) > TILE)), (0, 0)))
-
-
-def _by_table(weights: tuple[Array, Array], rows: Array) -> Float[Array, "rows outputs"]:
-    return turned_product(rows, weights[0], None)
-
-
-def _by_kernel(weights: tuple[Array, Array], rows: Array, tangents: Array) -> tuple[Array, Array]:
-    """The tangent is in the form whose transpose has the kernel on the left."""
-    columns = jax.lax.optimization_barrier(in_tiles(tangents).T)
-    return _by_table(weights, rows), jnp.einsum("ir,io->ro", columns, weights[1])[: len(rows)]
-
-
-turned_both_ways = with_shortcut(_by_table, _by_kernel)
-"""`turned_product` with a turned backward pass. Its weights are the table and its transpose."""
 
 
 @jax.jit

@@ -71,9 +71,15 @@ def if_needed(needed: Bool[Array, ""], work: Callable[[], _T]) -> _T:
     return only_on_cpu(lambda: jax.lax.cond(needed, work, lambda: zeros), work)
 
 
-def wanted_first(wanted: Bool[Array, " rows"], size: int) -> Int[Array, " size"]:
-    """The numbers of the wanted rows in order, and then one beyond the last row."""
-    return jnp.nonzero(wanted, size=size, fill_value=len(wanted))[0]
+def wanted_first(wanted: Bool[Array, "*shape rows"], size: int) -> Int[Array, "*shape size"]:
+    """The numbers of the wanted rows in order, and then one beyond the last row.
+
+    A CPU has its sort ready, where `jnp.nonzero` would be a dozen kernels to compile.
+    """
+    *others, rows = wanted.shape
+    numbers = jnp.where(wanted, jax.lax.broadcast(jnp.arange(rows), others), rows)
+    margins = *[(0, 0)] * len(others), (0, max(size - rows, 0))
+    return jnp.sort(jnp.pad(numbers, margins, constant_values=rows), stable=False)[..., :size]
 
 
 def map_wanted(
