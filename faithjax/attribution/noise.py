@@ -31,7 +31,7 @@ def _robust_range(embeddings: Embeddings, mask: _Mask) -> Float[Array, "batch 1 
     values = jnp.where(mask[..., None], embeddings, jnp.inf).reshape(len(mask), -1)
     count = jnp.maximum(mask.sum(axis=1), 1) * embeddings.shape[-1]
     places = jnp.stack([count // 4, 3 * count // 4], axis=1)
-    quartiles = jnp.take_along_axis(jnp.sort(values), places, axis=1)
+    quartiles = jnp.take_along_axis(jnp.sort(values, stable=False), places, axis=1)
     return 5 * jnp.diff(jnp.where(mask.any(axis=1, keepdims=True), quartiles, 0))[..., None]
 
 
@@ -65,10 +65,15 @@ def on_copies(case: Case, score: Callable[[Embeddings], _T], *, with_clean: bool
         return score(add_noise(clean, batch.source_mask, sigma, drawn, case.noise))
 
     count = case.copies or case.samples + with_clean
-    if (size := equal_chunks(count, _POSITIONS * scale() // batch.source_mask.size)) == 1:
+    if (size := copies_at_once(count, batch.source_mask.size)) == 1:
         return jax.lax.map(sample, _numbers(case, count))
     found = jax.lax.map(sample, _numbers(case, count + -count % size), batch_size=size)
     return jax.tree.map(lambda copies: copies[:count], found)
+
+
+def copies_at_once(count: int, positions: int) -> int:
+    """Of so many copies of sources with so many positions in all."""
+    return equal_chunks(count, _POSITIONS * scale() // positions)
 
 
 def noisy_mean(case: Case, stacked: _T) -> _T:

@@ -26,6 +26,7 @@ from faithjax.attribution.methods import (
     methods_with,
     served_by_copies,
 )
+from faithjax.attribution.noise import copies_at_once
 from faithjax.attribution.saliency import gradient_params
 from faithjax.checking.likelihood import likelihood
 from faithjax.errors import InputError
@@ -45,7 +46,7 @@ _MORE_SHAPES = 3
 """A plain pass compiles so many times as quickly as most jobs, so further shapes pay sooner."""
 
 _PARTS = 8
-"""More parts of one sentence's copies would end closer together, but each maps its memory anew."""
+"""One sentence's copies go in about so many parts or more, so that the cores end together."""
 
 _READINGS = {HEADS: attention.head_readings, LIKELIHOOD: likelihood}
 _Measures: TypeAlias = tuple[dict[str, Scores], dict[str, Array]]
@@ -228,7 +229,8 @@ def _scores(
     if not shared_out:
         return
     count = copy_count(shared_out, settings.samples)
-    firsts = np.arange(0, count, each := -(-count // _PARTS), dtype=np.int32)[:, None]
+    each = min(copies_at_once(count, max(len(examples[0].source), 1)), -(-count // _PARTS))
+    firsts = np.arange(0, count, each, dtype=np.int32)[:, None]
     given = translator, [*examples] * len(firsts), settings, shared_out
     results = _read(*given, copies=each, first_copy=("copy", list(firsts)))
     if parts := [found for _, (found, _) in results]:
