@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from released.cases import FILES
 
 import faithjax
-from faithjax.analysis import translation
-from faithjax.models import ragged, sparse_rows, transformer, turned
+from faithjax.analysis import batches, continuations, translation
+from faithjax.models import ragged, sparse_rows, transformer, transformer_layers, turned
 from faithjax.numerics import chunking
 
 SIZES = {"source_vocabulary": 11, "target_vocabulary": 9, "width": 8, "heads": 2}
@@ -155,11 +155,35 @@ def test_translate_takes_loops_from_its_first_large_call_on(monkeypatch):
     monkeypatch.setattr(translation, "_LOOPED_TOKENS", sum(len(x.split()) for x in lines))
     monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
     assert not takes_loops(lines)  # The tests turn the compiler's optimising off.
-    monkeypatch.setattr(translation, "chooses_level", lambda: True)
+    monkeypatch.setattr(batches, "chooses_level", lambda: True)
     assert not takes_loops(lines[:1])
     assert not asked
     assert takes_loops(lines)
     assert asked
     assert takes_loops(lines[:1])
     with faithjax.matmul_precision("bfloat16"):
-        assert not translation._can_loop(model._translator)
+        assert not batches.can_loop(model._translator)
+
+
+@pytest.mark.parametrize("most_filled", [0, 1])
+def test_pointing_in_loops_finds_the_same(most_filled, monkeypatch):
+    def pointed():
+        model = faithjax.load(FILES / "models/transformer")
+        (record,) = model.explain(lines_of(FILES / "more.de")[3], methods=[]).records.values()
+        return [cell for row in record[0]["pointing"] for cell in row]
+
+    def counted(rows, layer):
+        layers.append(layer)
+        return sparse_rows.sparse_product(rows, layer=layer)
+
+    expected, layers = pointed(), []
+    jax.clear_caches()
+    monkeypatch.setattr(chunking, "LARGE_MODEL", 0)
+    monkeypatch.setattr(continuations, "_MANY_BRANCHES", 0)
+    monkeypatch.setattr(batches, "chooses_level", lambda: True)
+    monkeypatch.setattr(sparse_rows, "MOST_FILLED", most_filled)
+    monkeypatch.setattr(transformer_layers, "sparse_product", counted)
+    found = pointed()
+    assert layers
+    assert len({cell["text"] for cell in expected}) > 1
+    assert found == [x | {"probability": pytest.approx(x["probability"], 1e-3)} for x in expected]

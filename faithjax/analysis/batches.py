@@ -10,13 +10,19 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from faithjax.models.interface import Model, Params, search_params
+from faithjax.models.interface import Model, Params, search_params, shortcut
 from faithjax.numerics import chunking
 from faithjax.runtime import capacity, devices
 from faithjax.runtime.batching import Group, inference_groups
 from faithjax.runtime.machine import cpu_threads
-from faithjax.runtime.precision import chosen_precision
-from faithjax.runtime.programs import SIDE_BY_SIDE, Options, Programs, compiler_options
+from faithjax.runtime.precision import chosen_precision, reduced_precision
+from faithjax.runtime.programs import (
+    SIDE_BY_SIDE,
+    Options,
+    Programs,
+    chooses_level,
+    compiler_options,
+)
 from faithjax.runtime.progress import progress_bar
 from faithjax.storage.translator import Translator
 
@@ -63,6 +69,13 @@ class Job(NamedTuple):
 def for_search(model: Model, params: Params) -> Params:
     """The `weights` of a search of several rows."""
     return search_params(model, params, rows=2)
+
+
+def can_loop(translator: Translator) -> bool:
+    """Whether the model's `in_loops` would pay, and compute what its matrix products do."""
+    if reduced_precision() or devices.is_split(translator.params) or not chooses_level():
+        return False
+    return chunking.is_large(translator.params) and bool(shortcut(translator.model, "in_loops"))
 
 
 def map_ids(

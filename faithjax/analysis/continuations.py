@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from faithjax.analysis.batches import Job, for_search, map_ids
+from faithjax.analysis.batches import Job, Weights, can_loop, for_search, map_ids
 from faithjax.analysis.copying import with_copies
 from faithjax.analysis.example import Side
 from faithjax.decoding.generation import Generation
 from faithjax.faithfulness.steered_search import Branches, Edits, Steered, steered_search
 from faithjax.models.batch import Batch
-from faithjax.models.interface import Heads, Model, Params, end_ids
+from faithjax.models.interface import Heads, Model, Params, end_ids, shortcut
 from faithjax.models.turned import TILE
 from faithjax.numerics.chunking import is_large, scale
 from faithjax.storage.translator import Translator, remembered
@@ -110,8 +110,10 @@ def continue_from(
     traced = {"heads": heads, **_marks(translator)}
     are_many = min(len(starts), size) > _MANY_BRANCHES
     tiles = 1 + are_many if is_large(translator.params) else 4
-    static = {"generation": translator.generation, "rows": min(TILE * scale() * tiles, size)}
-    job = Job("steer", _search, static, traced, 1, 1, weights=for_search, heavy=are_many)
+    weights = _in_loops if are_many and can_loop(translator) else for_search
+    rows = min(TILE * scale() * tiles, size)
+    static = {"generation": translator.generation, "rows": rows, "weights": weights}
+    job = Job("steer", _search, static, traced, 1, 1, weights=weights, heavy=are_many)
     sources, targets = ([ids] * len(parts) for ids in (source.sentence.ids, along))
     found = dict(map_ids(translator, job, sources, targets, extras))
 
@@ -163,6 +165,11 @@ def _is_letters(text: str) -> bool:
     )
 
 
+def _in_loops(model: Model, params: Params) -> Params:
+    """The `weights` of many branches. Their rows gain nothing from copies of turned kernels."""
+    return shortcut(model, "in_loops")(params, ragged=False)
+
+
 def _search(
     model: Model,
     params: Params,
@@ -170,6 +177,7 @@ def _search(
     *,
     generation: Generation,
     rows: int,
+    weights: Weights,
     start: Int[Array, "batch branch target"],
     edit: Int[Array, "batch branch target"],
     rank: Int[Array, "batch branch"],
@@ -179,6 +187,7 @@ def _search(
     **options: Any,
 ) -> Steered:
     """One search for each row of the batch."""
+    params = weights(model, params)
     usual = generation.usual_limit(batch.source.shape[1])
 
     def search(inputs: tuple[Batch, Branches, Edits]) -> Steered:

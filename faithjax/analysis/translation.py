@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Array, Int
 
-from faithjax.analysis.batches import Job, for_search, has_run, map_ids
+from faithjax.analysis.batches import Job, can_loop, for_search, has_run, map_ids
 from faithjax.analysis.copying import written
 from faithjax.analysis.pairs import MAX_PIECES, Pair, encode_lines, with_room
 from faithjax.decoding.beam import beam_search
@@ -18,10 +18,7 @@ from faithjax.models.batch import Batch
 from faithjax.models.interface import Model, Params, end_ids, shortcut
 from faithjax.models.turned import FEW_ROWS, TILE
 from faithjax.numerics import chunking
-from faithjax.runtime import devices
 from faithjax.runtime.instructions import multiplies_bfloat16
-from faithjax.runtime.precision import reduced_precision
-from faithjax.runtime.programs import chooses_level
 from faithjax.storage.translator import Translator
 from faithjax.tokenization.tokenizer import Sentence
 
@@ -133,7 +130,7 @@ def _search_all(
     job = Job("translate", _search, static, {}, tokens, passes, dealt=queues, weights=weights)
     looped = job._replace(static={**static, "looped": True}, heavy=True)
     are_many = beam * sum(map(len, sources)) >= _LOOPED_TOKENS
-    if _can_loop(translator) and (are_many or has_run(translator, looped)):
+    if can_loop(translator) and (are_many or has_run(translator, looped)):
         job = looped
     targets, extras = None, {}
     if any(starts):  # As targets, they size the batches. None may be empty.
@@ -142,13 +139,6 @@ def _search_all(
     for index, found in map_ids(translator, job, sources, targets, extras):
         outputs[index] = found.tokens[found.mask].tolist()
     return outputs
-
-
-def _can_loop(translator: Translator) -> bool:
-    """Whether the model's `in_loops` would pay, and compute what its matrix products do."""
-    if reduced_precision() or devices.is_split(translator.params) or not chooses_level():
-        return False
-    return chunking.is_large(translator.params) and bool(shortcut(translator.model, "in_loops"))
 
 
 def _search(

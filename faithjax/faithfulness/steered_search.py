@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from faithjax.decoding.caches import inherit, kept_or_undone
 from faithjax.decoding.search import Adjust, start_search
-from faithjax.models.interface import Cache, Heads, Model, Params, is_end, search_params
+from faithjax.models.interface import Cache, Heads, Model, Params, is_end
 from faithjax.numerics.probabilities import pick, row_log_probs, top_tokens
 
 LIKELIEST = 5
@@ -111,11 +111,11 @@ def steered_search(
     with the edit and without it. `rows` are at least two, and the last three arguments are
     `greedy_search`'s.
     """
-    params = search_params(model, params, rows)
     memory, caps = start_search(model, params, source, source_mask, max_length, limits)
     count, places = jnp.sum(branches.rank >= 0), jnp.arange(len(trunk))[None]
     is_shared = (branches.start == trunk[None]) & (branches.edit < 0) & (branches.start >= 0)
-    forks = jnp.where(branches.rank >= 0, is_shared.cumprod(axis=1).sum(axis=1), max_length)
+    forks = jnp.where(is_shared, len(trunk), places).min(axis=1)
+    forks = jnp.where(branches.rank >= 0, forks, max_length)
     order, is_trunk = jnp.argsort(forks), jnp.arange(rows) == 0
 
     # The trunk is one more branch, and the last.
@@ -136,7 +136,7 @@ def steered_search(
     def refill(search: _Search) -> _Search:
         """Gives the free rows the branches that part where the trunk stands."""
         now = search.rows
-        numbers = search.begun + jnp.cumsum(~now.live) - 1
+        numbers = search.begun + jnp.sum(jnp.tri(rows, k=-1, dtype=bool) & ~now.live[None], axis=1)
         takes = ~now.live & (numbers < jnp.sum(forks <= now.step[0]))
         parent, new = jnp.where(takes, 0, jnp.arange(rows)), order.at[numbers].get(mode="clip")
         # A trunk that waits has made the branch's clean try already.

@@ -14,6 +14,9 @@ from faithjax.models.interface import Params
 from faithjax.models.turned import is_turned, layer_product
 from faithjax.numerics.loops import joining_rows, one_kernel, part, with_part
 
+SPARSE = "sparse"
+"""The entry of a layer's parameters that asks for this product."""
+
 MOST_FILLED = 0.1
 """With a larger share of its inputs not zero, the plain product is about as quick."""
 

@@ -153,12 +153,17 @@ class Transformer(TransformerLayers):
             _, _, cache = self.step(params, memory, cache, jnp.full(rows, token))
         return cache
 
-    def in_loops(self, params: Params) -> Params:
+    def in_loops(self, params: Params, *, ragged: bool = True) -> Params:
         """The parameters with which a CPU's search skips padding and the units that do not fire.
 
         They serve `encode`, `init_cache` and `step` alone, and only if the compiler optimises.
+        Unless `ragged`, only the decoder's units are skipped, which suits one sentence's branches.
         """
-        return {**params, IN_LOOPS: {}} if compiles(self.heads, self._head_width) else params
+        if not ragged:
+            return self._skipping_units(params, "decoder")
+        if not compiles(self.heads, self._head_width):
+            return params
+        return {**self._skipping_units(params, "encoder", "decoder"), IN_LOOPS: {}}
 
     def resized_cache(self, cache: _Cache, max_length: int) -> _Cache:
         """The same state, with room for at most `max_length` steps."""

@@ -32,7 +32,7 @@ from faithjax.models.interface import Params
 from faithjax.models.norm_tangents import norm_with_shortcut
 from faithjax.models.positions import add_sinusoids
 from faithjax.models.relative import relative_context, relative_scores
-from faithjax.models.sparse_rows import sparse_product
+from faithjax.models.sparse_rows import SPARSE, sparse_product
 from faithjax.models.tracing import IN_LOOPS, SKIPS_PADDING, traced_once
 from faithjax.models.transformer_settings import ACTIVATIONS, UNUSED_ROWS, TransformerSettings
 from faithjax.models.turned import FOR_GRADIENTS, MOST_COPIED, transposed
@@ -63,6 +63,16 @@ class TransformerLayers(TransformerSettings):
     def for_search(self, params: Params, rows: int) -> Params:
         skips: Params = {SKIPS_PADDING: {}} if is_large(params) and rows > 1 else {}
         return {**super().for_search(params, rows), **skips}
+
+    def _skipping_units(self, params: Params, *stacks: str) -> Params:
+        """Marks the layers of these stacks that read ReLUs, for `sparse_product`."""
+        names = (n for n in params if n.startswith(stacks) and n.endswith(".forward.out"))
+        sparse = {
+            name: {**params[name], SPARSE: {}}
+            for name in names
+            if self.activation == "relu" and params[name]["kernel"].dtype == jnp.float32
+        }
+        return {**params, **sparse}
 
     def _step_layers(self) -> list[str]:
         return [
@@ -292,8 +302,7 @@ class TransformerLayers(TransformerSettings):
         hidden = ACTIVATIONS[self.activation](self._rows(params, f"{name}.in", inputs))
         if self.gated:
             hidden *= self._rows(params, f"{name}.gate", inputs)
-        last = params[f"{name}.out"]
-        if IN_LOOPS in params and self.activation == "relu" and last["kernel"].dtype == jnp.float32:
+        if SPARSE in (last := params[f"{name}.out"]):
             update = sparse_product(jax.lax.collapse(hidden, 0, 2), layer=last)
         else:
             update = self._rows(params, f"{name}.out", hidden)

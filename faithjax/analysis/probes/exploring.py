@@ -48,7 +48,8 @@ class Exploring(Stressing):
         self._pointing = pointing
 
     def prepare(self) -> None:
-        kept_weights(self._translator, for_search)
+        if not self._pointing:  # A search of many branches needs no copies.
+            kept_weights(self._translator, for_search)
         continuing(self._translator)
 
     def run(self, examples: Sequence[Example]) -> Iterator[tuple[Example, _Found]]:
