@@ -136,6 +136,7 @@ def steered_search(
     def refill(search: _Search) -> _Search:
         """Gives the free rows the branches that part where the trunk stands."""
         now = search.rows
+        # This counts the free rows before each one, in fewer kernels than `cumsum` would.
         numbers = search.begun + jnp.sum(jnp.tri(rows, k=-1, dtype=bool) & ~now.live[None], axis=1)
         takes = ~now.live & (numbers < jnp.sum(forks <= now.step[0]))
         parent, new = jnp.where(takes, 0, jnp.arange(rows)), order.at[numbers].get(mode="clip")

@@ -48,7 +48,7 @@ class Exploring(Stressing):
         self._pointing = pointing
 
     def prepare(self) -> None:
-        if not self._pointing:  # A search of many branches needs no copies.
+        if not self._pointing:  # Pointing often needs no copies, and otherwise makes them itself.
             kept_weights(self._translator, for_search)
         continuing(self._translator)
 
